@@ -1,0 +1,66 @@
+#!/bin/sh
+# ramet's provider for Fossil, on the public hook protocol. Usage: fossil.sh create|status|diff|remove
+set -eu
+command -v fossil >/dev/null || { echo 'the program fossil was not found; install Fossil' >&2; exit 127; }
+
+# Lines on stdin become the items of a JSON array.
+json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
+
+# A patch that adds the files named on stdin.
+added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
+
+field() { sed -n "s/^$1: *//p"; }
+
+case ${1-} in
+create)
+    info=$(fossil info)
+    repository=$(printf '%s\n' "$info" | field repository)
+    base=$(printf '%s\n' "$info" | field checkout)
+    if [ -n "$RAMET_BASE" ]; then
+        base=$(fossil info -- "$RAMET_BASE" | field hash)
+        [ -n "$base" ] || { echo "unknown revision $RAMET_BASE" >&2; exit 1; }
+    fi
+    # The path comes before the work, so that ramet can clean up after a kill.
+    printf 'RAMET_BASE=%s\n%s\n' "${base%% *}" "$RAMET_PATH"
+    trap 'rm -rf "$RAMET_PATH"' EXIT
+    mkdir -p "$RAMET_PATH"
+    cd "$RAMET_PATH"
+    fossil open "$repository" "${base%% *}" --nosync --nested >/dev/null
+    trap - EXIT
+    ;;
+status)
+    cd "$RAMET_PATH"
+    changed=$(fossil changes --hash --no-classify --no-merge --rel-paths && fossil extras --dotfiles --rel-paths)
+    # Commits go to the repository. Stashes and merges belong to this checkout alone.
+    other=$(
+        fossil stash list | sed -n 's/^ *\([0-9][0-9]*\): \[.*/the stash \1/p'
+        fossil changes --merge | sed -n '1s/.*/a merge is under way/p'
+    )
+    revision=$(fossil info | field checkout)
+    printf '{"files": [%s], "commits": 0, "other": [%s], "revision": "%s"}\n' \
+        "$(printf '%s\n' "$changed" | json_list)" "$(printf '%s\n' "$other" | json_list)" "${revision%% *}"
+    ;;
+diff)
+    cd "$RAMET_PATH"
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    mkdir "$scratch/a" "$scratch/b"
+    fossil tarball "$RAMET_BASE" "$scratch/a.tgz" --name a
+    tar -xzf "$scratch/a.tgz" -C "$scratch"
+    fossil ls | while IFS= read -r file; do [ ! -e "$file" ] || printf './%s\n' "$file"; done | tar -cf - -T - | tar -xf - -C "$scratch/b"
+    (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --no-prefix a b) || [ $? = 1 ]
+    fossil extras --dotfiles --rel-paths | added_patch
+    ;;
+remove)
+    if ! (cd "$RAMET_PATH" && [ -f .fslckout ] && fossil close --force) 2>/dev/null; then
+        # The repository would list a checkout that was deleted by hand for ever.
+        quoted=$(printf '%s' "ckout:$RAMET_PATH/" | sed "s/'/''/g")
+        fossil sql "DELETE FROM repository.config WHERE name = '$quoted'" </dev/null
+    fi
+    [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
+    ;;
+*)
+    echo "usage: $0 create|status|diff|remove" >&2
+    exit 2
+    ;;
+esac

@@ -1,0 +1,69 @@
+#!/bin/sh
+# ramet's provider for Mercurial, on the public hook protocol. Usage: hg.sh create|status|diff|remove
+set -eu
+command -v hg >/dev/null || { echo 'the program hg was not found; install Mercurial' >&2; exit 127; }
+
+# Lines on stdin become the items of a JSON array.
+json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
+
+# A patch that adds the files named on stdin.
+added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
+
+export HGPLAIN=1
+# The checkout's revision. Starting Mercurial takes longer than most of what it does, and the
+# first format of its state file simply begins with the id.
+parent() {
+    if [ -s .hg/dirstate ] && ! grep -qs dirstate-v2 .hg/requires; then
+        od -An -v -N20 -tx1 .hg/dirstate | tr -d ' \n'
+    else
+        hg log --rev . --template '{node}'
+    fi
+}
+
+case ${1-} in
+create)
+    # The path comes before the work, so that ramet can clean up after a kill.
+    printf '%s\n' "$RAMET_PATH"
+    trap 'rm -rf "$RAMET_PATH"' EXIT
+    if [ -n "$RAMET_BASE" ]; then
+        base=$(hg log --rev "$RAMET_BASE" --template '{node}\n' | tail -n 1)
+        [ -n "$base" ] || { echo "unknown revision $RAMET_BASE" >&2; exit 1; }
+    else
+        base=$(parent)
+    fi
+    hg --config extensions.share= share --noupdate "$RAMET_PROJECT_DIR" "$RAMET_PATH" >&2
+    hg --cwd "$RAMET_PATH" --config extensions.share= update --quiet --rev "$base" >&2
+    trap - EXIT
+    printf 'RAMET_BASE=%s\n%s\n' "$base" "$RAMET_PATH"
+    ;;
+status)
+    cd "$RAMET_PATH"
+    # Without the user's config, which can hide files.
+    changed=$(HGRCPATH='' hg status --subrepos --no-status)
+    revision=$(parent)
+    # Commits go to the shared store. Shelves, bookmarks and merges belong to this copy alone.
+    commits=0
+    [ -f .hg/sharedpath ] || commits=$(HGRCPATH='' hg log --rev "not public() - ::${RAMET_BASE:-null}" --template x | wc -c)
+    other=$(
+        for shelf in .hg/shelved/*.patch; do [ ! -f "$shelf" ] || echo "the shelf $(basename "$shelf" .patch)"; done
+        [ ! -f .hg/sharedpath ] || [ ! -s .hg/bookmarks ] || sed 's/^[^ ]* /the bookmark /' .hg/bookmarks
+        for state in merge/state rebasestate histedit-state graftstate shelvedstate; do
+            [ ! -f ".hg/$state" ] || { echo 'a merge or rebase is under way'; break; }
+        done
+    )
+    printf '{"files": [%s], "commits": %d, "other": [%s], "revision": "%s"}\n' \
+        "$(printf '%s\n' "$changed" | json_list)" "$commits" "$(printf '%s\n' "$other" | json_list)" "$revision"
+    ;;
+diff)
+    cd "$RAMET_PATH"
+    HGRCPATH='' hg diff --git --rev "$RAMET_BASE"
+    HGRCPATH='' hg status --unknown --no-status | added_patch
+    ;;
+remove)
+    [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
+    ;;
+*)
+    echo "usage: $0 create|status|diff|remove" >&2
+    exit 2
+    ;;
+esac

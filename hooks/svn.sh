@@ -1,0 +1,75 @@
+#!/bin/sh
+# ramet's provider for Subversion, on the public hook protocol. Usage: svn.sh create|status|diff|remove
+set -eu
+command -v svn >/dev/null || { echo 'the program svn was not found; install Subversion' >&2; exit 127; }
+
+# Lines on stdin become the items of a JSON array.
+json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
+
+# A patch that adds the files named on stdin.
+added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
+
+svn() { command svn --non-interactive "$@"; }
+# The only path ever given to svn is `.`, since it reads an `@` in one as a revision.
+
+case ${1-} in
+create)
+    url=$(svn info --show-item url .)
+    revision=$(svn info --show-item revision .)
+    # A base is a revision, or a URL such as ^/branches/x, with or without @REVISION.
+    case $RAMET_BASE in
+    '') ;;
+    */*)
+        url=$(svn info --show-item url -- "$RAMET_BASE")
+        revision=$(svn info --show-item revision -- "$RAMET_BASE")
+        ;;
+    *) revision=$(svn info --show-item revision --revision "$RAMET_BASE" .) ;;
+    esac
+    # After a commit the root of a working copy stays at its old revision, and only the files move on.
+    [ -n "$RAMET_BASE" ] || revision=$(svnversion . | sed 's/.*://; s/[^0-9]//g')
+    # The path comes before the work, so that ramet can clean up after a kill.
+    printf 'RAMET_BASE=%s@%s\n%s\n' "$url" "$revision" "$RAMET_PATH"
+    trap 'rm -rf "$RAMET_PATH"' EXIT
+    mkdir -p "$RAMET_PATH"
+    cp -Rp .svn "$RAMET_PATH/"
+    cd "$RAMET_PATH"
+    # The main checkout's pristine copies save the download. Its locks must not come along.
+    if svn cleanup --quiet . && svn revert --quiet --recursive . && ! svn status . | grep -q '^.....K'; then
+        svn switch --quiet --ignore-ancestry --set-depth infinity "$url@$revision" .
+    else
+        find . -mindepth 1 -maxdepth 1 -exec rm -rf {} +
+        svn checkout --quiet "$url@$revision" .
+    fi >&2
+    trap - EXIT
+    ;;
+status)
+    cd "$RAMET_PATH"
+    listed=$(svn status .)
+    # Content, properties, and tree conflicts; externals are listed with the rest.
+    changed=$(printf '%s\n' "$listed" | grep -E '^([ACDMR?!~].{6}|[ X][CM].{5}| {6}C) ' | cut -c9-)
+    other=$(find .svn/experimental/shelves -name '*.current' 2>/dev/null | sed 's/.*/a shelf/')
+    printf '{"files": [%s], "commits": 0, "other": [%s], "revision": "%s@%s"}\n' \
+        "$(printf '%s\n' "$changed" | json_list)" "$(printf '%s\n' "$other" | json_list)" \
+        "$(svn info --show-item url .)" "$(svn info --show-item revision .)"
+    ;;
+diff)
+    cd "$RAMET_PATH"
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    svn export --quiet --ignore-externals "$RAMET_BASE" "$scratch/a"
+    svn export --quiet --ignore-externals . "$scratch/b"
+    (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --no-prefix a b) || [ $? = 1 ]
+    svn status --ignore-externals . | sed -n 's/^?.\{7\}//p' | while IFS= read -r path; do find "./$path" ! -type d; done |
+        sed 's|^\./||' | added_patch
+    ;;
+remove)
+    [ -e "$RAMET_PATH" ] || exit 0
+    # A lock whose token goes with the working copy would block everyone else.
+    (cd "$RAMET_PATH" && svn status --quiet . | sed -n 's/^.....K..//p' | while IFS= read -r file; do svn unlock --quiet -- "$file@"; done) || true
+    rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
+    ;;
+*)
+    echo "usage: $0 create|status|diff|remove" >&2
+    exit 2
+    ;;
+esac

@@ -1,0 +1,104 @@
+//! What one server holds between calls.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::sessions::Slot;
+use crate::error::err;
+use crate::{Context, Engine, Job, Result, fs};
+
+type JobRunner = dyn Fn(Vec<Job>) + Send + Sync;
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Host {
+    pub(super) cx: Context,
+    /// A daemon's projects. Without them, a client may name any.
+    pub(super) projects: Option<Arc<[PathBuf]>>,
+    pub(super) command: Arc<[String]>,
+    pub(super) sessions: Arc<Mutex<BTreeMap<String, Arc<Slot>>>>,
+    pub(super) on_change: Arc<dyn Fn() + Send + Sync>,
+    job_runner: Arc<JobRunner>,
+}
+
+impl Host {
+    /// Background jobs run on threads.
+    pub fn new(cx: &Context) -> Self {
+        let quiet = cx.uninterruptible().silent();
+        let on_threads = move |jobs: Vec<Job>| {
+            let cx = quiet.clone();
+            std::thread::spawn(move || {
+                jobs.iter().for_each(|job| {
+                    drop(Engine::at_root(&job.project, &cx).and_then(|engine| engine.run_job(job.kind)))
+                })
+            });
+        };
+        Self {
+            cx: cx.clone(),
+            projects: None,
+            command: Arc::default(),
+            sessions: Arc::default(),
+            on_change: Arc::new(|| {}),
+            job_runner: Arc::new(on_threads),
+        }
+    }
+
+    pub fn running_jobs_with(self, runner: impl Fn(Vec<Job>) + Send + Sync + 'static) -> Self {
+        Self { job_runner: Arc::new(runner), ..self }
+    }
+
+    /// Serves only the projects of these directories, and starts `command`, if any, in each new session.
+    pub fn as_daemon(self, dirs: &[PathBuf], command: &[String]) -> Result<Self> {
+        let roots = dirs.iter().map(|dir| Ok(self.engine(&self.cx, Some(dir))?.project().root.clone()));
+        let projects = roots.collect::<Result<Arc<[_]>>>()?;
+        Ok(Self { projects: Some(projects), command: command.into(), ..self })
+    }
+
+    /// Called whenever a session starts, changes or ends.
+    pub fn on_change(self, listener: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { on_change: Arc::new(listener), ..self }
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    /// Starts what calls have left for later. Call it once a call's answer is on its way.
+    pub fn run_jobs(&self) {
+        let jobs = self.cx.take_jobs();
+        if !jobs.is_empty() {
+            (self.job_runner)(jobs);
+        }
+    }
+
+    pub(super) fn engine(&self, cx: &Context, cwd: Option<&Path>) -> Result<Engine> {
+        let default = self.projects.as_ref().and_then(|projects| projects.first()).map(PathBuf::as_path);
+        let cx = cwd.or(default).map_or_else(|| cx.clone(), |dir| cx.in_dir(dir));
+        let is_served =
+            |root: &PathBuf| self.projects.as_ref().is_none_or(|projects| projects.contains(root));
+        // Before the question of whether it exists, which is none of a stranger's business.
+        let engine = Engine::open(&cx);
+        if self.projects.is_some() && !engine.as_ref().is_ok_and(|engine| is_served(&engine.project().root)) {
+            return Err(err!(
+                Forbidden,
+                "{} is not in a project that this daemon serves",
+                cx.cwd().display()
+            )
+            .hint("Start the daemon with `--project DIR` for it."));
+        }
+        if !fs::resolve(cx.cwd()).is_dir() {
+            return Err(err!(Usage, "{} is not a directory", cx.cwd().display())
+                .hint("Give a directory of the project."));
+        }
+        engine
+    }
+
+    /// The project of `cwd`; without one, all of a daemon's.
+    pub(crate) fn engines(&self, cx: &Context, cwd: Option<&Path>) -> Result<Vec<Engine>> {
+        match self.projects.as_ref().filter(|_| cwd.is_none()) {
+            Some(projects) => projects.iter().map(|root| Engine::at_root(root, cx)).collect(),
+            None => Ok(vec![self.engine(cx, cwd)?]),
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! A server's sessions, and the command that a daemon runs in each.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Host;
+use super::params::End;
+use crate::error::err;
+use crate::process::{self, Process, SERVICE};
+use crate::{
+    Code, Context, CreateRequest, Ending, Error, LogFile, Name, Result, Session, SessionInfo, fs, store,
+};
+
+/// Ended sessions stay listed, for their output and exit code, up to this many.
+const ENDED_KEPT: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SessionState {
+    Active,
+    Ended,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SessionView {
+    #[serde(flatten)]
+    pub info: SessionInfo,
+    pub state: SessionState,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Sessions {
+    sessions: Vec<SessionView>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Ended {
+    session_id: String,
+    cleanup_needed: bool,
+    #[serde(flatten)]
+    ending: Ending,
+}
+
+/// A result, with the note that the session's directory had vanished, if it just had.
+#[derive(Serialize, JsonSchema)]
+pub struct Noted<T> {
+    #[serde(flatten)]
+    pub result: T,
+    /// Where the session works after the call.
+    pub cwd: PathBuf,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Start {
+    /// Give the session a worktree of its own. Without this it runs in the project itself.
+    #[schemars(with = "Option<WorktreeWish>")]
+    worktree: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct WorktreeWish {
+    /// Default: a generated name.
+    slug: Option<String>,
+}
+
+/// Calls on one session take turns. Its view has a lock of its own, so that a list never waits.
+pub struct Slot {
+    session: Mutex<Option<Session>>,
+    view: Mutex<SessionView>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn unknown(id: &str) -> Error {
+    err!(NotFound, "there is no session {id}").hint("Start one, or list the sessions.")
+}
+
+impl Start {
+    /// Each of its two mistakes has a code of its own, so it is taken apart here.
+    fn request(self, prefer_head: bool) -> Result<Option<CreateRequest>> {
+        let Some(wish) = self.worktree else { return Ok(None) };
+        if !wish.is_object() {
+            return Err(
+                err!(InvalidWorktree, "`worktree` must be an object").hint(r#"Send {} or {"slug": "name"}."#)
+            );
+        }
+        let wish: WorktreeWish =
+            serde_json::from_value(wish).map_err(|_| err!(WorktreeInvalidSlug, "`slug` must be a string"))?;
+        wish.slug.as_deref().map(Name::new).transpose()?;
+        Ok(Some(CreateRequest { name: wish.slug, prefer_head, ..CreateRequest::default() }))
+    }
+}
+
+impl Host {
+    pub(super) fn start_session(
+        &self,
+        cx: &Context,
+        cwd: Option<PathBuf>,
+        start: Start,
+    ) -> Result<SessionView> {
+        let daemon = self.projects.is_some();
+        let (request, mut session) =
+            (start.request(daemon)?, self.engine(cx, cwd.as_deref())?.start_session()?);
+        if let Some(request) = request {
+            session.enter(&request).map_err(|error| match error.code {
+                Code::WorktreeNotGitRepo => error,
+                code if code.exit_code() == 1 => Error { code: Code::WorktreeCreateFailed, ..error },
+                _ => error,
+            })?;
+        }
+        let started = session
+            .update(|info| (info.daemon, info.command) = (daemon, self.command.to_vec()))
+            .and_then(|()| self.spawn(&session));
+        let child = match started {
+            Ok(child) => child,
+            Err(error) => return session.settle().and_then(|_| session.close()).and(Err(error)),
+        };
+        let view = self.admit(session);
+        if let Some(mut child) = child {
+            let (host, id) = (self.clone(), view.info.session_id.clone());
+            std::thread::spawn(move || {
+                let exit_code = child.wait().ok().map(process::exit_code);
+                host.command_ended(&id, exit_code);
+            });
+        }
+        Ok(view)
+    }
+
+    pub(super) fn admit(&self, session: Session) -> SessionView {
+        let view = SessionView { info: session.info().clone(), state: SessionState::Active };
+        let slot = Slot { session: Mutex::new(Some(session)), view: Mutex::new(view.clone()) };
+        locked(&self.sessions).insert(view.info.session_id.clone(), Arc::new(slot));
+        (self.on_change)();
+        view
+    }
+
+    fn spawn(&self, session: &Session) -> Result<Option<std::process::Child>> {
+        let Some((program, args)) = self.command.split_first() else { return Ok(None) };
+        let (runnable, id) = (session.runnable()?, &session.info().session_id);
+        // The operator's own script, not whatever has that name in the worktree.
+        let program = process::find(program.as_ref(), self.cx.cwd(), &self.cx)
+            .or_else(|_| process::find(program.as_ref(), &runnable.dir, &self.cx))?;
+        let log = fs::append(&self.output_file(id)?)?;
+        let process = Process::new(program, &runnable.dir, &self.cx)?
+            .args(args)
+            .envs(&runnable.env)
+            .envs([(SERVICE, id)]);
+        process.start_logged(Stdio::null(), Some(log)).map(Some)
+    }
+
+    fn output_file(&self, id: &str) -> Result<PathBuf> {
+        Ok(store::data_dir(id, &self.cx)?.join("output.log"))
+    }
+
+    pub(super) fn session_output(&self, id: &str, limit: u64) -> Result<String> {
+        let file = self.output_file(&self.session_view(id)?.info.session_id)?;
+        if file.exists() { LogFile::at(file).tail(limit) } else { Ok(String::new()) }
+    }
+
+    fn slot(&self, id: &str) -> Result<Arc<Slot>> {
+        locked(&self.sessions).get(id).cloned().ok_or_else(|| unknown(id))
+    }
+
+    pub(super) fn session_view(&self, id: &str) -> Result<SessionView> {
+        Ok(locked(&self.slot(id)?.view).clone())
+    }
+
+    pub(super) fn list_sessions(&self) -> Sessions {
+        let mut sessions: Vec<_> =
+            locked(&self.sessions).values().map(|slot| locked(&slot.view).clone()).collect();
+        // One that waited for cleanup is done once its worktree is gone, whoever removed it.
+        sessions.iter_mut().for_each(|view| view.info.cleanup_needed &= view.info.cwd.exists());
+        sessions.sort_by_key(|view| view.info.started_at);
+        Sessions { sessions }
+    }
+
+    /// One call on a session, after the check that its directory is still there.
+    pub(super) fn with_session<T>(
+        &self,
+        cx: &Context,
+        id: &str,
+        call: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<Noted<T>> {
+        let slot = self.slot(id)?;
+        let mut guard = locked(&slot.session);
+        let session = guard.as_mut().ok_or_else(|| unknown(id))?;
+        session.use_context(cx);
+        let result = session
+            .recover()
+            .and_then(|note| Ok(Noted { result: call(session)?, cwd: session.info().cwd.clone(), note }));
+        if std::mem::replace(&mut locked(&slot.view).info, session.info().clone()).cwd != session.info().cwd {
+            (self.on_change)();
+        }
+        result
+    }
+
+    pub(super) fn end_session(&self, cx: &Context, id: &str, end: &End) -> Result<Ended> {
+        let slot = self.slot(id)?;
+        let (ending, cleanup_needed) = self
+            .with_session(cx, id, |session| wind_up(session, &slot, end))
+            .inspect(|_| (self.on_change)())?
+            .result;
+        if !cleanup_needed {
+            self.close(id)?;
+        }
+        Ok(Ended { session_id: id.into(), cleanup_needed, ending })
+    }
+
+    fn close(&self, id: &str) -> Result<()> {
+        let slot = locked(&self.sessions).remove(id);
+        (self.on_change)();
+        slot.and_then(|slot| locked(&slot.session).take()).map_or(Ok(()), Session::close)
+    }
+
+    fn command_ended(&self, id: &str, exit_code: Option<i32>) {
+        let Ok(slot) = self.slot(id) else { return };
+        let ended = self.with_session(&self.cx.uninterruptible(), id, |session| {
+            session.update(|info| info.exit_code = exit_code.or(info.exit_code))?;
+            let is_active = locked(&slot.view).state == SessionState::Active;
+            is_active
+                .then(|| wind_up(session, &slot, &End { action: None, discard_changes: false }))
+                .transpose()
+        });
+        if let Some(error) = ended.err().filter(|error| error.code != Code::NotFound) {
+            self.cx.warn(format!("session {id}: {error}"));
+        }
+        let done = self
+            .list_sessions()
+            .sessions
+            .into_iter()
+            .rev()
+            .filter(|view| view.state == SessionState::Ended && !view.info.cleanup_needed);
+        done.skip(ENDED_KEPT).for_each(|view| drop(self.close(&view.info.session_id)));
+        (self.on_change)();
+        self.run_jobs();
+    }
+
+    /// Takes up the sessions of a daemon that has stopped. Those that ran a command have lost their
+    /// supervisor, so what is left of it is ended, and they end.
+    pub fn recover_sessions(&self) -> Result<()> {
+        for engine in self.engines(&self.cx, None)? {
+            for info in engine.sessions()?.into_iter().filter(|info| info.daemon) {
+                let Ok(session) = engine.resume_session(Some(&info.session_id)) else { continue };
+                self.admit(session);
+                if !info.command.is_empty() || info.cleanup_needed {
+                    self.command_ended(&info.session_id, None);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the sessions' commands, as a daemon does when it stops. Sessions in a worktree stay on record.
+    pub fn shut_down(&self) {
+        let views = self.list_sessions().sessions;
+        process::each(&views, 16, |SessionView { info, .. }| {
+            match (info.command.is_empty(), &info.worktree) {
+                (false, _) => self.command_ended(&info.session_id, None),
+                (true, None) if !info.daemon => drop(self.close(&info.session_id)),
+                (true, _) => {}
+            }
+        });
+        self.run_jobs();
+    }
+}
+
+/// Ends a session's processes and deals with its worktree. Says whether that now waits for cleanup.
+fn wind_up(session: &mut Session, slot: &Slot, end: &End) -> Result<(Ending, bool)> {
+    if !session.info().command.is_empty() {
+        session.mark().end()?;
+    }
+    locked(&slot.view).state = SessionState::Ended;
+    let ending = match end.action {
+        Some(action) => session.exit(action, end.discard_changes),
+        None => session.settle(),
+    };
+    let cleanup_needed =
+        session.has_worktree() && session.info().worktree.as_ref().is_some_and(|worktree| worktree.owned);
+    session.release();
+    session.update(|info| info.cleanup_needed = cleanup_needed)?;
+    Ok((ending?, cleanup_needed))
+}

@@ -1,0 +1,99 @@
+//! The commands that coding agents call, and the one that tells them to.
+
+use std::io::{IsTerminal, Read};
+
+use serde_json::json;
+
+use super::{App, DONE, Exit};
+use crate::api::parse_message;
+use crate::error::err;
+use crate::hook::MESSAGE_LIMIT;
+use crate::{Agent, AgentPayload, Code, InstallRequest, Result, fs, process, whereabouts};
+
+/// To an agent, this exit code from a `PreToolUse` hook means "do not".
+const DENY: u8 = 2;
+
+/// Stops at the end of the object, so an agent that keeps stdin open is no obstacle.
+fn read_payload() -> Result<AgentPayload> {
+    let (mut input, mut bytes) = (std::io::stdin().lock().take(MESSAGE_LIMIT as u64 + 1), Vec::new());
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let length = input.read(&mut buffer)?;
+        bytes.extend_from_slice(&buffer[..length]);
+        // A full buffer says that more is on its way.
+        if length == 0 || (length < buffer.len() && bytes.trim_ascii_end().ends_with(b"}")) {
+            match parse_message(&bytes) {
+                Err(_) if length > 0 => {}
+                message => {
+                    return serde_json::from_value(message?)
+                        .map_err(|cause| err!(Usage, "the payload cannot be read: {cause}"));
+                }
+            }
+        }
+    }
+}
+
+impl App {
+    pub(super) fn install(&self, agent: Agent, user: bool, uninstall: bool) -> Exit {
+        // A bare name works on everyone's machine, which matters in a file that is committed.
+        let (own, on_path) =
+            (std::env::current_exe()?, process::find("ramet".as_ref(), self.cx.cwd(), &self.cx));
+        let program = if on_path.is_ok_and(|found| fs::resolve(&found) == own) {
+            "ramet".into()
+        } else {
+            own.to_string_lossy().into_owned()
+        };
+        let engine = self.engine()?;
+        let done = engine.install(&InstallRequest { agent, user, uninstall, program })?;
+        done.moved_to.iter().for_each(|file| {
+            self.ui.note(format!(
+                "The agent's worktree hooks are now in {}, and stay the provider.",
+                file.display()
+            ))
+        });
+        if !uninstall && self.engine()?.approval().is_ok_and(|approval| !approval.trusted) {
+            self.cx.warn("the project's settings need approval before the agent can create a worktree: run `ramet trust`");
+        }
+        self.ui.done(
+            &done,
+            format!(
+                "{} {}.",
+                if uninstall { "Took ramet out of" } else { "Added ramet to" },
+                done.file.display()
+            ),
+        )
+    }
+
+    pub(super) fn hook(&self) -> Exit {
+        if std::io::stdin().is_terminal() {
+            return Err(err!(Usage, "`ramet hook` reads a coding agent's payload from stdin")
+                .hint("`ramet install claude` sets that up."));
+        }
+        let payload = read_payload()?;
+        if payload.hook_event_name.starts_with("Worktree") {
+            self.interrupts.listen()?;
+        }
+        match payload.handle(&self.cx) {
+            Ok(Some(path)) => self.ui.result(&json!({"hookSpecificOutput": {"hookEventName": payload.hook_event_name, "worktreePath": path}}), || path.display()),
+            Ok(None) => DONE,
+            Err(error) if error.code == Code::Forbidden => {
+                self.ui.say(error.message);
+                Ok(DENY)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// It never fails: there is no place for an error in a status line.
+    pub(super) fn statusline(&self) -> Exit {
+        let payload =
+            (!std::io::stdin().is_terminal()).then(read_payload).and_then(Result::ok).unwrap_or_default();
+        let place = whereabouts(&payload.context(&self.cx));
+        let value = json!({"name": place.as_ref().map(|place| &place.name), "branch": place.as_ref().map(|place| &place.branch)});
+        self.ui.result(&value, || {
+            place
+                .map(|place| format!("⎇ {} ({})", place.branch.as_ref().unwrap_or(&place.name), place.name))
+                .unwrap_or_default()
+        })
+    }
+}

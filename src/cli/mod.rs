@@ -1,0 +1,184 @@
+//! The command line: arguments in, text or JSON out. It asks the user where the library cannot.
+
+mod agent;
+mod args;
+mod project;
+mod results;
+mod run;
+mod serve;
+mod shell;
+mod show;
+mod ui;
+mod worktrees;
+
+use std::process::ExitCode;
+
+pub use args::command;
+use args::{Cli, Command};
+use clap::FromArgMatches;
+use ui::Ui;
+
+use crate::error::err;
+use crate::process::Process;
+use crate::process::foreground::{Interrupts, lower_priority};
+use crate::{Code, Context, Engine, Job, Result};
+
+/// A command's exit code.
+type Exit = Result<u8>;
+const DONE: Exit = Ok(0);
+
+/// What every command is given.
+struct App {
+    cx: Context,
+    ui: Ui,
+    interrupts: Interrupts,
+}
+
+pub fn main() -> ExitCode {
+    clap_complete::CompleteEnv::with_factory(command).var(shell::COMPLETE_VARIABLE).complete();
+    let cli = match command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli,
+        Err(error) => return usage_error(&error),
+    };
+    let (interrupts, cx) = (Interrupts::default(), Context::from_process());
+    let ui = Ui::new(&cli.global, &cx);
+    let cx = cli.global.dir.as_ref().map_or_else(|| cx.clone(), |dir| cx.in_dir(dir));
+    let cx = if cli.global.trust { cx.trusting() } else { cx };
+    let reporter = ui.clone();
+    let app = App {
+        cx: cx.cancelled_by(interrupts.flag.clone()).on_event(move |event| reporter.event(event)),
+        ui,
+        interrupts,
+    };
+
+    let result = match cli.global.dir.filter(|_| !app.cx.cwd().is_dir()) {
+        Some(dir) => Err(err!(Usage, "-C {}: no such directory", dir.display()).hint("Check the path.")),
+        None => app.run_with_trust(&cli.command),
+    };
+    let code = result.unwrap_or_else(|error| {
+        match app.interrupts.exit_code().filter(|_| error.code == Code::Cancelled) {
+            _ if app.ui.reader_is_gone() => 0,
+            signalled => {
+                app.ui.error(&error);
+                signalled.unwrap_or(error.code.exit_code())
+            }
+        }
+    });
+    detach(app.cx.take_jobs(), &app.cx);
+    code.into()
+}
+
+fn usage_error(error: &clap::Error) -> ExitCode {
+    let wants_json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    if wants_json && error.use_stderr() {
+        let text = error.render().to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        ui::print_json(&ui::Failure { error: &err!(Usage, "{cause}") });
+    }
+    let _ = error.print();
+    (error.exit_code() as u8).into()
+}
+
+/// Starts a copy of this program that does the jobs, holding none of the caller's pipes.
+fn detach(jobs: Vec<Job>, cx: &Context) {
+    if let (false, Ok(program)) = (jobs.is_empty(), std::env::current_exe()) {
+        let process = Process::new(program, "/".as_ref(), cx)
+            .map(|process| process.args(["background", &serde_json::json!(jobs).to_string()]));
+        let trust = cx.is_trusted().then_some(("RAMET_TRUST", "1"));
+        // `gc` makes up for a job that does not run.
+        let _ = process.and_then(|process| process.envs(trust).detach(None));
+    }
+}
+
+impl App {
+    /// The library answers "untrusted"; on a terminal the user is asked, and the command runs again.
+    fn run_with_trust(&self, command: &Command) -> Exit {
+        if !matches!(
+            command,
+            Command::Path(_)
+                | Command::Env { .. }
+                | Command::Statusline
+                | Command::Exec { .. }
+                | Command::Logs { .. }
+                | Command::Hook
+                | Command::Background { .. }
+        ) {
+            self.interrupts.listen()?;
+        }
+        match self.run(command) {
+            Err(error)
+                if error.code == Code::Untrusted
+                    && !matches!(command, Command::Hook)
+                    && self.ui.confirm(&error.message, "Approve this?") =>
+            {
+                self.engine()?.trust()?;
+                self.run(command)
+            }
+            other => other,
+        }
+    }
+
+    fn run(&self, command: &Command) -> Exit {
+        match command {
+            Command::New(new) => self.new_worktree(&new.request()),
+            Command::List { quick, all } => self.list(*quick, *all),
+            Command::Status { name } => self.status(name.as_deref()),
+            Command::Path(target) => self.path(&target.name),
+            Command::Remove { names, discard, keep_branch } => self.remove(names, *discard, *keep_branch),
+            Command::Restore { name: None, .. } => self.restorable(),
+            Command::Restore { name: Some(name), new_name, no_setup } => {
+                self.restore(name, new_name.as_deref(), *no_setup)
+            }
+            Command::Forget(target) => self.forget(&target.name),
+            Command::Adopt { path, name } => self.adopt(path, name.as_deref()),
+            Command::Cd { name } => self.cd(name.as_deref()),
+            Command::Exec { target, command } => self.exec(&target.name, command),
+            Command::Run(run) => self.run_session(run),
+            Command::Env { target, shell } => self.env(&target.name, *shell),
+            Command::Setup(target) => self.setup(&target.name),
+            Command::Logs { target, source } => self.logs(&target.name, source.as_deref()),
+            Command::Diff(target) => self.diff(&target.name),
+            Command::Apply(target) => self.apply(&target.name),
+            Command::Arena { entries, check } => self.arena(entries, check.clone()),
+            Command::Init => self.init(),
+            Command::Trust { show, revoke } => self.trust(*show, *revoke),
+            Command::Config { schema } => self.config(*schema),
+            Command::Provider(command) => self.provider(command),
+            Command::Warm { count } => self.warm(*count),
+            Command::Gc(gc) => self.gc(gc),
+            Command::Doctor { fix } => self.doctor(*fix),
+            Command::Install { agent, user, uninstall } => self.install(*agent, *user, *uninstall),
+            Command::Hook => self.hook(),
+            Command::Statusline => self.statusline(),
+            Command::Mcp => self.mcp(),
+            Command::Serve(serve) => self.serve(serve),
+            Command::ShellInit { shell } => self.shell_init(*shell),
+            Command::Completions { shell } => self.completions(*shell),
+            Command::Man { dir } => self.man(dir),
+            Command::Background { jobs } => self.background(jobs),
+        }
+    }
+
+    fn engine(&self) -> Result<Engine> {
+        Engine::open(&self.cx)
+    }
+
+    /// The project of a worktree's name or path.
+    fn engine_of(&self, target: &str) -> Result<Engine> {
+        Engine::owning(target, &self.cx)
+    }
+
+    fn background(&self, jobs: &str) -> Exit {
+        lower_priority();
+        let mut jobs: Vec<Job> = serde_json::from_str(jobs).map_err(|cause| err!(Usage, "{cause}"))?;
+        while let Some(job) = jobs.pop() {
+            if let Err(error) =
+                Engine::at_root(&job.project, &self.cx).and_then(|engine| engine.run_job(job.kind))
+            {
+                tracing::warn!("{:?} failed: {error}", job.kind);
+            }
+            jobs.extend(self.cx.take_jobs());
+        }
+        DONE
+    }
+}

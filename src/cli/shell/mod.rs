@@ -1,0 +1,111 @@
+//! Shell integration: `cd`, completions and man pages.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap_complete::CompletionCandidate;
+use clap_complete::env::{Bash, EnvCompleter, Fish, Zsh};
+use serde_json::json;
+
+use super::args::Shell;
+use super::ui::answer;
+use super::{App, DONE, Exit};
+use crate::error::err;
+use crate::{Context, Engine, ListRequest, Result, State, Worktree, fs};
+
+pub const COMPLETE_VARIABLE: &str = "RAMET_COMPLETE";
+
+fn worktrees(cx: &Context) -> Result<Vec<Worktree>> {
+    Ok(Engine::open(cx)?.list(&ListRequest { quick: true, all: false })?.worktrees)
+}
+
+pub fn worktree_names() -> Vec<CompletionCandidate> {
+    worktrees(&Context::from_process())
+        .unwrap_or_default()
+        .into_iter()
+        .map(|worktree| CompletionCandidate::new(worktree.name))
+        .collect()
+}
+
+impl App {
+    /// Prints where to go; the function from `shell-init` does the going.
+    pub(super) fn cd(&self, name: Option<&str>) -> Exit {
+        let dir = match name {
+            Some("-") => self.project_root()?,
+            Some(name) => self.engine_of(name)?.path(name)?,
+            None => self.pick()?,
+        };
+        if self.cx.var("RAMET_SHELL").is_none() && std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+            self.ui.note("To let `ramet cd` change your shell's directory, see `ramet help shell-init`.");
+        }
+        self.ui.result(&json!({"path": dir}), || dir.display())
+    }
+
+    /// A shell may stand in a worktree that is gone, of which only its `PWD` still tells.
+    fn project_root(&self) -> Result<PathBuf> {
+        let gone = self
+            .cx
+            .var("PWD")
+            .map(Path::new)
+            .into_iter()
+            .flat_map(Path::ancestors)
+            .take_while(|dir| !dir.exists());
+        let former = gone.filter_map(|dir| self.engine_of(dir.to_str()?).ok()).next();
+        Ok(former.map_or_else(|| self.engine(), Ok)?.project().root.clone())
+    }
+
+    fn pick(&self) -> Result<PathBuf> {
+        if !self.ui.can_ask() {
+            return Err(err!(Usage, "`ramet cd` needs a name when there is no terminal")
+                .hint("`ramet list` shows the names."));
+        }
+        let ready = worktrees(&self.cx)?.into_iter().filter(|worktree| worktree.state == State::Ready);
+        let (labels, mut paths): (Vec<_>, Vec<_>) = ready
+            .map(|worktree| (worktree.name, worktree.path))
+            .chain([("(main checkout)".into(), self.project_root()?)])
+            .unzip();
+        let chosen = answer(
+            dialoguer::FuzzySelect::new().with_prompt("Worktree").items(&labels).default(0).interact_opt(),
+        );
+        chosen.map(|at| paths.swap_remove(at)).ok_or_else(crate::Error::cancelled)
+    }
+
+    pub(super) fn shell_init(&self, shell: Shell) -> Exit {
+        let script = match shell {
+            Shell::Bash => concat!(
+                include_str!("init.sh"),
+                "[[ ${PROMPT_COMMAND-} == *_ramet_return* ]] || PROMPT_COMMAND=\"_ramet_return${PROMPT_COMMAND:+;$PROMPT_COMMAND}\"\n"
+            ),
+            Shell::Zsh => concat!(
+                include_str!("init.sh"),
+                "autoload -Uz add-zsh-hook compinit\nadd-zsh-hook precmd _ramet_return\n(( $+functions[compdef] )) || compinit -i\n"
+            ),
+            Shell::Fish => include_str!("init.fish"),
+        };
+        self.ui.out().write_all(script.as_bytes())?;
+        self.completions(shell)
+    }
+
+    pub(super) fn completions(&self, shell: Shell) -> Exit {
+        let completer: &dyn EnvCompleter = match shell {
+            Shell::Bash => &Bash,
+            Shell::Zsh => &Zsh,
+            Shell::Fish => &Fish,
+        };
+        completer.write_registration(
+            COMPLETE_VARIABLE,
+            "ramet",
+            "ramet",
+            &std::env::current_exe()?.to_string_lossy(),
+            &mut self.ui.out(),
+        )?;
+        DONE
+    }
+
+    pub(super) fn man(&self, dir: &Path) -> Exit {
+        let dir = self.cx.cwd().join(dir);
+        fs::create_dir_all(&dir)?;
+        clap_mangen::generate_to(super::command(), &dir).map_err(fs::at(&dir))?;
+        self.ui.done(&json!({"dir": dir}), format!("Wrote the man pages to {}.", dir.display()))
+    }
+}

@@ -1,0 +1,104 @@
+//! The commands that make, change and remove worktrees.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{App, Exit};
+use crate::process::Process;
+use crate::{Code, CreateRequest, Error, RemoveRequest, Removed, RestoreRequest};
+
+#[derive(Serialize)]
+struct Removals<'a> {
+    results: &'a [Removed],
+    /// The gravest of the results' errors.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a Error>,
+}
+
+impl App {
+    pub(super) fn new_worktree(&self, request: &CreateRequest) -> Exit {
+        let outcome = self.engine()?.create(request)?;
+        self.ui.result(&outcome, || outcome.worktree.path.display())
+    }
+
+    pub(super) fn remove(&self, names: &[String], discard: bool, keep_branch: bool) -> Exit {
+        // All are found first: one of them may be the directory that this runs in.
+        let engines: Vec<_> = names.iter().map(|name| self.engine_of(name)).collect();
+        let mut results = Vec::new();
+        for (name, engine) in names.iter().zip(engines) {
+            let removed = match engine.and_then(|engine| {
+                engine.remove(&RemoveRequest { discard, keep_branch, ..RemoveRequest::named(name) })
+            }) {
+                Err(error)
+                    if error.code == Code::Cancelled
+                        || (error.code == Code::Untrusted && self.ui.can_ask()) =>
+                {
+                    return Err(error);
+                }
+                other => other.unwrap_or_else(|error| Removed {
+                    name: name.clone(),
+                    error: Some(error),
+                    ..Removed::default()
+                }),
+            };
+            match &removed.error {
+                Some(error) => self.ui.explain(error),
+                None if removed.removed => self.ui.note(removed.summary()),
+                None => {}
+            }
+            results.push(removed);
+        }
+        let error = results
+            .iter()
+            .filter_map(|removed| removed.error.as_ref())
+            .max_by_key(|error| error.code.exit_code());
+        self.ui.result(&Removals { results: &results, error }, || "")?;
+        Ok(error.map_or(0, |error| error.code.exit_code()))
+    }
+
+    pub(super) fn restore(&self, name: &str, new_name: Option<&str>, no_setup: bool) -> Exit {
+        let outcome = self.engine_of(name)?.restore(&RestoreRequest {
+            name: name.into(),
+            new_name: new_name.map(Into::into),
+            no_setup,
+        })?;
+        self.ui.result(&outcome, || outcome.worktree.path.display())
+    }
+
+    pub(super) fn forget(&self, name: &str) -> Exit {
+        let outcome = self.engine_of(name)?.forget(name)?;
+        let dropped: String = outcome.dropped.iter().map(|data| format!("; dropped {data}")).collect();
+        self.ui
+            .done(&outcome, format!("Forgot `{}`, and left its directory as it is{dropped}.", outcome.name))
+    }
+
+    pub(super) fn adopt(&self, path: &Path, name: Option<&str>) -> Exit {
+        let worktree = self.engine()?.adopt(path, name)?;
+        self.ui.done(
+            &worktree,
+            format!("Adopted it as `{0}`. `ramet setup {0}` gives it includes and resources.", worktree.name),
+        )
+    }
+
+    pub(super) fn setup(&self, name: &str) -> Exit {
+        let worktree = self.engine_of(name)?.set_up(name)?;
+        self.ui.done(&worktree, format!("`{}` is ready.", worktree.name))
+    }
+
+    pub(super) fn exec(&self, name: &str, command: &[String]) -> Exit {
+        let runnable = self.engine_of(name)?.runnable(name)?;
+        let process = Process::new(&command[0], &runnable.dir, &self.cx);
+        let error = process.map_or_else(
+            |error| error,
+            |process| process.args(&command[1..]).envs(&runnable.env).replace_this_process(),
+        );
+        self.not_started(&error)
+    }
+
+    /// A command that could not be started ends as it would under a shell.
+    pub(super) fn not_started(&self, error: &Error) -> Exit {
+        self.ui.error(error);
+        Ok(if error.code == Code::MissingProgram { 127 } else { 126 })
+    }
+}

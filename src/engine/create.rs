@@ -1,0 +1,394 @@
+//! `new`: makes a worktree, re-attaches to one, or repairs one.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Engine, Operation};
+use crate::error::err;
+use crate::fs::{self, Lock};
+use crate::git::{Git, Layout, exclude, fetch};
+use crate::model::{BranchOrigin, Checkout, Method, State, Worktree};
+use crate::provider::{self, Base, Created, Provider, Spec};
+use crate::resource::Phase;
+use crate::settings::{BaseRef, ProviderHooks, Span};
+use crate::store::{Record, Stage};
+use crate::text::random_hex;
+use crate::{Name, PullRequest, Result, process};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CreateRequest {
+    /// A name, `#123`, or a pull request's URL. Default: a generated name.
+    pub name: Option<String>,
+    /// The revision to start from.
+    pub base: Option<String>,
+    /// Check out this local or remote branch, or make it.
+    pub branch: Option<String>,
+    pub provider: Option<String>,
+    /// Start from HEAD and bring the uncommitted changes along.
+    pub carry: bool,
+    /// Check out only these folders.
+    pub sparse: Vec<String>,
+    /// Fetch first, or do not. Default: if the last fetch is old.
+    pub fetch: Option<bool>,
+    /// Leave resources, setup hooks and services for `setup`.
+    pub no_setup: bool,
+    /// If setup fails, keep the worktree in the state `failed`.
+    pub keep_on_failure: bool,
+    /// Let `gc` remove it once it is idle and has no unsaved work.
+    pub ephemeral: bool,
+    /// Ephemeral, and due after this time, such as `2h`.
+    pub ttl: Option<Span>,
+    /// Start from HEAD unless the settings name a `baseRef`, as suits a subagent.
+    #[serde(skip)]
+    pub prefer_head: bool,
+}
+
+impl CreateRequest {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CreateOutcome {
+    #[serde(flatten)]
+    pub worktree: Worktree,
+    pub is_new: bool,
+    pub method: Method,
+}
+
+impl Engine {
+    /// Returns only a worktree that is ready. On a failure, all that was done is undone.
+    pub fn create(&self, request: &CreateRequest) -> Result<CreateOutcome> {
+        let name = self.check_create(request)?;
+        let pull_request = request.name.as_deref().and_then(PullRequest::parse);
+        let (mut lock, existing) = self.lock(&name)?;
+        let mut earlier = None;
+        if let Some(record) = existing {
+            check_same(&record, &name, pull_request.as_ref(), request)?;
+            match self.reattach(lock, record, request)? {
+                Reattached::Ready(outcome) => return Ok(*outcome),
+                Reattached::Cleared(freed, old) => (lock, earlier) = (freed, old),
+            }
+        }
+        self.create_locked(lock, &name, pull_request, earlier.as_deref(), request)
+    }
+
+    /// Refuses what can be refused before anything is touched, and returns the worktree's name.
+    pub fn check_create(&self, request: &CreateRequest) -> Result<Name> {
+        let (name, pull_request) = self.name_for(request)?;
+        if request.carry && (request.base.is_some() || pull_request.is_some()) {
+            return Err(err!(Usage, "--carry starts from HEAD, so it goes with no other base")
+                .hint("Leave one of the two out."));
+        }
+        if pull_request.is_some() && (request.base.is_some() || request.branch.is_some()) {
+            return Err(err!(
+                Usage,
+                "a pull request has its own commit, so it goes with neither --base nor --branch"
+            ));
+        }
+        if self.store.record(&name)?.is_none() {
+            self.approved_settings()?;
+            self.choose_provider(request.provider.as_deref())?;
+        }
+        Ok(name)
+    }
+
+    /// The name that a request asks for, or an unused one.
+    pub(super) fn name_for(&self, request: &CreateRequest) -> Result<(Name, Option<PullRequest>)> {
+        let Some(text) = &request.name else {
+            let is_unused = |name: &Name| !fs::exists(&self.store.worktrees().file(&name.key()));
+            return Ok((
+                std::iter::repeat_with(Name::generate).find(is_unused).unwrap_or_else(Name::generate),
+                None,
+            ));
+        };
+        match PullRequest::parse(text) {
+            Some(pull_request) => Ok((pull_request.name(), Some(pull_request))),
+            None if Path::new(text).is_absolute() => Ok((
+                self.find(text)?.map_or_else(|| Name::new(text), |record| Ok(record.checkout.name))?,
+                None,
+            )),
+            None => Ok((Name::new(text)?, None)),
+        }
+    }
+
+    fn reattach(&self, lock: Lock, record: Record, request: &CreateRequest) -> Result<Reattached> {
+        let name = record.checkout.name.clone();
+        match super::show::state_of(&record) {
+            State::Ready => {
+                self.provider_of(&record)?.verify(&record.checkout, &self.cx)?;
+                if request.base.is_some() || request.carry {
+                    self.cx.warn(format!("`{name}` exists already, and stays as it is"));
+                }
+                self.mark_used(&record);
+                Ok(Reattached::Ready(Box::new(self.outcome(&record, false, Method::Existing))))
+            }
+            State::Left => Err(super::show::not_ready(&record)),
+            State::Failed => {
+                let record = self.set_up_locked(lock, record, false)?;
+                Ok(Reattached::Ready(Box::new(self.outcome(&record, false, Method::Existing))))
+            }
+            State::Missing => {
+                self.approved_settings()?;
+                let (lock, old) = self.clear_missing(lock, record)?;
+                self.cx.note(format!("The directory of `{name}` was gone; making it again."));
+                Ok(Reattached::Cleared(lock, Some(Box::new(old))))
+            }
+            State::Creating | State::Removing => match self.recover(lock, record)? {
+                (lock, Some(record)) => self.reattach(lock, record, request),
+                (lock, None) => Ok(Reattached::Cleared(lock, None)),
+            },
+        }
+    }
+
+    /// `earlier` is a worktree of this name whose directory is gone, and which this one continues.
+    pub(super) fn create_locked(
+        &self,
+        lock: Lock,
+        name: &Name,
+        pull_request: Option<PullRequest>,
+        earlier: Option<&Earlier>,
+        request: &CreateRequest,
+    ) -> Result<CreateOutcome> {
+        self.approved_settings()?;
+        let provider = self.choose_provider(
+            request.provider.as_deref().or(earlier.map(|earlier| earlier.record.provider.as_str())),
+        )?;
+        self.check_resource_types()?;
+        let mut spec = self.spec(name, &*provider, request)?;
+        let old = earlier.map(|earlier| &earlier.record);
+        spec.checkout.quarantined = old.map_or(pull_request.is_some(), |old| old.checkout.quarantined);
+        if let Some(Earlier { record, head }) = earlier.filter(|_| request.base.is_none() && !request.carry) {
+            spec.base = head.clone().or(record.checkout.base.clone()).map_or(Base::Default, Base::Resume);
+            let asked_for = record.checkout.branch_origin != BranchOrigin::Own && !record.checkout.hook_based;
+            spec.branch = spec.branch.or(record.checkout.branch.clone().filter(|_| asked_for));
+        } else if let Some(pull_request) = &pull_request {
+            spec.base =
+                Base::Request(fetch::pull_request(&Git::new(&self.project.root, &self.cx), pull_request)?);
+        }
+
+        let planned = provider.plan(&spec, &self.cx)?;
+        let mut record = self.new_record(&*provider, planned, request)?;
+        record.pull_request = pull_request.or(old.and_then(|old| old.pull_request.clone()));
+        if let Some(old) = old {
+            (record.ephemeral, record.expires_at) =
+                (record.ephemeral || old.ephemeral, record.expires_at.or(old.expires_at));
+        }
+        let operation = self.start(lock, record, provider)?;
+        match operation.build(&spec, old, request) {
+            Ok(method) => {
+                self.schedule_sweep();
+                Ok(self.outcome(&operation.record(), true, method))
+            }
+            Err(error) => Err(operation.fail(error, request.keep_on_failure)),
+        }
+    }
+
+    pub(super) fn spec(&self, name: &Name, provider: &dyn Provider, request: &CreateRequest) -> Result<Spec> {
+        let mut settings = self.settings()?.worktree.clone();
+        settings.base_ref = settings.base_ref.or(request.prefer_head.then_some(BaseRef::Head));
+        let checkout = Checkout {
+            id: format!("{}-{}", name.slug(), random_hex(4)),
+            name: name.clone(),
+            project: self.project.root.clone(),
+            path: self.root_for(provider)?.join(name.slug()),
+            branch: None,
+            base: None,
+            branch_origin: BranchOrigin::Existing,
+            registration: None,
+            hook_based: false,
+            fresh: true,
+            quarantined: false,
+        };
+        let (base, current) =
+            (request.base.clone().map_or(Base::Default, Base::Given), self.project.current.clone());
+        let CreateRequest { branch, fetch, sparse, carry, .. } = request.clone();
+        Ok(Spec { checkout, current, base, branch, fetch, sparse, carry, settings })
+    }
+
+    pub(super) fn new_record(
+        &self,
+        provider: &dyn Provider,
+        checkout: Checkout,
+        request: &CreateRequest,
+    ) -> Result<Record> {
+        let (settings, now) = (self.settings()?, SystemTime::now());
+        let uses_hooks = provider.name() == provider::hook::NAME;
+        Ok(Record {
+            checkout,
+            state: State::Creating,
+            stage: Stage::Planned,
+            provider: provider.name().into(),
+            hooks: if uses_hooks { settings.provider_hooks.clone() } else { ProviderHooks::default() },
+            teardown: Vec::new(),
+            approved: self.undo_digests()?,
+            created_at: now,
+            expires_at: request.ttl.map(|ttl| now + ttl.0),
+            missing_since: None,
+            ephemeral: request.ephemeral || request.ttl.is_some(),
+            pull_request: None,
+            handed_out: false,
+            operation: None,
+            resources: Vec::new(),
+            env: settings.env.clone(),
+            placed: Vec::new(),
+            removal: None,
+            restored_from: None,
+        })
+    }
+
+    /// Writes a new worktree's first record.
+    pub(super) fn start(
+        &self,
+        lock: Lock,
+        record: Record,
+        provider: Arc<dyn Provider>,
+    ) -> Result<Operation<'_>> {
+        self.store.register(&self.cx)?;
+        self.hide_root(&record.checkout.path)?;
+        let operation = Operation { provider, ..self.begin(lock, record)? };
+        operation.update(|_| {}).inspect_err(|_| drop(operation.journal.delete()))?;
+        Ok(operation)
+    }
+
+    /// Keeps the folder of worktrees out of the main checkout's status.
+    fn hide_root(&self, worktree: &Path) -> Result<()> {
+        let root = worktree.parent().and_then(|root| root.strip_prefix(&self.project.root).ok());
+        let (Some(root), Some(layout)) =
+            (root, Layout::at(&self.project.root).filter(|layout| !layout.is_bare()))
+        else {
+            return Ok(());
+        };
+        let mut hidden = [exclude::pattern(root), b"/".into()].concat();
+        if root != Path::new(provider::git::DEFAULT_ROOT) && !exclude::has(&layout, &hidden)? {
+            // In a folder that the project uses too, that would hide the user's new files.
+            let listed = Git::new(&self.project.root, &self.cx).literal().bytes(&[
+                Path::new("ls-files"),
+                Path::new("--"),
+                root,
+            ])?;
+            if !listed.is_empty() {
+                hidden = exclude::pattern(&root.join(worktree.file_name().unwrap_or_default()));
+            }
+        }
+        exclude::add(&layout, &[hidden])
+    }
+
+    pub(super) fn outcome(&self, record: &Record, is_new: bool, method: Method) -> CreateOutcome {
+        CreateOutcome {
+            worktree: Worktree { env: record.resource_env(), ..self.describe(record) },
+            is_new,
+            method,
+        }
+    }
+}
+
+/// A worktree whose directory is gone, with the revision that it was on.
+pub(super) struct Earlier {
+    pub record: Record,
+    pub head: Option<String>,
+}
+
+enum Reattached {
+    Ready(Box<CreateOutcome>),
+    /// The name is free again.
+    Cleared(Lock, Option<Box<Earlier>>),
+}
+
+fn check_same(
+    record: &Record,
+    name: &Name,
+    pull_request: Option<&PullRequest>,
+    request: &CreateRequest,
+) -> Result<()> {
+    let (existing, number) = (&record.checkout.name, |request: &PullRequest| request.number);
+    if existing != name {
+        return Err(err!(
+            WorktreeInvalidSlug,
+            "`{name}` differs from the worktree `{existing}` only in letter case"
+        )
+        .hint(format!("Use `{existing}`, or choose another name.")));
+    }
+    if pull_request.is_some() && pull_request.map(number) != record.pull_request.as_ref().map(number) {
+        return Err(err!(PathInUse, "the worktree `{name}` exists and is not that request")
+            .hint(format!("Remove it first: `ramet remove {name}`.")));
+    }
+    if record.handed_out && request.branch.is_some() && request.branch != record.checkout.branch {
+        return Err(err!(Usage, "the worktree `{name}` exists, on another branch")
+            .hint("Choose another name, or leave --branch out."));
+    }
+    Ok(())
+}
+
+impl Operation<'_> {
+    fn build(&self, spec: &Spec, earlier: Option<&Record>, request: &CreateRequest) -> Result<Method> {
+        let planned = self.record().checkout;
+        let sets_up = !request.no_setup && !planned.quarantined;
+        let check_out = || -> Result<Created> {
+            let started = Instant::now();
+            let mut created = self.provider.create(spec, &planned, &self.cx)?;
+            if let Some(old) = earlier
+                .map(|old| &old.checkout)
+                .filter(|old| old.branch == created.checkout.branch && request.base.is_none())
+            {
+                // Its earlier commits are still its own, and so is its branch.
+                (created.checkout.base, created.checkout.branch_origin) =
+                    (old.base.clone(), old.branch_origin);
+            }
+            self.update(|record| {
+                (record.checkout, record.stage) = (created.checkout.clone(), Stage::CheckedOut)
+            })?;
+            if spec.carry {
+                self.provider.carry(&spec.current, &created.checkout, &self.cx)?;
+            }
+            self.populate(created.sources_dated, created.stock.as_deref())?;
+            self.engine.after_checkout(&*self.provider, spec, &created, started.elapsed());
+            Ok(created)
+        };
+        let created = if sets_up && !self.engine.settings()?.resources.is_empty() {
+            let (early, created) = process::both(|| self.make_resources(Phase::Alongside), check_out);
+            created.and_then(|created| early.map(|()| created))?
+        } else {
+            check_out()?
+        };
+        if sets_up {
+            self.set_up()?;
+        } else if planned.quarantined {
+            let name = &planned.name;
+            self.cx.note(format!("This is a stranger's code, so it got no secrets and nothing was run. Once you have read it: ramet setup {name}"));
+        }
+        self.cx.check_cancelled()?;
+        self.hand_out(State::Ready)?;
+        Ok(created.method)
+    }
+
+    /// From here on, whatever changes in the worktree is the user's work.
+    pub(super) fn hand_out(&self, state: State) -> Result<()> {
+        self.provider.seal(&self.record().checkout, &self.cx)?;
+        self.update(|record| (record.state, record.handed_out, record.operation) = (state, true, None))
+    }
+
+    /// Undoes a creation that failed, or keeps it if that was asked for and its files are whole.
+    pub(super) fn fail(mut self, error: crate::Error, keep: bool) -> crate::Error {
+        self.cx = self.cx.uninterruptible();
+        let Record { checkout, stage, handed_out, .. } = self.record();
+        let keep = handed_out || (keep && stage > Stage::Planned && error.code != crate::Code::Cancelled);
+        if keep && self.hand_out(State::Failed).is_ok() {
+            let (name, path) = (&checkout.name, checkout.path.display());
+            return error.hint(format!(
+                "The worktree is kept at {path}. Fix the cause, then run `ramet setup {name}`."
+            ));
+        }
+        if let Err(cause) = self.roll_back(false) {
+            self.cx.warn(format!("could not undo everything ({cause}); `ramet gc` will finish that"));
+        }
+        error
+    }
+}

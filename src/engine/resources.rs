@@ -1,0 +1,155 @@
+//! Makes and releases a worktree's resources, each recorded before it is made.
+
+use std::collections::BTreeMap;
+
+use super::{Engine, Operation};
+use crate::error::err;
+use crate::resource::{self, Lease, Phase, Resource, ResourceSettings, Site};
+use crate::store::Record;
+use crate::{Context, Error, Result, Vars, process};
+
+/// They mostly wait for servers and commands.
+const AT_ONCE: usize = 16;
+
+impl Engine {
+    pub(super) fn resource_type(&self, kind: &str) -> Result<&dyn Resource> {
+        let registered =
+            self.resource_types.iter().map(|resource| &**resource).find(|resource| resource.kind() == kind);
+        registered.or_else(|| Some(resource::built_in(kind)?)).ok_or_else(|| {
+            let known: Vec<&str> = resource::all_built_in().iter().map(|resource| resource.kind()).collect();
+            err!(InvalidSettings, "there is no resource type `{kind}`")
+                .hint(format!("The types are: {}.", known.join(", ")))
+        })
+    }
+
+    pub(super) fn check_resource_types(&self) -> Result<()> {
+        self.settings()?
+            .resources
+            .values()
+            .try_for_each(|settings| self.resource_type(&settings.kind).map(drop))
+    }
+
+    /// Calls one of a resource's methods, and names the resource in any error.
+    pub(super) fn with_resource_of<T>(
+        &self,
+        record: &Record,
+        lease: &Lease,
+        cx: &Context,
+        call: impl FnOnce(&dyn Resource, &Site) -> Result<T>,
+    ) -> Result<T> {
+        let site = Site {
+            checkout: &record.checkout,
+            vars: record.all_env(),
+            others: &record.resources,
+            expires_at: record.expires_at,
+            cx,
+        };
+        call(self.resource_type(&lease.settings.kind)?, &site)
+            .map_err(|error| error.during(format!("resource `{}`", lease.name)))
+    }
+
+    /// Releases all leases, the last made first. Returns those that could not be, each with the cause.
+    pub(super) fn release_all(&self, record: &Record, cx: &Context) -> Vec<(Lease, Error)> {
+        let failures = record.resources.iter().rev().filter_map(|lease| {
+            let released =
+                self.with_resource_of(record, lease, cx, |resource, site| resource.release(lease, site));
+            cx.step("resource released");
+            Some((lease.clone(), released.err()?))
+        });
+        failures.collect()
+    }
+
+    /// The phase of each resource in the settings, which is no earlier than that of any it needs.
+    fn phases(&self) -> Result<BTreeMap<&str, Phase>> {
+        let all = &self.settings()?.resources;
+        let mut phases = BTreeMap::new();
+        while phases.len() < all.len() {
+            for (name, settings) in all {
+                let own = self.resource_type(&settings.kind)?.phase(settings);
+                let latest =
+                    settings.needs().try_fold(own, |latest, need| Some(latest.max(*phases.get(need)?)));
+                phases.extend(latest.map(|phase| (name.as_str(), phase)));
+            }
+        }
+        Ok(phases)
+    }
+}
+
+impl Operation<'_> {
+    /// Makes those that are due by this phase and are not made yet, independent ones in parallel.
+    pub(super) fn make_resources(&self, phase: Phase) -> Result<()> {
+        let (all, phases) = (&self.engine.settings()?.resources, self.engine.phases()?);
+        loop {
+            let leases = self.record().resources;
+            let is_made = |name: &str| leases.iter().any(|lease| lease.name == name && lease.made);
+            let is_due = |(name, settings): &(&String, &ResourceSettings)| {
+                phases[name.as_str()] <= phase && !is_made(name) && settings.needs().all(is_made)
+            };
+            let due: Vec<_> = all.iter().filter(is_due).collect();
+            if due.is_empty() {
+                return Ok(());
+            }
+            process::each(&due, AT_ONCE, |(name, settings)| self.make_resource(name, settings))
+                .into_iter()
+                .collect::<Result<()>>()?;
+        }
+    }
+
+    fn make_resource(&self, name: &str, settings: &ResourceSettings) -> Result<()> {
+        let (engine, record) = (self.engine, self.record());
+        if let Some(unfinished) = record.resources.iter().find(|lease| lease.name == name) {
+            engine.with_resource_of(&record, unfinished, &self.cx, |resource, site| {
+                resource.release(unfinished, site)
+            })?;
+        }
+        let id = resource::new_id(record.checkout.name.as_str(), record.expires_at);
+        let planned = Lease {
+            name: name.into(),
+            id,
+            settings: settings.clone(),
+            source: None,
+            port: None,
+            template: None,
+            env: Vars::new(),
+            made: false,
+        };
+        let put = |lease: &Lease| {
+            self.update(|record| {
+                record.resources.retain(|other| other.name != name);
+                record.resources.push(lease.clone());
+            })
+        };
+        engine.with_resource_of(&record, &planned, &self.cx, |resource, site| {
+            let mut lease = planned.clone();
+            resource.plan(&mut lease, site)?;
+            put(&lease)?;
+            resource.create(&mut lease, site)?;
+            self.cx.step("resource made");
+            put(&Lease { made: true, ..lease })
+        })
+    }
+
+    /// Brings back the resources that an earlier setup made.
+    pub(super) fn revive_resources(&self, in_phase: impl Fn(Phase) -> bool) -> Result<()> {
+        let record = self.record();
+        for lease in record.resources.iter().filter(|lease| lease.made && record.handed_out) {
+            self.engine.with_resource_of(&record, lease, &self.cx, |resource, site| {
+                if in_phase(resource.phase(&lease.settings)) { resource.revive(lease, site) } else { Ok(()) }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A type that is unknown here is reported when its release fails.
+    pub(super) fn stop_resources(&self) {
+        let record = self.record();
+        for lease in record.resources.iter().rev() {
+            if let Err(error) = self
+                .engine
+                .with_resource_of(&record, lease, &self.cx, |resource, site| resource.stop(lease, site))
+            {
+                tracing::debug!("{error}");
+            }
+        }
+    }
+}

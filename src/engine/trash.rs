@@ -1,0 +1,305 @@
+//! The trash: `restore`, freeing what can be made again, and expiry.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::create::{CreateOutcome, CreateRequest, Earlier};
+use super::{Engine, Operation};
+use crate::error::err;
+use crate::fs::{self, Lock};
+use crate::model::{Method, State, Unsaved};
+use crate::provider::{Base, Disposable, Provider, Saved};
+use crate::settings::WorktreeSettings;
+use crate::store::{Record, Stage, TrashState, Trashed};
+use crate::{Context, Name, Result, text};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RestoreRequest {
+    /// The name or path that it had, or the `id` of one particular removal.
+    pub name: String,
+    /// Another name to give it.
+    #[serde(default, rename = "as")]
+    pub new_name: Option<String>,
+    #[serde(default)]
+    pub no_setup: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Restorable {
+    pub id: String,
+    pub name: String,
+    pub project: PathBuf,
+    pub path: PathBuf,
+    pub branch: Option<String>,
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub removed_at: SystemTime,
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub expires_at: SystemTime,
+    pub unsaved: Unsaved,
+}
+
+impl Engine {
+    /// The removals that can be restored, the latest first.
+    pub fn restorable(&self) -> Result<Vec<Restorable>> {
+        let entries = self.trashed()?.into_iter().filter(|entry| entry.state != TrashState::Expiring);
+        let describe = |Trashed { id, record, removed_at, unsaved, .. }| {
+            let crate::Checkout { name, project, path, branch, .. } = record.checkout;
+            Restorable {
+                id,
+                name: name.into(),
+                project,
+                path,
+                branch,
+                removed_at,
+                expires_at: removed_at + self.keep_removed(),
+                unsaved,
+            }
+        };
+        Ok(entries.map(describe).collect())
+    }
+
+    /// Undoes the latest removal of a name. Its resources are made afresh.
+    pub fn restore(&self, request: &RestoreRequest) -> Result<CreateOutcome> {
+        let nothing = || {
+            err!(NotFound, "there is no removal of `{}` to restore", request.name)
+                .hint("`ramet restore` lists what there is.")
+        };
+        let entry = self
+            .latest_trashed(&request.name)?
+            .filter(|entry| entry.state != TrashState::Expiring)
+            .ok_or_else(nothing)?;
+        let name =
+            request.new_name.as_deref().map_or_else(|| Ok(entry.record.checkout.name.clone()), Name::new)?;
+        self.approved_settings()?;
+        self.check_resource_types()?;
+        for user in self.users_of(&entry) {
+            let (lock, Some(record)) = self.lock(&user.checkout.name)? else { continue };
+            let (lock, record) = if matches!(record.state, State::Creating | State::Removing) {
+                self.recover(lock, record)?
+            } else {
+                (lock, Some(record))
+            };
+            // An earlier restore brought the files back, and stopped before it was done.
+            if let Some(record) = record.filter(|record| record.restored_from.as_ref() == Some(&entry.id)) {
+                return Ok(self.outcome(&self.set_up_locked(lock, record, false)?, true, Method::Restore));
+            }
+        }
+
+        let (lock, existing) = self.lock(&name)?;
+        if existing.is_some() {
+            return Err(err!(PathInUse, "the name `{name}` is taken")
+                .hint(format!("Run `ramet restore {} --as NEW`.", request.name)));
+        }
+        let _entry_lock = self.lock_entry(&entry)?;
+        let entry = self
+            .store
+            .trash()
+            .get(&entry.id)?
+            .filter(|entry| entry.state != TrashState::Expiring)
+            .ok_or_else(nothing)?;
+        let no_setup = request.no_setup || entry.record.stage < Stage::SetupStarted;
+        let create = CreateRequest { no_setup, keep_on_failure: true, ..CreateRequest::default() };
+        if !entry.had_directory {
+            let earlier = Earlier { record: entry.record.clone(), head: entry.head.clone() };
+            let outcome = self.create_locked(lock, &name, None, Some(&earlier), &create)?;
+            return self.discard_locked(&entry).map(|()| outcome);
+        }
+        self.restore_locked(lock, &name, &entry, &create)
+    }
+
+    fn restore_locked(
+        &self,
+        lock: Lock,
+        name: &Name,
+        entry: &Trashed,
+        request: &CreateRequest,
+    ) -> Result<CreateOutcome> {
+        let old = &entry.record;
+        // Its create hook runs again, and only the current one is known to be approved.
+        let provider = self.choose_provider(Some(&old.provider))?;
+        let mut spec = self.spec(name, &*provider, request)?;
+        spec.checkout.quarantined = old.checkout.quarantined;
+        spec.base = entry.head.clone().or(old.checkout.base.clone()).map_or(Base::Default, Base::Resume);
+        if !old.checkout.hook_based {
+            // Where it was, since its files may name their own place, and its trash is on that filesystem.
+            spec.checkout.path = if *name == old.checkout.name {
+                old.checkout.path.clone()
+            } else {
+                old.checkout.path.with_file_name(name.slug())
+            };
+        }
+        let planned = self.with_saved(entry, |_, saved| {
+            provider.rescue().plan_restore(&*provider, saved, &spec, &self.cx)
+        })?;
+        let record = Record {
+            restored_from: Some(entry.id.clone()),
+            pull_request: old.pull_request.clone(),
+            placed: old.placed.clone(),
+            ..self.new_record(&*provider, planned.clone(), request)?
+        };
+
+        let operation = self.start(lock, record, provider.clone())?;
+        let bring_back = || {
+            let checkout = self.with_saved(entry, |_, saved| {
+                provider.rescue().restore(&*provider, saved, &spec, &planned, &operation.cx)
+            })?;
+            operation.update(|record| {
+                (record.checkout, record.stage, record.handed_out) = (checkout, Stage::Populated, true)
+            })?;
+            operation.populate(super::setup::sources_dated(&operation.record()), None)?;
+            if !request.no_setup && !planned.quarantined {
+                operation.set_up()?;
+            }
+            operation.hand_out(State::Ready)
+        };
+        if let Err(error) = bring_back() {
+            return Err(operation.fail(error, false));
+        }
+        self.discard_locked(entry)?;
+        operation.update(|record| record.restored_from = None)?;
+        Ok(self.outcome(&operation.record(), true, Method::Restore))
+    }
+
+    /// Returns to the trash what an unfinished restore took out of it.
+    pub(super) fn put_back(&self, record: &Record, cx: &Context) -> Result<()> {
+        let entry =
+            record.restored_from.as_deref().map(|id| self.store.trash().get(id)).transpose()?.flatten();
+        entry.map_or(Ok(()), |entry| {
+            self.with_saved(&entry, |provider, saved| provider.rescue().put_back(saved, &record.checkout, cx))
+        })
+    }
+
+    /// Drops the trash entry whose content is now in this worktree.
+    pub(super) fn drop_restored_entry(&self, operation: &Operation) -> Result<()> {
+        let Some(id) = operation.record().restored_from else { return Ok(()) };
+        self.store.trash().get(&id)?.map_or(Ok(()), |entry| self.discard_locked(&entry))?;
+        operation.update(|record| record.restored_from = None)
+    }
+
+    pub(super) fn trashed(&self) -> Result<Vec<Trashed>> {
+        let mut entries = self.store.trash().all()?.0;
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.removed_at));
+        Ok(entries)
+    }
+
+    pub(super) fn latest_trashed(&self, target: &str) -> Result<Option<Trashed>> {
+        let path = fs::resolve(&self.cx.cwd().join(target));
+        let is_it = |entry: &Trashed| {
+            entry.id == target
+                || entry.record.checkout.name.as_str() == target
+                || entry.record.checkout.path == path
+        };
+        Ok(self.trashed()?.into_iter().find(is_it))
+    }
+
+    pub(super) fn keep_removed(&self) -> Duration {
+        self.settings()
+            .map_or_else(
+                |_| WorktreeSettings::default().keep_removed,
+                |settings| settings.worktree.keep_removed,
+            )
+            .0
+    }
+
+    pub(super) fn with_saved<T>(
+        &self,
+        entry: &Trashed,
+        call: impl FnOnce(&dyn Provider, &Saved) -> Result<T>,
+    ) -> Result<T> {
+        let patterns =
+            self.settings().map(|settings| settings.worktree.disposable.as_slice()).unwrap_or_default();
+        let Trashed { id, record, unsaved, head, .. } = entry;
+        let disposable = &Disposable::new(patterns)?;
+        call(
+            &*self.provider_of(record)?,
+            &Saved {
+                id,
+                checkout: &record.checkout,
+                unsaved,
+                head: head.as_deref(),
+                placed: &record.placed,
+                disposable,
+            },
+        )
+    }
+
+    /// The worktrees that are on their way into this entry, or out of it.
+    fn users_of(&self, entry: &Trashed) -> Vec<Record> {
+        let mut records = self.records();
+        records.retain(|record| record.trash_in_use().any(|id| *id == entry.id));
+        records
+    }
+
+    fn entry_lock_file(&self, entry: &Trashed) -> PathBuf {
+        self.store.lock_file(&format!("{}.trash", entry.id))
+    }
+
+    fn lock_entry(&self, entry: &Trashed) -> Result<Lock> {
+        Lock::acquire(&self.entry_lock_file(entry), "the trash", &self.cx)
+    }
+
+    pub(super) fn discard_locked(&self, entry: &Trashed) -> Result<()> {
+        // It may fail on a full disk, which is the very time to go on.
+        let _ = self.store.trash().put(&entry.id, &Trashed { state: TrashState::Expiring, ..entry.clone() });
+        self.cx.step("trash expiring");
+        self.with_saved(entry, |provider, saved| {
+            provider.rescue().discard(saved, &self.cx.uninterruptible())
+        })?;
+        self.store.trash().delete(&entry.id)
+    }
+
+    pub(super) fn tidy_trash(&self) -> Result<()> {
+        let results = self.collect_trash(false, false, false)?;
+        results.into_iter().try_for_each(|(_, result)| result)
+    }
+
+    /// Slims new entries and deletes expired ones, or with `empty` all. Returns the deleted ones.
+    pub(super) fn collect_trash(
+        &self,
+        empty: bool,
+        dry_run: bool,
+        wait: bool,
+    ) -> Result<Vec<(Trashed, Result<()>)>> {
+        // With settings that cannot be read, nobody knows how long the user wants things kept.
+        let keep = self.settings()?.worktree.keep_removed.0;
+        let is_due = |entry: &Trashed| {
+            empty || entry.state == TrashState::Expiring || text::age(entry.removed_at) >= keep
+        };
+        let mut results = Vec::new();
+        for listed in self.trashed()?.iter().filter(|entry| is_due(entry) || entry.state == TrashState::Whole)
+        {
+            let lock = if wait {
+                Some(self.lock_entry(listed)?)
+            } else {
+                Lock::try_acquire(&self.entry_lock_file(listed))?
+            };
+            let entry = self
+                .store
+                .trash()
+                .get(&listed.id)?
+                .filter(|entry| lock.is_some() && self.users_of(entry).is_empty());
+            match entry {
+                Some(entry) if is_due(&entry) => {
+                    let result = if dry_run { Ok(()) } else { self.discard_locked(&entry) };
+                    results.push((entry, result));
+                }
+                Some(entry) if entry.state == TrashState::Whole && !dry_run => {
+                    // An entry that cannot be slimmed is only larger than it need be.
+                    let slimmed =
+                        self.with_saved(&entry, |provider, saved| provider.rescue().slim(saved, &self.cx));
+                    slimmed.unwrap_or_else(|error| tracing::debug!("cannot slim {}: {error}", entry.id));
+                    self.store.trash().put(&listed.id, &Trashed { state: TrashState::Slim, ..entry })?;
+                }
+                _ => {}
+            }
+        }
+        Ok(results)
+    }
+}

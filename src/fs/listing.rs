@@ -1,0 +1,168 @@
+//! A folder's entries with enough of their metadata to tell later what has changed.
+
+use std::fs::Metadata;
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use bstr::ByteSlice;
+use rustix::fs::FileType;
+
+use super::{Entry, bytes_of, if_present, path_from, walk};
+use crate::Result;
+
+const NANOS: i64 = 1_000_000_000;
+
+/// One state of a file. Nobody can set `ctime`, so equal stamps mean equal content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    pub mode: u32,
+    pub size: u64,
+    pub inode: u64,
+    /// Nanoseconds since 1970.
+    pub mtime: i64,
+    pub ctime: i64,
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(metadata: &Metadata) -> Self {
+        let nanos = |seconds: i64, rest| seconds.saturating_mul(NANOS).saturating_add(rest);
+        Self {
+            mode: metadata.mode(),
+            size: metadata.len(),
+            inode: metadata.ino(),
+            mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
+            ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+}
+
+impl Stamp {
+    pub const SECOND: i64 = NANOS;
+
+    /// The entry itself, not what a link points at.
+    pub fn of(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().as_ref().map(Self::from)
+    }
+
+    pub fn nanos(time: SystemTime) -> i64 {
+        time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
+    }
+
+    fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.mode as _)
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.kind() == FileType::Directory
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.kind() == FileType::RegularFile
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        self.kind() == FileType::Symlink
+    }
+
+    /// A folder's times follow its entries, which are compared on their own.
+    fn matches(&self, other: &Self) -> bool {
+        if self.is_dir() { self.mode == other.mode } else { self == other }
+    }
+}
+
+/// Entries in byte order of their relative paths, so a folder comes before what is in it.
+#[derive(Clone, Debug, Default)]
+pub struct Listing(pub Vec<(PathBuf, Stamp)>);
+
+impl Listing {
+    /// Lists `root/start` and all below it that `keep` accepts.
+    pub fn take(root: &Path, start: &Path, keep: impl Fn(&Entry) -> bool + Sync) -> Result<Self> {
+        let own = Stamp::of(&root.join(start)).filter(|_| !start.as_os_str().is_empty());
+        let mut entries = Vec::from_iter(own.map(|stamp| (start.to_owned(), stamp)));
+        if own.is_none_or(|stamp| stamp.is_dir()) {
+            entries.extend(walk(root, start, &|entry, found| {
+                let metadata = if keep(entry) { if_present(entry.metadata())? } else { None };
+                found
+                    .extend(metadata.as_ref().map(|metadata| (entry.path.to_owned(), Stamp::from(metadata))));
+                Ok(metadata.is_some())
+            })?);
+        }
+        Ok(Self::sorted(entries))
+    }
+
+    pub fn sorted(mut entries: Vec<(PathBuf, Stamp)>) -> Self {
+        entries.sort_unstable_by(|a, b| bytes_of(&a.0).cmp(bytes_of(&b.0)));
+        Self(entries)
+    }
+
+    /// Waits out the tick of the file clock in which an entry last changed: a second change within
+    /// it would leave the same stamp.
+    pub fn settle(&self) {
+        const TICK: i64 = 10_000_000;
+        let newest = self.0.iter().map(|(_, stamp)| stamp.ctime).max().unwrap_or_default();
+        while (0..=TICK).contains(&(newest - file_clock())) {
+            std::thread::sleep(Duration::from_micros(250));
+        }
+    }
+
+    pub fn get(&self, path: &Path) -> Option<&Stamp> {
+        let at = self.0.binary_search_by(|(other, _)| bytes_of(other).cmp(bytes_of(path)));
+        at.ok().map(|at| &self.0[at].1)
+    }
+
+    /// The entries that `other` lacks or has in another state.
+    pub fn unlike(&self, other: &Self) -> Self {
+        let mut others = other.0.iter().peekable();
+        let differs = |(path, stamp): &&(PathBuf, Stamp)| {
+            while others.next_if(|(theirs, _)| bytes_of(theirs) < bytes_of(path)).is_some() {}
+            !others
+                .peek()
+                .is_some_and(|(theirs, old)| bytes_of(theirs) == bytes_of(path) && old.matches(stamp))
+        };
+        Self(self.0.iter().filter(differs).cloned().collect())
+    }
+
+    pub fn save(&self, file: &Path) -> Result<()> {
+        let mut bytes = Vec::new();
+        for (path, Stamp { mode, size, inode, mtime, ctime }) in &self.0 {
+            write!(bytes, "{mode} {size} {inode} {mtime} {ctime} ")?;
+            bytes.extend_from_slice(bytes_of(path));
+            bytes.push(0);
+        }
+        super::replace(file, &bytes)
+    }
+
+    /// `None` if the file is absent or damaged.
+    pub fn load(file: &Path) -> Option<Self> {
+        fn number<T: std::str::FromStr>(field: Option<&[u8]>) -> Option<T> {
+            field?.to_str().ok()?.parse().ok()
+        }
+        let bytes = std::fs::read(file).ok()?;
+        let entries = bytes.split(|byte| *byte == 0).filter(|line| !line.is_empty()).map(|line| {
+            let mut fields = line.splitn(6, |byte| *byte == b' ');
+            let stamp = Stamp {
+                mode: number(fields.next())?,
+                size: number(fields.next())?,
+                inode: number(fields.next())?,
+                mtime: number(fields.next())?,
+                ctime: number(fields.next())?,
+            };
+            Some((path_from(fields.next()?).to_owned(), stamp))
+        });
+        entries.collect::<Option<_>>().map(Self)
+    }
+}
+
+/// The time that a file changed now would get at the least.
+#[cfg(target_os = "linux")]
+fn file_clock() -> i64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+    now.tv_sec * NANOS + now.tv_nsec
+}
+
+#[cfg(not(target_os = "linux"))]
+fn file_clock() -> i64 {
+    Stamp::nanos(SystemTime::now())
+}

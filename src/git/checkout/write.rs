@@ -1,0 +1,199 @@
+//! Puts the files on disk, a folder at a time on each thread.
+
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use gix_index::entry::{Mode, Stat};
+use gix_object::Kind;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use rustix::fs::{AtFlags, OFlags, Timespec, Timestamps, UTIME_OMIT};
+use rustix::io::Errno;
+
+use super::objects::{Objects, Unread, stream_blob};
+use super::source::Source;
+use super::tree::{Dir, File};
+use crate::context::Progress;
+use crate::fs::{self, Stamp};
+use crate::git::index::stat_of;
+use crate::git::{Git, Index};
+use crate::model::Method;
+use crate::{Error, Result};
+
+enum Stop {
+    /// Two names are one on this filesystem. Git has its own way with those.
+    Collision,
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+fn creating<T>(result: rustix::io::Result<T>) -> Result<T, Stop> {
+    result.map_err(|errno| if errno == Errno::EXIST { Stop::Collision } else { errno.into() })
+}
+
+struct Writer<'a> {
+    root: &'a Path,
+    objects: &'a Objects,
+    source: Option<&'a Source>,
+    git: &'a Git<'a>,
+    times: Timestamps,
+    progress: Progress<'a>,
+    from_source: AtomicUsize,
+}
+
+/// Writes every pending file. Nothing is ever opened or entered unless this call made it, so no
+/// link in the tree can lead a write outside.
+pub fn files(
+    tree: &mut Dir,
+    root: &Path,
+    objects: &Objects,
+    source: Option<&Source>,
+    dated: i64,
+    git: &Git,
+) -> Result<Option<Method>> {
+    let pending = tree.files().filter(|file| file.is_pending()).count();
+    let times = Timestamps {
+        last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+        last_modification: Timespec { tv_sec: dated / Stamp::SECOND, tv_nsec: dated % Stamp::SECOND },
+    };
+    let progress = Progress::new(git.cx(), "Checking out", pending);
+    let writer = Writer { root, objects, source, git, times, progress, from_source: AtomicUsize::new(0) };
+    match writer.dir(tree) {
+        Err(Stop::Collision) => Ok(None),
+        Err(Stop::Failed(error)) => Err(error),
+        Ok(()) => Ok(Some(match source.filter(|_| 2 * writer.from_source.into_inner() > pending) {
+            Some(source) if source.shares_data => Method::Reflink,
+            Some(_) => Method::Copy,
+            None => Method::Objects,
+        })),
+    }
+}
+
+impl Writer<'_> {
+    fn dir(&self, dir: &mut Dir) -> Result<(), Stop> {
+        let path = self.root.join(fs::path_from(&dir.path));
+        let located = |stop, name: &[u8]| match stop {
+            Stop::Failed(error) => Stop::Failed(error.during(path.join(fs::path_from(name)).display())),
+            Stop::Collision => stop,
+        };
+        if !dir.exists {
+            creating(rustix::fs::mkdir(&path, 0o777.into())).map_err(|stop| located(stop, b""))?;
+        }
+        if dir.own_files.iter().any(File::is_pending) {
+            let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+            let target = rustix::fs::open(&path, flags, 0.into()).map_err(fs::at(&path))?;
+            let source = self.source.and_then(|source| source.dir(dir));
+            // A few files may be a few huge ones, so even those are shared out.
+            let chunk = dir.own_files.len().div_ceil(4).min(64);
+            dir.own_files.par_chunks_mut(chunk).try_for_each(|files| {
+                let (mut buffer, mut written) = (Vec::new(), 0);
+                for file in files.iter_mut().filter(|file| file.is_pending()) {
+                    self.file(&target, source.as_ref(), file, &mut buffer)
+                        .map_err(|stop| located(stop, &file.name))?;
+                    written += 1;
+                }
+                Ok::<_, Stop>(self.progress.advance(written)?)
+            })?;
+        }
+        dir.dirs.par_iter_mut().try_for_each(|dir| self.dir(dir))
+    }
+
+    fn file(
+        &self,
+        dir: &OwnedFd,
+        source: Option<&OwnedFd>,
+        file: &mut File,
+        buffer: &mut Vec<u8>,
+    ) -> Result<(), Stop> {
+        match file.mode {
+            Mode::COMMIT => creating(rustix::fs::mkdirat(dir, &*file.name, 0o777.into())),
+            Mode::SYMLINK => self.link(dir, file),
+            _ => self.regular(dir, source, file, buffer),
+        }
+    }
+
+    fn link(&self, dir: &OwnedFd, file: &mut File) -> Result<(), Stop> {
+        let name = &*file.name;
+        let Ok(made) =
+            self.objects.read(file.id, Kind::Blob, |target| rustix::fs::symlinkat(target, dir, name))
+        else {
+            return Ok(());
+        };
+        creating(made)?;
+        rustix::fs::utimensat(dir, name, &self.times, AtFlags::SYMLINK_NOFOLLOW)?;
+        let stat = rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        let stamp = Stamp {
+            mode: 0,
+            size: stat.st_size as u64,
+            inode: stat.st_ino,
+            mtime: stat.st_mtime * Stamp::SECOND + stat.st_mtime_nsec as i64,
+            ctime: stat.st_ctime * Stamp::SECOND + stat.st_ctime_nsec as i64,
+        };
+        file.stamp =
+            Some(Stat { dev: stat.st_dev as u32, uid: stat.st_uid, gid: stat.st_gid, ..stat_of(&stamp) });
+        Ok(())
+    }
+
+    fn regular(
+        &self,
+        dir: &OwnedFd,
+        source: Option<&OwnedFd>,
+        file: &mut File,
+        buffer: &mut Vec<u8>,
+    ) -> Result<(), Stop> {
+        let mode = if file.mode == Mode::FILE_EXECUTABLE { 0o777 } else { 0o666 };
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut target =
+            std::fs::File::from(creating(rustix::fs::openat(dir, &*file.name, flags, mode.into()))?);
+        if self.source.zip(source).map(|(source, dir)| source.fill(dir, file, &target, buffer)).transpose()?
+            == Some(true)
+        {
+            self.from_source.fetch_add(1, Ordering::Relaxed);
+        } else {
+            match self.objects.read(file.id, Kind::Blob, |data| target.write_all(data)) {
+                Ok(written) => written?,
+                Err(Unread::Refused) => stream_blob(self.git, file.id, &target)?,
+                Err(Unread::Absent) => return Ok(rustix::fs::unlinkat(dir, &*file.name, AtFlags::empty())?),
+            }
+        }
+        rustix::fs::futimens(&target, &self.times)?;
+        let metadata = target.metadata()?;
+        let stat = stat_of(&Stamp::from(&metadata));
+        file.stamp =
+            Some(Stat { dev: metadata.dev() as u32, uid: metadata.uid(), gid: metadata.gid(), ..stat });
+        Ok(())
+    }
+}
+
+/// Marks what `old` says is on disk already as done, and deletes the rest of what it lists.
+pub fn reuse(tree: &mut Dir, old: &Index, root: &Path) -> Result<()> {
+    let lookup = old.lookup();
+    let (mut kept, mut kept_dirs) = (vec![false; old.entries().len()], FxHashSet::default());
+    let (mut stack, mut path) = (vec![tree], Vec::new());
+    while let Some(dir) = stack.pop() {
+        if let Some(known) = dir.path.strip_suffix(b"/").and_then(|path| lookup.dirs.get(path)) {
+            dir.exists = kept_dirs.insert(*known);
+        }
+        for file in dir.own_files.iter_mut().filter(|file| !file.for_git) {
+            path.clone_from(&dir.path);
+            path.extend_from_slice(&file.name);
+            let Some(&at) = lookup.files.get(path.as_slice()) else { continue };
+            let entry = &old.entries()[at];
+            if entry.id == file.id && entry.mode == file.mode && entry.stat != Stat::default() {
+                (file.stamp, kept[at]) = (Some(entry.stat), true);
+            }
+        }
+        stack.extend(&mut dir.dirs);
+    }
+    let files = old.entries().iter().zip(kept).filter(|(_, kept)| !kept).map(|(entry, _)| old.path(entry));
+    let dirs = lookup.dirs.difference(&kept_dirs).map(|dir| fs::path_from(dir));
+    files.chain(dirs).try_for_each(|path| fs::remove(&root.join(path)))
+}

@@ -1,0 +1,83 @@
+//! Which commits nothing else holds, and whether they have been merged all the same.
+
+use std::collections::BTreeSet;
+
+use super::Git;
+use crate::{Result, fs};
+
+/// How far back a squash or a rebase is looked for, in commits that touch the same files.
+const SEARCH_DEPTH: &str = "--max-count=2000";
+
+/// The commits, as `id subject`, that `git rev-list` finds for these arguments.
+pub fn commits(git: &Git, revisions: &[&str]) -> Result<Vec<String>> {
+    let args =
+        [&["rev-list", "--ignore-missing", "--no-commit-header", "--format=%h %s"], revisions, &["--"]]
+            .concat();
+    Ok(git.run(&args)?.lines().map(Into::into).collect())
+}
+
+/// How many commits `tip` has that `target` lacks, and the reverse.
+pub fn ahead_behind(git: &Git, tip: &str, target: &str) -> Result<(usize, usize)> {
+    if tip == target {
+        return Ok((0, 0));
+    }
+    let counts = git.run(&["rev-list", "--left-right", "--count", &format!("{tip}...{target}"), "--"])?;
+    let mut counts = counts.split_whitespace().map(|count| count.parse().unwrap_or_default());
+    Ok((counts.next().unwrap_or_default(), counts.next().unwrap_or_default()))
+}
+
+/// Whether a commit was ever made in this checkout. Moving forward to a newer main does not count.
+pub fn has_committed(git: &Git) -> Result<bool> {
+    let log = git
+        .output(&["rev-list", "--walk-reflogs", "--no-commit-header", "--format=%gs", "HEAD", "--"])?
+        .stdout;
+    let actions = ["commit", "cherry-pick", "am:", "revert"];
+    Ok(String::from_utf8_lossy(&log)
+        .lines()
+        .any(|line| actions.iter().any(|action| line.starts_with(action))))
+}
+
+/// Whether the changes of `tip` reached `target` as other commits: by a squash or a rebase.
+pub fn is_absorbed(git: &Git, tip: &str, target: &str) -> Result<bool> {
+    let Some(fork) = git.ask_line(&["merge-base", tip, target])?.filter(|fork| fork != target) else {
+        return Ok(false);
+    };
+    let names =
+        |from: &str, to: &str| git.bytes(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to]);
+    let changed = names(&fork, tip)?;
+    let changed: BTreeSet<_> = fs::split_nul(&changed).collect();
+    if changed.is_empty() {
+        return Ok(false);
+    }
+    if fs::split_nul(&names(tip, target)?).all(|path| !changed.contains(path)) {
+        return Ok(true);
+    }
+
+    // The target has gone on to change those files, so look for the same patch in its past.
+    let mut input = format!("{fork}..{target}\n--\n").into_bytes();
+    for path in &changed {
+        input.extend_from_slice(fs::bytes_of(path));
+        input.push(b'\n');
+    }
+    let theirs = git.literal().input(input).bytes(&["rev-list", "--no-merges", SEARCH_DEPTH, "--stdin"])?;
+    if theirs.is_empty() {
+        return Ok(false);
+    }
+    let theirs: BTreeSet<String> = patch_ids(git, theirs)?.into_iter().collect();
+    let squashed = patch_ids(git, format!("{tip} {fork}\n").into_bytes())?;
+    if squashed.first().is_some_and(|id| theirs.contains(id)) {
+        return Ok(true);
+    }
+    // A merge or an empty commit has no patch id, and so is never taken for merged.
+    let own = git.run(&["rev-list", &format!("{fork}..{tip}"), "--"])?;
+    let ids = patch_ids(git, format!("{own}\n").into_bytes())?;
+    Ok(ids.len() == own.lines().count() && ids.iter().all(|id| theirs.contains(id)))
+}
+
+/// One id for each line of `commit [parent]` that changes anything. White space counts.
+fn patch_ids(git: &Git, commits: Vec<u8>) -> Result<Vec<String>> {
+    let patches =
+        git.input(commits).bytes(&["diff-tree", "--stdin", "-r", "-U0", "--full-index", "--no-renames"])?;
+    let ids = git.input(patches).run(&["patch-id", "--verbatim"])?;
+    Ok(ids.lines().filter_map(|line| Some(line.split_once(' ')?.0.into())).collect())
+}

@@ -1,0 +1,188 @@
+//! What deleting a git checkout would lose.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::{Git, Index, Layout, Refs, Scan, history, nested_repositories};
+use crate::error::err;
+use crate::model::{Unsaved, Work};
+use crate::{Result, fs};
+
+const LISTED_COMMITS: usize = 20;
+
+const UNDER_WAY: [(&str, &str); 7] = [
+    ("MERGE_HEAD", "a merge"),
+    ("rebase-merge", "a rebase"),
+    ("rebase-apply", "a rebase"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("sequencer", "a series of picks"),
+    ("BISECT_LOG", "a bisection"),
+];
+
+pub struct Inspection<'a> {
+    pub git: Git<'a>,
+    /// The commit that it started from. Nothing up to there is its own.
+    pub base: Option<&'a str>,
+    /// The branch that would go with it.
+    pub doomed_branch: Option<&'a str>,
+    /// The main checkout, whose branch counts as merged into, as origin's default one does.
+    pub project: Option<&'a Path>,
+}
+
+impl Inspection<'_> {
+    pub fn run(&self) -> Result<Work> {
+        let dir = self.git.dir();
+        let layout =
+            Layout::at(dir).ok_or_else(|| err!(GitFailed, "{} is not a git checkout", dir.display()))?;
+        let refs = Refs::open(&self.git);
+        let mut work = Work { head: refs.commit("HEAD")?, branch: refs.current_branch()?, ..Work::default() };
+        work.locked = lock_reason(&layout.git_dir)?;
+        if !layout.is_bare() {
+            self.files(&layout, refs.tree("HEAD")?, &mut work.unsaved)?;
+        }
+        let under_way = UNDER_WAY.iter().find(|(marker, _)| fs::exists(&layout.git_dir.join(marker)));
+        work.unsaved.other.extend(under_way.map(|(_, what)| format!("{what} is under way")));
+
+        if layout.is_linked() {
+            self.shared_commits(&refs, &mut work)?;
+        } else {
+            self.private_commits(&mut work.unsaved)?;
+        }
+        Ok(work)
+    }
+
+    fn files(&self, layout: &Layout, head_tree: Option<String>, unsaved: &mut Unsaved) -> Result<()> {
+        let root = self.git.dir();
+        let index = Index::of(&self.git, &layout.git_dir, head_tree.as_deref())?;
+        let scan = Scan::run(&self.git, &index)?;
+        let mut files: BTreeSet<PathBuf> = scan.changed.into_iter().chain(scan.untracked).collect();
+        match head_tree {
+            None => files.extend(index.entries().iter().map(|entry| index.path(entry).into())),
+            Some(tree) if index.cached_tree().as_ref() == Some(&tree) => {}
+            Some(tree) => {
+                let args =
+                    ["diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", &tree, "--"];
+                files.extend(fs::split_nul(&self.git.bytes(&args)?).map(PathBuf::from));
+            }
+        }
+
+        for (path, commit) in scan.submodules.into_iter().filter(|(path, _)| !fs::is_vacant(&root.join(path)))
+        {
+            let at_base = |base| self.git.rev_parse(&format!("{base}:{}", path.display()));
+            let base = self.base.map(at_base).transpose()?.flatten();
+            if self.inner(&path, "submodule", base.as_deref(), unsaved).is_none_or(|head| head != commit) {
+                files.insert(path);
+            }
+        }
+        let in_ignored: Result<Vec<_>> =
+            scan.ignored.par_iter().map(|path| nested_repositories(root, path)).collect();
+        for path in scan.nested.into_iter().chain(in_ignored?.into_iter().flatten()) {
+            self.inner(&path, "repository", None, unsaved);
+        }
+        unsaved.files = files.iter().map(|path| path.to_string_lossy().into()).collect();
+        Ok(())
+    }
+
+    /// Adds the work in a repository inside this one, and returns the commit that it is on.
+    pub fn inner(
+        &self,
+        path: &Path,
+        kind: &str,
+        base: Option<&str>,
+        unsaved: &mut Unsaved,
+    ) -> Option<String> {
+        let (dir, twin) = (self.git.dir().join(path), self.project.map(|project| project.join(path)));
+        let inspection =
+            Inspection { git: self.git.at(&dir), base, doomed_branch: None, project: twin.as_deref() };
+        let work = inspection
+            .run()
+            .unwrap_or_else(|error| Work { unsaved: Unsaved::unverifiable(error), ..Work::default() });
+        if !work.unsaved.is_empty() {
+            unsaved.other.push(format!("the {kind} {}: {}", path.display(), work.unsaved.summary()));
+        }
+        work.head
+    }
+
+    /// In a repository of its own, only a remote or the main checkout holds anything afterwards.
+    fn private_commits(&self, unsaved: &mut Unsaved) -> Result<()> {
+        let twin = self.project.filter(|project| Layout::at(project).is_some());
+        let held =
+            twin.map(|twin| self.git.at(twin).ask_line(&["show-ref", "--head", "--hash"])).transpose()?;
+        let held = held.flatten().unwrap_or_default();
+        let git =
+            self.git.input(held.lines().chain(self.base).map(|id| format!("^{id}\n")).collect::<String>());
+        let elsewhere = ["--stdin", "--not", "--remotes"];
+        let mut commits = history::commits(&git, &[&["--branches", "refs/stash"], &elsewhere[..]].concat())?;
+        // A clone of one tag has no remote branch, and its detached HEAD is nobody's work.
+        commits.extend(history::commits(
+            &git,
+            &[&["HEAD"], &elsewhere[..], &["--branches", "--tags"]].concat(),
+        )?);
+        set_commits(unsaved, commits);
+        Ok(())
+    }
+
+    fn shared_commits(&self, refs: &Refs, work: &mut Work) -> Result<()> {
+        let mut targets = Vec::new();
+        if let Some(project) = self.project.filter(|project| Layout::at(project).is_some()) {
+            let main = Refs::open(&self.git.at(project));
+            targets.extend(
+                main.default_branch()?.map(|(_, commit)| commit).into_iter().chain(main.commit("HEAD")?),
+            );
+            targets.dedup();
+        }
+        if let (Some(head), Some(target)) = (&work.head, targets.first()) {
+            let (ahead, behind) = history::ahead_behind(&self.git, head, target)?;
+            (work.ahead, work.behind) = (Some(ahead), Some(behind));
+        }
+
+        let branch_tip = self.doomed_branch.map(|branch| refs.branch(branch)).transpose()?.flatten();
+        let tips: BTreeSet<&str> = work.head.iter().chain(&branch_tip).map(String::as_str).collect();
+        let (mut at_risk, mut merged) = (Vec::new(), None);
+        for tip in tips.into_iter().filter(|tip| Some(*tip) != self.base) {
+            let (mut contained, mut absorbed) = (false, false);
+            for target in &targets {
+                contained =
+                    contained || self.git.ask(&["merge-base", "--is-ancestor", tip, target])?.is_some();
+                absorbed = absorbed || (!contained && history::is_absorbed(&self.git, tip, target)?);
+            }
+            let is_merged = absorbed || (contained && history::has_committed(&self.git)?);
+            merged = Some(merged.unwrap_or(true) && is_merged);
+            at_risk.extend((!contained && !absorbed).then_some(tip));
+        }
+        work.merged = merged == Some(true);
+        if !at_risk.is_empty() {
+            let exclude = self.doomed_branch.map(|branch| format!("--exclude={branch}"));
+            let holders = exclude.as_deref().into_iter().chain(["--branches", "--tags", "--remotes"]);
+            at_risk.extend(["--not"].into_iter().chain(self.base).chain(holders));
+            set_commits(&mut work.unsaved, history::commits(&self.git, &at_risk)?);
+        }
+        Ok(())
+    }
+}
+
+/// What a worktree whose directory is gone would still lose: the commits of its branch and of `head`.
+pub fn inspect_branch(inspection: &Inspection, head: Option<String>) -> Result<Work> {
+    let mut work = Work { head, ..Work::default() };
+    inspection.shared_commits(&Refs::open(&inspection.git), &mut work)?;
+    Ok(Work { merged: false, ..work })
+}
+
+/// `Some` if `git worktree lock` is in force.
+pub fn lock_reason(git_dir: &Path) -> Result<Option<String>> {
+    let reason = fs::read(&git_dir.join("locked"))?;
+    Ok(reason.map(|reason| {
+        format!("it is locked (`git worktree unlock` ends that) {}", String::from_utf8_lossy(&reason))
+            .trim()
+            .into()
+    }))
+}
+
+fn set_commits(unsaved: &mut Unsaved, mut commits: Vec<String>) {
+    unsaved.commits = commits.len();
+    commits.truncate(LISTED_COMMITS);
+    unsaved.log = commits;
+}

@@ -1,0 +1,221 @@
+//! The hook protocol: the payload, the variables, and one way to run a handler and log its output.
+
+#[cfg(feature = "http-hooks")]
+mod http;
+mod log;
+pub mod scripts;
+
+use std::path::{Path, PathBuf};
+
+pub use log::Log;
+use serde::Serialize;
+
+use crate::error::err;
+use crate::model::{Checkout, Vars};
+use crate::process::{Exit, Process, Stream, Tail};
+use crate::settings::{Action, Hook};
+use crate::text::strip_colour;
+use crate::{Context, Error, Result, store};
+
+/// The largest request or payload that ramet reads.
+pub const MESSAGE_LIMIT: usize = 16 << 20;
+
+const PROJECT_VARIABLES: [&str; 3] = ["RAMET_PROJECT_DIR", "CLAUDE_PROJECT_DIR", "WAVE_PROJECT_DIR"];
+
+pub const CREATE: &str = "WorktreeCreate";
+pub const STATUS: &str = "WorktreeStatus";
+pub const DIFF: &str = "WorktreeDiff";
+pub const REMOVE: &str = "WorktreeRemove";
+pub const SETUP: &str = "WorktreeSetup";
+pub const TEARDOWN: &str = "WorktreeTeardown";
+
+/// Exactly these fields: scripts written for agents change their behaviour on others.
+#[derive(Serialize)]
+struct Payload<'a> {
+    session_id: &'a str,
+    transcript_path: &'a str,
+    cwd: &'a Path,
+    hook_event_name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worktree_path: Option<&'a Path>,
+}
+
+/// What every command run for a worktree learns about it.
+pub fn worktree_vars(checkout: &Checkout) -> Vars {
+    let project = checkout.project.to_string_lossy();
+    let mut vars = Vars::from(PROJECT_VARIABLES.map(|name| (name.into(), project.to_string())));
+    vars.insert("RAMET_NAME".into(), checkout.name.to_string());
+    vars.insert("RAMET_PATH".into(), checkout.path.to_string_lossy().into());
+    vars.insert("RAMET_BASE".into(), checkout.base.clone().unwrap_or_default());
+    vars
+}
+
+pub fn log_dir(checkout: &Checkout, cx: &Context) -> Result<PathBuf> {
+    Ok(store::data_dir(&checkout.id, cx)?.join("logs"))
+}
+
+/// One event for one worktree.
+pub struct Call<'a> {
+    pub event: &'a str,
+    pub checkout: &'a Checkout,
+    pub dir: &'a Path,
+    pub env: Vars,
+    /// Only for imported hooks.
+    pub imported_env: Vars,
+    /// Its stdout is an answer for ramet, which is neither shown nor logged.
+    pub private_stdout: bool,
+}
+
+pub struct Outcome {
+    pub exit: Exit,
+    /// The end of what it printed there.
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    /// The end of its output, and how it ended if that was not well.
+    pub fn report(&self) -> String {
+        let last_lines = |text: &str| {
+            let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+            let shown = lines[lines.len().saturating_sub(20)..].iter();
+            shown.map(|line| strip_colour(&line[..line.floor_char_boundary(1000)])).collect::<Vec<_>>()
+        };
+        let output = [last_lines(&self.stderr), last_lines(&self.stdout)].concat().join("\n");
+        match (self.exit.success(), output.is_empty()) {
+            (true, true) => "no output".into(),
+            (true, false) => output,
+            (false, true) => self.exit.to_string(),
+            (false, false) => format!("{output} ({})", self.exit),
+        }
+    }
+}
+
+/// The last line that is not blank, as a path is read from it.
+pub fn last_line(output: &str) -> Option<String> {
+    let mut lines =
+        output.lines().rev().map(|line| strip_colour(line).trim().trim_start_matches('\u{feff}').to_owned());
+    lines.find(|line| !line.is_empty())
+}
+
+impl<'a> Call<'a> {
+    /// An event whose hooks run in the project root.
+    pub fn new(event: &'a str, checkout: &'a Checkout, env: Vars) -> Self {
+        Self {
+            event,
+            checkout,
+            dir: &checkout.project,
+            env,
+            imported_env: Vars::new(),
+            private_stdout: false,
+        }
+    }
+
+    pub fn failure(&self, hook: &Hook, cause: impl std::fmt::Display) -> Error {
+        err!(HookFailed, "{} hook failed: {hook}: {cause}", self.event)
+    }
+
+    /// Runs the hooks in order, and stops at the first that fails.
+    pub fn run_all(&self, hooks: &[Hook], cx: &Context) -> Result<()> {
+        hooks.iter().try_for_each(|hook| self.run_checked(hook, cx, &mut |_| Ok(())).map(drop))
+    }
+
+    pub fn run_checked(
+        &self,
+        hook: &Hook,
+        cx: &Context,
+        on_stdout: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Outcome> {
+        let outcome = self.run(hook, cx, on_stdout)?;
+        if outcome.exit.success() { Ok(outcome) } else { Err(self.failure(hook, outcome.report())) }
+    }
+
+    /// A hook that cannot be started ends as it would under a shell, with 127.
+    pub fn run(
+        &self,
+        hook: &Hook,
+        cx: &Context,
+        on_stdout: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Outcome> {
+        let mut log = Log::of(self.checkout, self.event, cx)?;
+        let (mut stdout, mut stderr) = (Tail::default(), Tail::default());
+        let log_file = log.path().to_owned();
+        let exit = self.start(hook, &log_file, cx, &mut |stream, bytes| {
+            if stream == Stream::Stderr || !self.private_stdout {
+                log.write(stream, bytes);
+            }
+            if stream == Stream::Stderr {
+                stderr.push(bytes);
+                return Ok(());
+            }
+            stdout.push(bytes);
+            on_stdout(bytes)
+        });
+        match exit {
+            Err(error) if error.code == crate::Code::MissingProgram => {
+                Ok(Outcome { exit: Exit::Code(127), stdout: String::new(), stderr: error.message })
+            }
+            exit => Ok(Outcome { exit: exit?, stdout: stdout.text(), stderr: stderr.text() }),
+        }
+    }
+
+    fn start(
+        &self,
+        hook: &Hook,
+        log: &Path,
+        cx: &Context,
+        sink: &mut dyn FnMut(Stream, &[u8]) -> Result<()>,
+    ) -> Result<Exit> {
+        let mut env = if hook.origin.imported { self.imported_env.clone() } else { Vars::new() };
+        env.extend(self.env.clone());
+        env.extend(worktree_vars(self.checkout));
+        env.insert("HOOK_EVENT".into(), self.event.into());
+        let payload = self.payload(cx);
+
+        let process = match &hook.action {
+            Action::Shell(command) => Process::shell(command, self.dir, cx)?,
+            Action::Exec { program, args } => {
+                let project = self.checkout.project.to_string_lossy();
+                let fill = |text: &String| {
+                    PROJECT_VARIABLES
+                        .iter()
+                        .fold(text.clone(), |text, name| text.replace(&format!("${{{name}}}"), &project))
+                };
+                Process::new(fill(program), self.dir, cx)?.args(args.iter().map(fill))
+            }
+            Action::BuiltIn { provider, verb } => {
+                let script = scripts::source(provider)
+                    .ok_or_else(|| err!(Usage, "no provider `{provider}` is built in"))?;
+                Process::shell(script, self.dir, cx)?.args([&format!("{provider}.sh"), verb])
+            }
+            #[cfg(feature = "http-hooks")]
+            Action::Http { url, headers, allowed_env_vars } => {
+                let request =
+                    http::Request { url, headers, allowed_env_vars, env: &env, timeout: hook.timeout };
+                return request.post(payload, self.event, hook.is_async, cx, sink);
+            }
+            #[cfg(not(feature = "http-hooks"))]
+            Action::Http { .. } => return Err(err!(Usage, "this build lacks the `http-hooks` feature")),
+        };
+        let process = process.envs(env).input(payload);
+        if hook.is_async {
+            return process.detach(Some(crate::fs::append(log)?)).map(|()| Exit::Code(0));
+        }
+        process.timeout(hook.timeout).late_output(log).stream(sink)
+    }
+
+    fn payload(&self, cx: &Context) -> String {
+        let (caller, creating) = (cx.caller(), self.event == CREATE);
+        let payload = Payload {
+            session_id: if caller.session_id.is_empty() { &self.checkout.id } else { &caller.session_id },
+            transcript_path: &caller.transcript_path,
+            cwd: self.dir,
+            hook_event_name: self.event,
+            name: creating.then(|| self.checkout.name.as_str()),
+            worktree_path: (!creating).then_some(&self.checkout.path),
+        };
+        format!("{}\n", serde_json::json!(payload))
+    }
+}

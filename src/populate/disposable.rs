@@ -1,0 +1,81 @@
+//! What a removal need not keep, because it can be made again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::Gitignore;
+
+use super::{includes, virtualenv};
+use crate::git::nested_repositories;
+use crate::{Result, fs};
+
+pub struct Disposable(Gitignore);
+
+impl Disposable {
+    pub(crate) fn new(patterns: &[String]) -> Result<Self> {
+        includes::matcher(patterns.iter().map(|line| ("worktree.disposable".into(), line.trim()))).map(Self)
+    }
+
+    /// Installed packages and declared caches.
+    pub(crate) fn is_regenerable(dir: &Path) -> bool {
+        dir.ends_with("node_modules")
+            || [virtualenv::MARKER, "CACHEDIR.TAG"].iter().any(|marker| dir.join(marker).is_file())
+    }
+
+    /// Whether this very file or folder of the tree at `root` can go.
+    pub fn matches(&self, root: &Path, path: &Path) -> bool {
+        let is_dir = fs::is_real_dir(&root.join(path));
+        self.0.matched(path, is_dir).is_ignore() || (is_dir && Self::is_regenerable(&root.join(path)))
+    }
+
+    /// The topmost disposable paths that are, or hold, any of `paths`.
+    pub(crate) fn covering<'a>(
+        &self,
+        root: &Path,
+        paths: impl Iterator<Item = &'a Path>,
+    ) -> BTreeSet<PathBuf> {
+        let mut known = BTreeMap::new();
+        let topmost = paths.filter_map(|path| {
+            let way: Vec<&Path> = path.ancestors().filter(|dir| !dir.as_os_str().is_empty()).collect();
+            way.into_iter().rev().find(|step| *known.entry(*step).or_insert_with(|| self.matches(root, step)))
+        });
+        topmost.map(PathBuf::from).collect()
+    }
+
+    /// Deletes, below the `ignored` paths of a removed tree, what is disposable and what still is
+    /// an exact copy of the project's file. Repositories stay whole wherever they are.
+    pub(crate) fn free(
+        &self,
+        root: &Path,
+        ignored: &[PathBuf],
+        project: &Path,
+        placed: &[PathBuf],
+    ) -> Result<()> {
+        let covered = self.covering(root, ignored.iter().map(PathBuf::as_path));
+        for start in ignored {
+            let keep = nested_repositories(root, start)?;
+            let mut pending = vec![(start.clone(), start.ancestors().any(|dir| covered.contains(dir)))];
+            while let Some((path, inside_disposable)) = pending.pop() {
+                let (full, disposable) = (root.join(&path), inside_disposable || self.matches(root, &path));
+                let is_copy = || {
+                    placed.iter().any(|placed| path.starts_with(placed))
+                        && fs::same_content(&full, &project.join(&path))
+                };
+                if keep.contains(&path) {
+                    continue;
+                }
+                if (disposable && !keep.iter().any(|kept| kept.starts_with(&path))) || is_copy() {
+                    // What cannot be deleted now goes when the trash expires.
+                    let _ = fs::remove(&full);
+                } else if fs::is_real_dir(&full) {
+                    pending.extend(
+                        fs::children(&full)?
+                            .iter()
+                            .filter_map(|child| Some((path.join(child.file_name()?), disposable))),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! What a worktree gets from the main checkout besides its tracked files.
+
+mod copy;
+mod disposable;
+pub mod dotenv;
+mod includes;
+pub mod links;
+mod virtualenv;
+
+pub use copy::{Copier, stock};
+pub use disposable::Disposable;
+pub use includes::Includes;

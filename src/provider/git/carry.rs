@@ -1,0 +1,94 @@
+//! Copies a checkout's uncommitted state into a new worktree. The source and the stash are only read.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::registration::Site;
+use crate::error::err;
+use crate::fs::{self, Listing, Stamp};
+use crate::git::{Git, Index, Layout, Scan, changes};
+use crate::model::Checkout;
+use crate::{Context, Result};
+
+pub fn carry(from: &Path, checkout: &Checkout, cx: &Context) -> Result<()> {
+    let layout = Layout::at(from).filter(|layout| !layout.is_bare());
+    let layout = layout.ok_or_else(|| {
+        err!(Usage, "--carry needs a git checkout to start from, and {} is none", from.display())
+    })?;
+    let (source, target) = (Git::new(from, cx), Git::new(&checkout.path, cx).without_hooks());
+    let index = Index::of(&source, &layout.git_dir, checkout.base.as_deref())?;
+    if index.entries().iter().any(|entry| entry.stage_raw() != 0) {
+        return Err(err!(Usage, "--carry cannot bring unresolved conflicts along")
+            .hint("Finish or abort the merge first."));
+    }
+    let scan = Scan::run(&source, &index)?;
+    let base = checkout.base.clone().map_or_else(|| source.run(&["mktree"]), Ok)?;
+    let staged = source.bytes(&[
+        "diff-index",
+        "--cached",
+        "--raw",
+        "-z",
+        "--no-renames",
+        "--ita-invisible-in-index",
+        &base,
+        "--",
+    ])?;
+
+    // Each change is `:oldmode newmode oldid newid status`, then the path.
+    let (mut paths, mut index_info) = (BTreeSet::<PathBuf>::new(), Vec::new());
+    for change in fs::split_nul(&staged).collect::<Vec<_>>().chunks_exact(2) {
+        if let [_, mode, _, id, _] = change[0].to_string_lossy().split(' ').collect::<Vec<_>>()[..] {
+            index_info.extend([format!("{mode} {id}\t").as_bytes(), &fs::join_nul([change[1]])].concat());
+            paths.insert(change[1].into());
+        }
+    }
+    // An edit that the user hid from git would be in plain sight here, and slip into a commit.
+    paths.extend(scan.changed.into_iter().filter(|path| !scan.hidden.contains(path)).chain(scan.untracked));
+    copy_state(from, &checkout.path, &paths, cx)?;
+
+    target.input(index_info).run(&["update-index", "-z", "--index-info"])?;
+    let announced =
+        index.entries().iter().filter(|entry| entry.flags.contains(gix_index::entry::Flags::INTENT_TO_ADD));
+    let announced =
+        fs::join_nul(announced.map(|entry| index.path(entry)).filter(|path| fs::exists(&from.join(path))));
+    if !announced.is_empty() {
+        target.literal().input(announced).run(&[
+            "add",
+            "--intent-to-add",
+            "--force",
+            "--sparse",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ])?;
+    }
+    target
+        .run(&["update-ref", &Site::of(checkout, cx)?.baseline_ref(), &changes::snapshot(&target)?])
+        .map(drop)
+}
+
+fn copy_state(from: &Path, to: &Path, paths: &BTreeSet<PathBuf>, cx: &Context) -> Result<()> {
+    let mut files = Vec::new();
+    for path in paths {
+        if fs::exists(&from.join(path).join(".git")) {
+            cx.warn(format!(
+                "{} is a repository of its own, and its changes are not carried",
+                path.display()
+            ));
+            continue;
+        }
+        if fs::obstacle(to, path).is_none() {
+            fs::remove(&to.join(path))?;
+        }
+        let stamp =
+            Stamp::of(&from.join(path)).filter(|stamp| !stamp.is_dir() && fs::obstacle(from, path).is_none());
+        files.extend(stamp.map(|stamp| (path.clone(), stamp)));
+    }
+    files.iter().try_for_each(|(path, _)| fs::create_parent(&to.join(path)))?;
+    let files = Listing::sorted(files);
+    fs::copy_entries(from, to, &files, 0, cx)?;
+    // With their old times, they could pass for older than a copied build.
+    let sources = files.0.iter().filter(|(_, stamp)| stamp.is_file());
+    sources
+        .map(|(path, _)| std::fs::File::open(to.join(path)))
+        .try_for_each(|file| Ok(file?.set_modified(std::time::SystemTime::now())?))
+}

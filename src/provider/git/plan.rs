@@ -1,0 +1,146 @@
+//! Chooses a new worktree's commit and branch, and refuses what git would refuse.
+
+use std::path::{Component, Path};
+use std::time::Duration;
+
+use super::registration::Site;
+use crate::error::err;
+use crate::git::{Git, Refs, fetch};
+use crate::model::{BranchOrigin, Checkout};
+use crate::provider::{Base, Spec};
+use crate::settings::BaseRef;
+use crate::{Context, Result};
+
+pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
+    let site = Site::of(&spec.checkout, cx)?;
+    crate::process::find("git".as_ref(), &spec.checkout.project, cx)?;
+    let (git, own) = (site.main(), format!("{}{}", spec.settings.branch_prefix, spec.checkout.name));
+    let branch = spec.branch.clone().unwrap_or_else(|| own.clone());
+    check_branch_name(&branch)?;
+    sparse_paths(spec)?;
+    let names_a_start = spec.branch.is_some() || matches!(spec.base, Base::Given(_)) || spec.carry;
+    if spec.fetch == Some(true) && (names_a_start || spec.settings.base_ref == Some(BaseRef::Head)) {
+        fetch::refresh(&git, &site.layout, &site.store()?, None, Duration::ZERO)?;
+    }
+
+    let refs = Refs::open(&git);
+    let local = refs.branch(&branch)?;
+    let remote = || Ok::<_, crate::Error>(upstream(&git, spec)?.map(|(_, commit)| commit));
+    let existing = if local.is_some() { local.clone() } else { remote()? };
+    let base = match (&existing, &spec.base) {
+        (Some(_), Base::Given(_)) => {
+            return Err(err!(Usage, "the branch {branch} exists, so it cannot start from --base")
+                .hint("Leave --base out to check the branch out as it is, or choose another name."));
+        }
+        (Some(tip), Base::Request(commit)) if tip != commit => {
+            return Err(err!(PathInUse, "the branch {branch} exists and is not at that request's commit")
+                .hint(format!("Rename it with `git branch -m {branch} NEW`, or delete it.")));
+        }
+        (Some(tip), _) if spec.carry && Some(tip) != head(spec, cx)?.as_ref() => {
+            return Err(err!(Usage, "the branch {branch} exists and is not at HEAD, where --carry starts")
+                .hint("Choose another name."));
+        }
+        (Some(tip), _) => Some(tip.clone()),
+        (None, Base::Default) if spec.carry => head(spec, cx)?,
+        (None, Base::Default) => default_start(&site, spec, !names_a_start)?,
+        (None, Base::Given(revision) | Base::Request(revision) | Base::Resume(revision)) => {
+            let commit = Git::new(&spec.current, cx).rev_parse(&format!("{revision}^{{commit}}"))?;
+            Some(commit.ok_or_else(|| {
+                err!(Usage, "the base `{revision}` is not a commit that git knows")
+                    .hint("Check its spelling, or add --fetch.")
+            })?)
+        }
+    };
+
+    if local.is_some() {
+        if let Some(other) = refs.checkout_of(&branch, &site.layout)? {
+            return Err(err!(InUse, "the branch {branch} is checked out at {}", other.display())
+                .hint("Work there, or choose another name or branch."));
+        }
+        if spec.branch.is_none() && !matches!(spec.base, Base::Resume(_)) {
+            cx.note(format!("The branch {branch} exists already, and is checked out as it is."));
+        }
+    }
+    let branch_origin = match (local, branch == own && existing.is_none()) {
+        (Some(_), _) => BranchOrigin::Existing,
+        (None, true) => BranchOrigin::Own,
+        (None, false) => BranchOrigin::Requested,
+    };
+    Ok(Checkout {
+        branch: Some(branch),
+        base,
+        branch_origin,
+        registration: Some(spec.checkout.id.clone()),
+        ..spec.checkout.clone()
+    })
+}
+
+fn check_branch_name(branch: &str) -> Result<()> {
+    let is_valid = gix_validate::reference::name(format!("refs/heads/{branch}").as_str().into()).is_ok();
+    if is_valid && !branch.starts_with('-') && !["HEAD", "@"].contains(&branch) {
+        return Ok(());
+    }
+    Err(err!(Usage, "{branch:?} is not a valid branch name").hint("See `git help check-ref-format`."))
+}
+
+/// The remote branch that `--branch` names, as its ref and its commit. Origin's wins.
+pub fn upstream(git: &Git, spec: &Spec) -> Result<Option<(String, String)>> {
+    let Some(branch) = &spec.branch else { return Ok(None) };
+    let listed =
+        git.run(&["for-each-ref", "--format=%(refname) %(objectname)", &format!("refs/remotes/*/{branch}")])?;
+    let found: Vec<(&str, &str)> = listed.lines().filter_map(|line| line.split_once(' ')).collect();
+    let chosen = found.iter().find(|(name, _)| name.starts_with("refs/remotes/origin/"));
+    if chosen.is_none() && found.len() > 1 {
+        return Err(err!(Usage, "several remotes have a branch {branch}")
+            .hint(format!("Make a local one first: `git branch {branch} REMOTE/{branch}`.")));
+    }
+    if found.is_empty() && Refs::open(git).commit(&format!("refs/remotes/{branch}"))?.is_some() {
+        let short = branch.split_once('/').map_or("", |(_, short)| short);
+        return Err(err!(Usage, "{branch} is a remote's branch")
+            .hint(format!("Use `--branch {short}` or `--base {branch}`.")));
+    }
+    Ok(chosen.or(found.first()).map(|(name, commit)| ((*name).into(), (*commit).into())))
+}
+
+/// `None` in a repository without commits.
+fn head(spec: &Spec, cx: &Context) -> Result<Option<String>> {
+    let is_git = crate::git::Layout::at(&spec.current).is_some();
+    Refs::open(&Git::new(if is_git { &spec.current } else { &spec.checkout.project }, cx)).commit("HEAD")
+}
+
+/// The commit that `baseRef` means.
+pub fn default_start(site: &Site, spec: &Spec, may_force_fetch: bool) -> Result<Option<String>> {
+    let git = site.main();
+    let fresh = spec.settings.base_ref != Some(BaseRef::Head);
+    let Some((branch, known)) = fresh.then(|| Refs::open(&git).default_branch()).transpose()?.flatten()
+    else {
+        return head(spec, git.cx());
+    };
+    let max_age = match spec.fetch {
+        Some(true) if may_force_fetch => Duration::ZERO,
+        None => spec.settings.fetch_after.0,
+        Some(_) => return Ok(Some(known)),
+    };
+    fetch::refresh(&git, &site.layout, &site.store()?, Some(&branch), max_age)?;
+    Ok(Refs::open(&git).commit(&format!("refs/remotes/origin/{branch}"))?.or(Some(known)))
+}
+
+pub fn sparse_paths(spec: &Spec) -> Result<Vec<&str>> {
+    let paths = spec
+        .settings
+        .sparse_paths
+        .iter()
+        .chain(&spec.sparse)
+        .map(|path| path.trim().trim_start_matches("./").trim_matches('/'));
+    paths
+        .map(|path| {
+            match Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+                && !path.is_empty()
+            {
+                true => Ok(path),
+                false => Err(err!(Usage, "the sparse path {path:?} is not a folder inside the project")
+                    .hint("Give it relative to the project root, without `..`.")),
+            }
+        })
+        .collect()
+}

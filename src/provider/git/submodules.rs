@@ -1,0 +1,102 @@
+//! Submodules, cloned from the main checkout's where it has them.
+
+use std::path::{Component, Path};
+
+use super::registration::Site;
+use crate::git::{Config, Git, Layout};
+use crate::settings::DEFAULT_TIMEOUT;
+use crate::{Context, Result, fs};
+
+pub fn check_out(site: &Site) -> Result<()> {
+    if !site.checkout.path.join(".gitmodules").is_file() {
+        return Ok(());
+    }
+    check_out_in(
+        site,
+        &Git::in_checkout(site.checkout, site.cx)?.timeout(DEFAULT_TIMEOUT),
+        &site.checkout.project,
+    )
+}
+
+/// The names and paths in a checkout's `.gitmodules` that are real folders inside it.
+fn declared(git: &Git) -> Result<Vec<(String, String)>> {
+    if !git.dir().join(".gitmodules").is_file() {
+        return Ok(Vec::new());
+    }
+    let modules = Config::of_submodules(git)?;
+    let is_plain = |text: &str| Path::new(text).components().all(|part| matches!(part, Component::Normal(_)));
+    let pairs = modules.subsections("submodule").into_iter().filter_map(|name| {
+        let path = modules.get(&format!("submodule.{name}.path"))?.to_owned();
+        let is_folder =
+            fs::is_real_dir(&git.dir().join(&path)) && fs::obstacle(git.dir(), Path::new(&path)).is_none();
+        (is_plain(&name) && is_plain(&path) && is_folder).then_some((name, path))
+    });
+    Ok(pairs.collect())
+}
+
+/// `twin` is the same repository's checkout in the main one.
+fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
+    let (git, quarantined) = (git.literal(), site.checkout.quarantined);
+    for (name, path) in declared(&git)?.into_iter().filter(|(_, path)| fs::is_vacant(&git.dir().join(path))) {
+        let (dir, key) = (git.dir().join(&path), format!("submodule.{name}.url"));
+        let stored = Layout::at(twin)
+            .map(|layout| layout.git_dir.join("modules").join(&name))
+            .filter(|dir| dir.is_dir());
+        let local = Layout::at(&twin.join(&path)).map(|layout| layout.git_dir).or(stored);
+        // A stranger's `.gitmodules` must not reach the shared config, nor choose what is fetched.
+        let mut url = git.ask_line(&["config", &key])?;
+        if url.is_none()
+            && !quarantined
+            && git.run(&["ls-files", "--stage", "--", &path])?.starts_with("160000")
+        {
+            let _config = site.store()?.lock("config", site.cx)?;
+            git.run(&["submodule", "--quiet", "init", "--", &path])?;
+            url = git.ask_line(&["config", &key])?;
+        }
+        let Some(url) = url.filter(|_| local.is_some() || !quarantined) else { continue };
+
+        let update = ["submodule", "--quiet", "update", "--", &path];
+        let mut done = false;
+        if let Some(local) = &local {
+            let from_local =
+                git.config("protocol.file.allow=always").config(format!("{key}={}", local.display()));
+            done = from_local.output(&update)?.exit.success();
+            if Layout::at(&dir).is_some() {
+                git.at(&dir).run(&["config", "remote.origin.url", &url])?;
+            }
+        }
+        if !done && !quarantined {
+            match git.run(&["submodule", "--quiet", "update", "--force", "--", &path]) {
+                Err(error) if local.is_none() && error.code == crate::Code::GitFailed => {
+                    site.cx.warn(format!(
+                        "the submodule {path} stays empty, as it is in the main checkout: {error}"
+                    ));
+                }
+                other => drop(other?),
+            }
+        }
+        check_out_in(site, &git.at(&dir), &twin.join(&path))?;
+    }
+    Ok(())
+}
+
+/// Submodules and their repositories name each other by path, which a move of either breaks.
+pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
+    for (name, path) in declared(&Git::new(root, cx))? {
+        let (repository, dir) = (git_dir.join("modules").join(name), root.join(path));
+        if repository.is_dir() && dir.join(".git").is_file() {
+            fs_err::write(dir.join(".git"), [b"gitdir: ", fs::bytes_of(&repository), b"\n"].concat())?;
+            let args = [
+                "config".as_ref(),
+                "--file".as_ref(),
+                repository.join("config").as_path(),
+                "core.worktree".as_ref(),
+                &dir,
+            ]
+            .map(Path::to_owned);
+            Git::new(root, cx).run(&args)?;
+            relink(&repository, &dir, cx)?;
+        }
+    }
+    Ok(())
+}

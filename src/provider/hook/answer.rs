@@ -1,0 +1,172 @@
+//! The path that a create hook prints. It goes to disk as it arrives, so that recovery need not
+//! guess; and it is checked hard, since a remove hook will delete whatever it names.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::git::{Git, Layout};
+use crate::model::Checkout;
+use crate::project::Vcs;
+use crate::store::{self, Store};
+use crate::{Code, Context, Error, Result, fs, hook};
+
+/// A line with this start names the revision that the hook checked out.
+const BASE_LINE: &str = "RAMET_BASE=";
+const LONGEST_ANSWER: u64 = 1 << 16;
+
+pub struct Answer<'a> {
+    planned: &'a Checkout,
+    path: PathBuf,
+    /// Made just before the first hook starts.
+    file: File,
+}
+
+impl<'a> Answer<'a> {
+    pub fn begin(planned: &'a Checkout, cx: &Context) -> Result<Self> {
+        let path = store::data_dir(&planned.id, cx)?.join("answer");
+        Ok(Self { planned, file: fs::append(&path)?, path })
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        Ok(self.file.write_all(bytes)?)
+    }
+
+    pub fn clear(&mut self) -> Result<()> {
+        Ok(self.file.set_len(0)?)
+    }
+
+    /// There is nothing to recover.
+    pub fn forget(&self) {
+        let _ = fs::remove(&self.path);
+    }
+
+    /// Hooks that failed by themselves have had their say.
+    pub fn settle(&self, error: &Error) {
+        if error.code == Code::HookFailed && self.file.metadata().is_ok_and(|file| file.len() == 0) {
+            self.forget();
+        }
+    }
+
+    pub fn recover(planned: &Checkout, cx: &Context) -> Result<Option<Checkout>> {
+        let path = store::data_dir(&planned.id, cx)?.join("answer");
+        let Some(file) = fs::if_present(File::open(&path))? else { return Ok(None) };
+        let printed = fs::read_end(&path, LONGEST_ANSWER)?;
+        let printed = String::from_utf8_lossy(&printed);
+        let answer = Answer { planned, path, file };
+        let made = answer.checkout(&printed, cx).ok().filter(|checkout| checkout.fresh);
+        let named_suggestion = hook::last_line(&printed).is_some_and(|line| Path::new(&line) == planned.path);
+        if made.is_none() && named_suggestion && planned.fresh {
+            return Ok(Some(planned.clone()));
+        }
+        if made.is_none() {
+            cx.warn(format!(
+                "the WorktreeCreate hook for `{}` was stopped before it printed a path; anything it made is still there",
+                planned.name
+            ));
+        }
+        Ok(made)
+    }
+
+    /// The checkout that this output names, or why it cannot be one.
+    pub fn checkout(&self, stdout: &str, cx: &Context) -> Result<Checkout, String> {
+        let line = hook::last_line(stdout).ok_or("no output")?;
+        let path = fs::resolve(&self.planned.project.join(&line));
+        if !path.is_dir() {
+            return Err(format!("it printed `{line}`, which is not a directory"));
+        }
+        let born = |metadata: std::io::Result<std::fs::Metadata>| {
+            metadata.and_then(|metadata| metadata.created()).ok()
+        };
+        let fresh = match path == self.planned.path {
+            true => self.planned.fresh,
+            false => {
+                born(path.metadata()).zip(born(self.file.metadata())).is_some_and(|(dir, call)| dir >= call)
+            }
+        };
+        let base = stdout
+            .lines()
+            .rev()
+            .find_map(|line| line.strip_prefix(BASE_LINE))
+            .map(|base| base.trim().to_owned());
+        let base = base.filter(|base| !base.is_empty()).or_else(|| self.planned.base.clone());
+        let checkout = Checkout { path, fresh, base, ..self.planned.clone() };
+        match self.objection(&checkout, &line, cx).map_err(|error| error.message)? {
+            Some(what) => Err(format!("it printed `{line}`, which is {what}")),
+            None => Ok(checkout),
+        }
+    }
+
+    fn objection(&self, checkout: &Checkout, line: &str, cx: &Context) -> Result<Option<&'static str>> {
+        let (path, project, state) = (&checkout.path, &checkout.project, cx.state_dir()?);
+        let inside = path.strip_prefix(project).ok();
+        let is_others = |dir| {
+            store::record_at(&state, dir)
+                .is_ok_and(|record| record.is_some_and(|record| record.checkout.id != checkout.id))
+        };
+        Ok(Some(if path.to_str().is_none() {
+            "not UTF-8"
+        } else if project.starts_with(path) {
+            "the project root or a parent of it"
+        } else if cx.home().is_some_and(|home| fs::resolve(&home).starts_with(path)) {
+            "the home folder or a parent of it"
+        } else if fs::resolve(&state).starts_with(path) || path == &project.join(".ramet") {
+            "a folder with ramet's own files"
+        } else if inside.unwrap_or(path).iter().any(fs::is_metadata)
+            || Layout::at(path).is_some_and(|layout| layout.is_bare())
+        {
+            "version control metadata"
+        } else if path.ancestors().any(is_others) {
+            "another worktree, or inside one"
+        } else if *path != self.planned.path && self.holds_worktrees(checkout, line, &state)? {
+            "a folder that holds worktrees"
+        } else if !checkout.fresh
+            && inside.map(|inside| is_tracked(checkout, inside, cx)).transpose()? == Some(true)
+        {
+            "a folder of the project itself"
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn holds_worktrees(&self, checkout: &Checkout, line: &str, state: &Path) -> Result<bool> {
+        let path = &checkout.path;
+        // What `$root/$name` gives when a hook has lost the name, even while `$root` is still empty.
+        let lost_its_name = !is_named_after(checkout) && (line.ends_with('/') || line.ends_with("worktrees"));
+        let is_checkout = Vcs::at(path).is_some();
+        if self.planned.path.starts_with(path) || (lost_its_name && !is_checkout) {
+            return Ok(true);
+        }
+        if is_checkout && checkout.fresh {
+            return Ok(false);
+        }
+        let linked = |child: &PathBuf| Layout::at(child).is_some_and(|layout| layout.is_linked());
+        if !checkout.fresh && fs::children(path)?.iter().any(linked) {
+            return Ok(true);
+        }
+        for project in Store::projects(state)? {
+            let (records, _) = Store::open(state, &project.root).worktrees().all()?;
+            let holds = |other: &Checkout| other.id != checkout.id && other.path.starts_with(path);
+            if project.root.starts_with(path) || records.iter().any(|record| holds(&record.checkout)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn is_named_after(checkout: &Checkout) -> bool {
+    let last_part = checkout.name.as_str().rsplit('/').next().unwrap_or_default();
+    checkout.path.file_name().is_some_and(|name| name.to_string_lossy().contains(last_part))
+}
+
+/// Only git is asked. Elsewhere, a folder that was there before is the project's unless it bears the worktree's name.
+fn is_tracked(checkout: &Checkout, inside: &Path, cx: &Context) -> Result<bool> {
+    if Layout::at(&checkout.project).is_none_or(|layout| layout.is_bare()) {
+        return Ok(!is_named_after(checkout) || inside.components().count() == 1);
+    }
+    Ok(!Git::new(&checkout.project, cx)
+        .literal()
+        .bytes(&[Path::new("ls-files"), Path::new("--"), inside])?
+        .is_empty())
+}

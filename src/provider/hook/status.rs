@@ -1,0 +1,131 @@
+//! What removing a hook-based worktree would lose: by its status hook, its version control, or its listing.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::HookProvider;
+use crate::error::err;
+use crate::git::{self, Git, Inspection, Layout, nested_repositories};
+use crate::hook::{self, MESSAGE_LIMIT};
+use crate::model::{Checkout, Unsaved, Work};
+use crate::project::Vcs;
+use crate::provider::inspect_by_listing;
+use crate::settings::Hook;
+use crate::{Context, Result, fs};
+
+/// What a `WorktreeStatus` hook prints.
+#[derive(Deserialize)]
+struct Status {
+    files: Option<Vec<String>>,
+    commits: Option<usize>,
+    /// Anything else that would be lost, in words.
+    #[serde(default)]
+    other: Vec<String>,
+    /// The revision to start from when the worktree is restored.
+    revision: Option<String>,
+}
+
+pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Result<Work> {
+    if !fs::exists(&checkout.path) {
+        return Ok(Work::default());
+    }
+    let is_git = Vcs::at(&checkout.path) == Some(Vcs::Git);
+    let inspection = Inspection {
+        git: if is_git { Git::in_checkout(checkout, cx)? } else { Git::new(&checkout.path, cx) },
+        base: checkout.base.as_deref(),
+        // Whether the remove hook deletes the branch is its own affair, so assume that it does.
+        doomed_branch: checkout.branch.as_deref(),
+        project: Some(&checkout.project),
+    };
+    let Some(hook) = provider.hook_for(checkout, |hooks| &hooks.status) else {
+        return if is_git { inspection.run() } else { inspect_by_listing(checkout, cx) };
+    };
+
+    let (status, nested) = crate::process::both(
+        || ask(provider, &hook, checkout, cx),
+        || nested_repositories(&checkout.path, Path::new("")),
+    );
+    let mut work = status?;
+    if is_git && work.head.is_none() {
+        work.head = git::Refs::open(&inspection.git).commit("HEAD")?;
+    }
+    // A system's own nested checkouts, such as externals, are its status hook's to report.
+    for path in
+        nested?.iter().filter(|path| !is_git && Vcs::at(&checkout.path.join(path)) != Vcs::at(&checkout.path))
+    {
+        inspection.inner(path, "repository", None, &mut work.unsaved);
+    }
+    Ok(work)
+}
+
+fn ask(provider: &HookProvider, hook: &Hook, checkout: &Checkout, cx: &Context) -> Result<Work> {
+    let (call, mut printed) = (provider.call(hook::STATUS, checkout), Vec::new());
+    call.run_checked(hook, &cx.silent(), &mut |bytes| {
+        printed.extend_from_slice(bytes);
+        match printed.len() {
+            0..=MESSAGE_LIMIT => Ok(()),
+            _ => Err(err!(LimitExceeded, "the WorktreeStatus hook printed more than the limit of 16 MiB")),
+        }
+    })?;
+    let printed = String::from_utf8_lossy(&printed);
+    let status = serde_json::from_str::<Status>(&printed)
+        .or_else(|cause| {
+            serde_json::from_str(&hook::last_line(&printed).unwrap_or_default())
+                .map_err(|_| cause.to_string())
+        })
+        .and_then(|status| {
+            (status.files.is_some() || status.commits.is_some())
+                .then_some(status)
+                .ok_or("it has neither".into())
+        })
+        .map_err(|cause| {
+            call.failure(hook, format!("its output is not {{\"files\": [...], \"commits\": N}}: {cause}"))
+        })?;
+    let (files, commits) = (status.files.unwrap_or_default(), status.commits.unwrap_or_default());
+    let unsaved = Unsaved { files, commits, other: status.other, log: Vec::new() };
+    Ok(Work { unsaved, head: status.revision, ..Work::default() })
+}
+
+/// Asks through the public protocol: puts an empty file at each path, and sees which the status names.
+pub fn ignored(
+    provider: &HookProvider,
+    checkout: &Checkout,
+    paths: &[PathBuf],
+    cx: &Context,
+) -> Result<BTreeSet<PathBuf>> {
+    let root = &checkout.path;
+    let hook = provider.hook_for(checkout, |hooks| &hooks.status);
+    if Layout::at(root).is_none() && hook.is_none() || paths.is_empty() {
+        return Ok(paths.iter().cloned().collect());
+    }
+    let mut made = Vec::new();
+    for path in
+        paths.iter().filter(|path| !fs::exists(&root.join(path)) && fs::obstacle(root, path).is_none())
+    {
+        let probe = if checkout.project.join(path).is_dir() {
+            root.join(path).join("probe")
+        } else {
+            root.join(path)
+        };
+        made.extend(probe.ancestors().take_while(|dir| !fs::exists(dir)).last().map(PathBuf::from));
+        fs::touch(&probe)?;
+    }
+    let ignored = match hook.filter(|_| Vcs::at(root) != Some(Vcs::Git)) {
+        None => git::ignored_and_untracked(&Git::new(root, cx), paths),
+        Some(hook) => ask(provider, &hook, checkout, cx).map(|work| {
+            let shows = |path: &PathBuf| {
+                work.unsaved
+                    .files
+                    .iter()
+                    .any(|file| path.starts_with(file) || Path::new(file).starts_with(path))
+            };
+            // Of a file that was there already, silence may just as well mean that it is tracked.
+            let was_probed = |path: &PathBuf| made.iter().any(|probe| root.join(path).starts_with(probe));
+            paths.iter().filter(|path| was_probed(path) && !shows(path)).cloned().collect()
+        }),
+    };
+    made.iter().try_for_each(|path| fs::remove(path))?;
+    ignored
+}

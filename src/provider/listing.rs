@@ -1,0 +1,95 @@
+//! For a directory under no known version control: what changed since it became ready.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::error::err;
+use crate::fs::{self, Listing, Stamp};
+use crate::git::{Git, changes};
+use crate::model::{Checkout, Unsaved, Work};
+use crate::{Context, Result, store};
+
+fn file(checkout: &Checkout, cx: &Context) -> Result<PathBuf> {
+    Ok(store::data_dir(&checkout.id, cx)?.join("listing"))
+}
+
+pub fn current(checkout: &Checkout) -> Result<Listing> {
+    Listing::take(&checkout.path, Path::new(""), |entry| {
+        !fs::METADATA.iter().any(|name| entry.path == Path::new(name))
+    })
+}
+
+/// What was in a directory before the create call may be anyone's work, so such a one is not sealed.
+pub fn seal(checkout: &Checkout, cx: &Context) -> Result<()> {
+    let file = file(checkout, cx)?;
+    if !checkout.fresh || fs::exists(&file) {
+        return Ok(());
+    }
+    let listing = current(checkout)?;
+    listing.save(&file)?;
+    listing.settle();
+    Ok(())
+}
+
+pub fn sealed(checkout: &Checkout, cx: &Context) -> Option<Listing> {
+    Listing::load(&file(checkout, cx).ok()?)
+}
+
+/// The files that are new, changed or gone. Adding or removing an empty folder counts too.
+fn changed(checkout: &Checkout, cx: &Context) -> Result<(BTreeSet<PathBuf>, Listing)> {
+    let why = if checkout.fresh { "it never became ready" } else { "it existed before ramet's create call" };
+    let sealed = sealed(checkout, cx)
+        .ok_or_else(|| err!(Io, "{why}, and no version control or status hook speaks for it"))?;
+    let now = current(checkout)?;
+    let mut paths: BTreeSet<PathBuf> = [now.unlike(&sealed), sealed.unlike(&now)]
+        .into_iter()
+        .flat_map(|listing| listing.0)
+        .map(|(path, _)| path)
+        .collect();
+    let parents: BTreeSet<PathBuf> = paths.iter().filter_map(|path| Some(path.parent()?.into())).collect();
+    paths.retain(|path| {
+        !parents.contains(path)
+            || [&now, &sealed].iter().any(|side| side.get(path).is_some_and(|stamp| !stamp.is_dir()))
+    });
+    Ok((paths, sealed))
+}
+
+/// Calls a worktree clean only if its paths, sizes and change times are as they were at the seal.
+pub fn inspect_by_listing(checkout: &Checkout, cx: &Context) -> Result<Work> {
+    if !fs::exists(&checkout.path) {
+        return Ok(Work::default());
+    }
+    let files = changed(checkout, cx)?.0.iter().map(|path| path.to_string_lossy().into()).collect();
+    Ok(Work { unsaved: Unsaved { files, ..Unsaved::default() }, ..Work::default() })
+}
+
+/// No earlier content is kept, so the project's file stands in for it while that is untouched.
+pub fn write_diff(checkout: &Checkout, out: &mut dyn Write, cx: &Context) -> Result<()> {
+    let (paths, sealed) = changed(checkout, cx)?;
+    let sealed_at = Stamp::of(&file(checkout, cx)?).unwrap_or_default().mtime;
+    let scratch = tempfile::Builder::new().prefix("ramet-").tempdir()?;
+    let (old, new) = (scratch.path().join("a"), scratch.path().join("b"));
+    for (from, to) in [(&checkout.project, &old), (&checkout.path, &new)] {
+        let mut entries = Vec::new();
+        for path in &paths {
+            let stamp = Stamp::of(&from.join(path)).filter(|stamp| !stamp.is_dir());
+            let was_there = sealed.get(path).is_some_and(|stamp| !stamp.is_dir());
+            if *to == old && was_there && stamp.is_none_or(|stamp| stamp.ctime > sealed_at) {
+                return Err(err!(
+                    Conflict,
+                    "{} has changed both in the project and in the worktree",
+                    path.display()
+                )
+                .hint("Without version control there is no common version: compare the two by hand."));
+            }
+            if let Some(stamp) = stamp.filter(|_| *to == new || was_there) {
+                fs::create_parent(&to.join(path))?;
+                entries.push((path.clone(), stamp));
+            }
+        }
+        fs::create_dir_all(to)?;
+        fs::copy_entries(from, to, &Listing::sorted(entries), 0, &cx.silent())?;
+    }
+    changes::write_patch_between(&Git::new(scratch.path(), cx), "a", "b", out)
+}

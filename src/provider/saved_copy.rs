@@ -1,0 +1,196 @@
+//! The rescue for worktrees that ramet may not move: a copy of what changed since the seal,
+//! laid over a new worktree from the same provider.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Provider, Rescue, Saved, Spec, listing};
+use crate::error::err;
+use crate::fs::{self, Listing};
+use crate::git::pins::Pins;
+use crate::git::{Git, Layout, Refs, nested_repositories};
+use crate::model::Checkout;
+use crate::{Context, Result, store};
+
+/// The parts of a linked git worktree's private directory that belong to its place, not its work.
+const OF_THE_PLACE: [&str; 7] = ["HEAD", "commondir", "gitdir", "locked", "logs", "reftable", "refs"];
+
+pub struct SavedCopy;
+
+struct Places {
+    files: PathBuf,
+    /// Written last, so it also says that one whole save is done.
+    deleted: PathBuf,
+    git_dir: PathBuf,
+    /// Names the repository that holds the pins.
+    pinned_in: PathBuf,
+}
+
+impl Places {
+    fn of(saved: &Saved, cx: &Context) -> Result<Self> {
+        let dir = store::data_dir(saved.id, cx)?;
+        Ok(Self {
+            files: dir.join("files"),
+            deleted: dir.join("deleted"),
+            git_dir: dir.join("git"),
+            pinned_in: dir.join("pinned-in"),
+        })
+    }
+}
+
+impl Rescue for SavedCopy {
+    /// A repeat only adds to the first save: the remove hook may have deleted some of it by then.
+    fn save(&self, saved: &Saved, cx: &Context) -> Result<()> {
+        let (checkout, places) = (saved.checkout, Places::of(saved, cx)?);
+        if !fs::is_real_dir(&checkout.path) {
+            return Ok(());
+        }
+        let (now, sealed) = (listing::current(checkout)?, listing::sealed(checkout, cx).unwrap_or_default());
+        let mut kept = worth_keeping(saved, &now, &sealed)?;
+        if !saved.unsaved.is_empty() || saved.head != checkout.base.as_deref() || !checkout.fresh {
+            for name in own_metadata(&checkout.path) {
+                kept.0.extend(Listing::take(&checkout.path, Path::new(name), |_| true)?.0);
+            }
+        }
+        fs::create_private_dir(&places.files)?;
+        lay_over(&checkout.path, &places.files, &kept, cx)?;
+        cx.step("files saved");
+        if fs::exists(&places.deleted) {
+            return Ok(());
+        }
+        if let Some(layout) = Layout::at(&checkout.path).filter(Layout::is_linked) {
+            fs::replace(&places.pinned_in, fs::bytes_of(&layout.common))?;
+            let pins = Pins::new(&Git::new(&layout.common, cx), saved.id);
+            pins.pin(&layout.git_dir, checkout.branch.as_deref(), !saved.unsaved.files.is_empty())?;
+            let work = |entry: &fs::Entry| !OF_THE_PLACE.iter().any(|name| entry.path == Path::new(name));
+            fs::create_private_dir(&places.git_dir)?;
+            lay_over(
+                &layout.git_dir,
+                &places.git_dir,
+                &Listing::take(&layout.git_dir, Path::new(""), work)?,
+                cx,
+            )?;
+        }
+        let deleted = sealed.0.iter().map(|(path, _)| path).filter(|path| now.get(path).is_none());
+        fs::replace(&places.deleted, &fs::join_nul(deleted))
+    }
+
+    fn restore(
+        &self,
+        provider: &dyn Provider,
+        saved: &Saved,
+        spec: &Spec,
+        planned: &Checkout,
+        cx: &Context,
+    ) -> Result<Checkout> {
+        let (places, checkout) = (Places::of(saved, cx)?, provider.create(spec, planned, cx)?.checkout);
+        let root = &checkout.path;
+        if !checkout.fresh {
+            return Err(err!(PathInUse, "the create hook gave {}, which was there before", root.display())
+                .hint(format!(
+                    "Restore with `--as NEW`. The saved files are in {}.",
+                    places.files.display()
+                )));
+        }
+        // Before the saved work arrives, or the next removal would not take it for work.
+        provider.seal(&checkout, cx)?;
+        if let (Some(layout), Some(head)) =
+            (Layout::at(root), saved.head.filter(|_| !fs::exists(&places.files.join(".git"))))
+        {
+            move_head(&Git::in_checkout(&checkout, cx)?, head)?;
+            lay_over(
+                &places.git_dir,
+                &layout.git_dir,
+                &Listing::take(&places.git_dir, Path::new(""), |_| true)?,
+                cx,
+            )?;
+        }
+        let deleted = fs::read(&places.deleted)?.unwrap_or_default();
+        let replaced: Vec<&Path> = own_metadata(&places.files).map(Path::new).collect();
+        for path in fs::split_nul(&deleted).chain(replaced).filter(|path| fs::obstacle(root, path).is_none())
+        {
+            fs::remove(&root.join(path))?;
+        }
+        lay_over(&places.files, root, &Listing::take(&places.files, Path::new(""), |_| true)?, cx)?;
+        Ok(Checkout { base: saved.checkout.base.clone(), ..checkout })
+    }
+
+    fn discard(&self, saved: &Saved, cx: &Context) -> Result<()> {
+        let pinned_in = fs::read(&Places::of(saved, cx)?.pinned_in)?.unwrap_or_default();
+        let common = fs::path_from(&pinned_in);
+        if common.is_dir() {
+            Pins::new(&Git::new(common, cx), saved.id).unpin()?;
+        }
+        fs::remove(&store::data_dir(saved.id, cx)?)
+    }
+
+    fn disk_use(&self, saved: &Saved, cx: &Context) -> u64 {
+        store::data_dir(saved.id, cx).map_or(0, |dir| fs::disk_use(&dir))
+    }
+}
+
+/// The checkout's version control data, unless it only points into a repository elsewhere that
+/// will have forgotten this checkout.
+fn own_metadata(root: &Path) -> impl Iterator<Item = &'static str> {
+    fs::METADATA.iter().copied().filter(move |name| match *name {
+        ".git" => root.join(".git").is_dir(),
+        ".jj" => root.join(".jj/repo").is_dir(),
+        name => fs::exists(&root.join(name)),
+    })
+}
+
+/// What changed or was called unsaved, less what can be made again, with the folders above it.
+fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing) -> Result<Listing> {
+    let root = &saved.checkout.path;
+    let mut precious: BTreeSet<PathBuf> = saved.unsaved.files.iter().map(PathBuf::from).collect();
+    let changed = now.unlike(sealed);
+    let in_regenerable = saved.disposable.covering(root, changed.0.iter().map(|(path, _)| path.as_path()));
+    for dir in &in_regenerable {
+        precious.extend(nested_repositories(root, dir)?);
+    }
+    let within = |path: &Path, dirs: &BTreeSet<PathBuf>| path.ancestors().any(|dir| dirs.contains(dir));
+    let lasting = changed.0.iter().filter(|(path, _)| !within(path, &in_regenerable));
+    let protected = now.0.iter().filter(|(path, _)| !precious.is_empty() && within(path, &precious));
+    let paths: BTreeSet<&Path> = lasting.chain(protected).flat_map(|(path, _)| path.ancestors()).collect();
+    Ok(Listing::sorted(paths.into_iter().filter_map(|path| Some((path.into(), *now.get(path)?))).collect()))
+}
+
+/// Copies the entries, replacing whatever is in their way.
+fn lay_over(from: &Path, to: &Path, entries: &Listing, cx: &Context) -> Result<()> {
+    for (path, stamp) in &entries.0 {
+        let target = to.join(path);
+        if stamp.is_dir() && fs::is_real_dir(&target) {
+            fs::set_mode(&target, 0o700)?;
+        } else {
+            fs::remove(&target)?;
+        }
+    }
+    fs::copy_entries(from, to, entries, 0, cx)
+}
+
+/// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit.
+fn move_head(git: &Git, head: &str) -> Result<()> {
+    let refs = Refs::open(git);
+    if refs.commit("HEAD")?.as_deref() == Some(head)
+        || git.rev_parse(&format!("{head}^{{commit}}"))?.is_none()
+    {
+        return Ok(());
+    }
+    let exclude = format!("--exclude={}", refs.current_branch()?.unwrap_or_default());
+    let dropped = git.run(&[
+        "rev-list",
+        "-1",
+        "HEAD",
+        "--not",
+        head,
+        &exclude,
+        "--branches",
+        "--tags",
+        "--remotes",
+        "--",
+    ])?;
+    if !dropped.is_empty() {
+        git.run(&["update-ref", "--no-deref", "HEAD", "HEAD"])?;
+    }
+    git.run(&["reset", "--hard", "--quiet", head]).map(drop)
+}

@@ -1,0 +1,212 @@
+//! A private database on a server. What PostgreSQL and MySQL share is here; each has a [`Server`].
+
+#[cfg(feature = "mysql")]
+mod mysql;
+#[cfg(feature = "mysql")]
+mod mysql_copy;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_connection;
+mod template;
+mod url;
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use url::DatabaseUrl;
+
+use super::{Collection, Lease, Phase, Resource, ResourceSettings, Site, failed, source_of};
+use crate::error::err;
+use crate::model::Vars;
+use crate::{Context, Result};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+
+#[cfg(feature = "postgres")]
+pub const POSTGRES: Database =
+    Database { kind: "postgres", schemes: &["postgres", "postgis", "psql"], connect: postgres::connect };
+#[cfg(feature = "mysql")]
+pub const MYSQL: Database =
+    Database { kind: "mysql", schemes: &["mysql", "mariadb", "trilogy"], connect: mysql::connect };
+
+/// One connection to a database server.
+trait Server {
+    /// Held until the connection ends. A statement outlives a client that is killed, so whoever
+    /// drops a database must first wait for the session that was making it.
+    fn lock(&mut self, database: &str) -> Result<()>;
+
+    fn exists(&mut self, database: &str) -> Result<bool>;
+
+    /// With the encoding of `like`, if there is such a database.
+    fn create_empty(&mut self, database: &str, like: &str, owner: &str) -> Result<()>;
+
+    /// Must not stall the users of `from`.
+    fn copy(&mut self, from: &str, to: &str, owner: &str, scratch: &std::path::Path) -> Result<()>;
+
+    /// Ends its sessions too.
+    fn drop_database(&mut self, database: &str) -> Result<()>;
+
+    /// The databases whose names start with `ramet_`, each with its owner's note.
+    fn list(&mut self) -> Result<Vec<(String, Option<String>)>>;
+}
+
+type Connect = for<'a> fn(&DatabaseUrl, &'a Context) -> Result<Box<dyn Server + 'a>>;
+
+pub struct Database {
+    kind: &'static str,
+    /// How its URLs start.
+    schemes: &'static [&'static str],
+    connect: Connect,
+}
+
+/// The note that a database carries on the server.
+#[derive(Serialize, Deserialize)]
+struct Owner {
+    ramet: String,
+    host: String,
+    project: String,
+    worktree: String,
+    #[serde(with = "humantime_serde")]
+    expires: Option<SystemTime>,
+}
+
+fn owner_note(database: &str, site: &Site) -> String {
+    let owner = Owner {
+        ramet: database.into(),
+        host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
+        project: site.checkout.project.to_string_lossy().into(),
+        worktree: site.checkout.name.to_string(),
+        expires: site.expires_at,
+    };
+    serde_json::json!(owner).to_string()
+}
+
+/// Only a name of exactly the form that ramet gives a database with a `--ttl` can expire.
+fn has_expired(database: &str, note: Option<&str>) -> bool {
+    let seconds = crate::text::regex(r"^ramet_\w+_[0-9a-f]{12}_x(\d{10})$")
+        .captures(database)
+        .and_then(|found| found[1].parse().ok());
+    let is_ours = note
+        .is_none_or(|note| serde_json::from_str::<Owner>(note).is_ok_and(|owner| owner.ramet == database));
+    is_ours
+        && seconds
+            .is_some_and(|seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds) < SystemTime::now())
+}
+
+impl Database {
+    fn source(
+        &self,
+        settings: &ResourceSettings,
+        project: &std::path::Path,
+        env: &Vars,
+        cx: &Context,
+    ) -> Result<DatabaseUrl> {
+        let url = DatabaseUrl::parse(&source_of(settings, project, env, cx)?)?;
+        if !self.schemes.iter().any(|scheme| url.scheme.starts_with(scheme)) {
+            return Err(err!(InvalidSettings, "{url} is not a {} URL", self.kind)
+                .hint("Correct the resource's `type` or `from`."));
+        }
+        if settings.from.is_none() && !url.is_local(cx) {
+            return Err(err!(InvalidSettings, "the main checkout's database {url} is not on this machine")
+                .hint("If ramet may make databases on that server, name it in the resource's `from`."));
+        }
+        Ok(url)
+    }
+
+    fn server_of<'a>(
+        &self,
+        lease: &Lease,
+        cx: &'a Context,
+    ) -> Result<Option<(DatabaseUrl, Box<dyn Server + 'a>)>> {
+        let Some(url) = lease.source.as_deref().map(DatabaseUrl::parse).transpose()? else { return Ok(None) };
+        let server = (self.connect)(&url, cx)?;
+        Ok(Some((url, server)))
+    }
+
+    fn collect_expired(&self, settings: &ResourceSettings, collection: &Collection) -> Result<Vec<String>> {
+        let url = self.source(settings, collection.project, collection.env, collection.cx)?;
+        let (mut server, mut dropped) = ((self.connect)(&url, collection.cx)?, Vec::new());
+        for (database, note) in server.list()? {
+            // This machine's own go with their worktrees, which may hold unsaved work.
+            let is_leased = collection.leases.iter().any(|lease| lease.id == database);
+            if !is_leased && has_expired(&database, note.as_deref()) {
+                if !collection.dry_run {
+                    server.drop_database(&database)?;
+                }
+                dropped.push(format!("the expired database {database}"));
+            }
+        }
+        Ok(dropped)
+    }
+}
+
+impl Resource for Database {
+    fn kind(&self) -> &str {
+        self.kind
+    }
+
+    fn phase(&self, settings: &ResourceSettings) -> Phase {
+        if settings.seed.is_some() { Phase::AfterCheckout } else { Phase::Alongside }
+    }
+
+    fn check(&self, settings: &ResourceSettings, project: &std::path::Path, cx: &Context) -> Result<()> {
+        self.source(settings, project, &Vars::new(), cx).map(drop)
+    }
+
+    /// A server that is down fails here, before there is anything on record to release.
+    fn plan(&self, lease: &mut Lease, site: &Site) -> Result<()> {
+        let url = self.source(&lease.settings, &site.checkout.project, &site.vars, site.cx)?;
+        let mut server = (self.connect)(&url, site.cx)?;
+        if lease.settings.seed.is_none() && !server.exists(&url.database)? {
+            return Err(failed(format!("the database {url} does not exist"))
+                .hint("Create it, correct `from`, or give the resource a `seed`."));
+        }
+        if server.exists(&lease.id)? {
+            return Err(failed(format!("a database {} exists already, and is not ramet's", lease.id)));
+        }
+        lease.source = Some(url.text);
+        Ok(())
+    }
+
+    fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
+        let (url, mut server) =
+            self.server_of(lease, site.cx)?.ok_or_else(|| failed("it was not planned"))?;
+        server.lock(&lease.id)?;
+        let seeded = lease
+            .settings
+            .seed
+            .clone()
+            .map(|seed| template::obtain(self.kind, &seed, &url, &mut *server, lease, site))
+            .transpose()?;
+        lease.template = seeded.as_ref().map(|seeded| seeded.database.clone());
+        let from = lease.template.as_ref().unwrap_or(&url.database);
+        server.copy(from, &lease.id, &owner_note(&lease.id, site), &site.dir(lease)?)?;
+        lease.provide(url.with_database(&lease.id));
+        Ok(())
+    }
+
+    fn release(&self, lease: &Lease, site: &Site) -> Result<()> {
+        crate::fs::remove(&site.dir(lease)?)?;
+        let Some((_, mut server)) = self.server_of(lease, site.cx)? else { return Ok(()) };
+        server.lock(&lease.id)?;
+        server.drop_database(&lease.id)
+    }
+
+    fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
+        let server = self.server_of(lease, site.cx).ok().flatten();
+        Some(server.is_some_and(|(_, mut server)| server.exists(&lease.id).unwrap_or(false)))
+    }
+
+    fn data(&self, lease: &Lease) -> Option<String> {
+        Some(format!("the database {}", lease.id))
+    }
+
+    fn collect(&self, collection: &Collection) -> Result<Vec<String>> {
+        let mut dropped = template::collect(self, collection)?;
+        for settings in collection.servers.iter().filter(|settings| settings.kind == self.kind) {
+            dropped.extend(self.collect_expired(settings, collection)?);
+        }
+        Ok(dropped)
+    }
+}

@@ -1,0 +1,120 @@
+//! Seeded templates: built once for each content of their inputs, then cloned.
+
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use super::url::DatabaseUrl;
+use super::{Database, Server, owner_note};
+use crate::error::err;
+use crate::fs::{self, Lock};
+use crate::hook::Call;
+use crate::resource::{Collection, Lease, Seed, Site, new_id};
+use crate::settings::{DEFAULT_TIMEOUT, Hook};
+use crate::store::{Store, Table, Template};
+use crate::{Context, Result};
+
+/// A template that `gc` leaves alone for as long as this is held.
+pub struct Seeded {
+    pub database: String,
+    _in_use: Lock,
+}
+
+fn open(kind: &str, project: &Path, cx: &Context) -> Result<(Store, Table<Template>)> {
+    let store = Store::open(&cx.state_dir()?, project);
+    let table = Table::new(store.dir().join("templates").join(kind));
+    Ok((store, table))
+}
+
+pub fn obtain(
+    kind: &str,
+    seed: &Seed,
+    url: &DatabaseUrl,
+    server: &mut dyn Server,
+    lease: &Lease,
+    site: &Site,
+) -> Result<Seeded> {
+    let (store, table) = open(kind, &site.checkout.project, site.cx)?;
+    let key = content_key(seed, url, &site.checkout.path)?;
+    let in_use = Lock::acquire_shared(&store.lock_file(&format!("{key}.template")), "a template", site.cx)?;
+    let _building =
+        Lock::acquire(&store.lock_file(&format!("{key}.seeding")), "seeding a database", site.cx)?;
+    if let Some(known) = table.get(&key)? {
+        if known.built && server.exists(&known.database)? {
+            fs::touch(&table.file(&key))?;
+            return Ok(Seeded { database: known.database, _in_use: in_use });
+        }
+        server.drop_database(&known.database)?;
+    }
+
+    let template =
+        Template { database: new_id("seed", site.expires_at), source: url.text.clone(), built: false };
+    table.put(&key, &template)?;
+    site.cx.step("template recorded");
+    server.create_empty(&template.database, &url.database, &owner_note(&template.database, site))?;
+    let mut seeding = lease.clone();
+    seeding.provide(url.with_database(&template.database));
+    let event = format!("seed {}", lease.name);
+    let call =
+        Call { dir: &site.checkout.path, ..Call::new(&event, site.checkout, site.command_vars(&seeding)) };
+    if let Err(error) =
+        call.run_all(&[Hook::shell(&seed.command, lease.settings.timeout_or(DEFAULT_TIMEOUT))], site.cx)
+    {
+        server.drop_database(&template.database)?;
+        return table.delete(&key).and(Err(error));
+    }
+    site.cx.step("template seeded");
+    table.put(&key, &Template { built: true, ..template.clone() })?;
+    Ok(Seeded { database: template.database, _in_use: in_use })
+}
+
+fn content_key(seed: &Seed, url: &DatabaseUrl, root: &Path) -> Result<String> {
+    let mut digest = Sha256::new_with_prefix(format!("{url}\0{:?}\0{}\0", url.user, seed.command));
+    for input in &seed.inputs {
+        let pattern = input.trim().trim_start_matches("./").trim_end_matches('/');
+        let is_match = |path: &Path| {
+            let mode = gix_glob::wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
+            path.ancestors().any(|path| gix_glob::wildmatch(pattern.into(), fs::bytes_of(path).into(), mode))
+        };
+        let fixed: std::path::PathBuf =
+            pattern.split('/').take_while(|part| !part.contains(['*', '?', '['])).collect();
+        // Running the migrations leaves bytecode among them.
+        let listing = fs::Listing::take(root, &fixed, |entry| {
+            !fs::is_metadata(entry.name) && entry.name != "__pycache__"
+        })?;
+        let files: Vec<_> =
+            listing.0.iter().filter(|(path, _)| is_match(path) && root.join(path).is_file()).collect();
+        if files.is_empty() {
+            return Err(err!(InvalidSettings, "the seed input {input:?} matches no file")
+                .hint("Correct `seed.inputs`."));
+        }
+        for (path, _) in files {
+            digest.update(fs::join_nul([path]));
+            digest.update(fs::digest(&root.join(path))?);
+        }
+    }
+    Ok(hex::encode(&digest.finalize()[..16]))
+}
+
+pub fn collect(database: &Database, collection: &Collection) -> Result<Vec<String>> {
+    let (store, table) = open(database.kind, collection.project, collection.cx)?;
+    let mut dropped = Vec::new();
+    for key in table.keys()? {
+        let Some(_unused) = Lock::try_acquire(&store.lock_file(&format!("{key}.template")))? else {
+            continue;
+        };
+        let Some(template) = table.get(&key)? else { continue };
+        let has_clones =
+            collection.leases.iter().any(|lease| lease.template.as_ref() == Some(&template.database));
+        if template.built && (has_clones || fs::touched_within(&table.file(&key), collection.unused_for)) {
+            continue;
+        }
+        if !collection.dry_run {
+            (database.connect)(&DatabaseUrl::parse(&template.source)?, collection.cx)?
+                .drop_database(&template.database)?;
+            table.delete(&key)?;
+        }
+        dropped.push(format!("the unused template {}", template.database));
+    }
+    Ok(dropped)
+}

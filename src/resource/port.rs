@@ -1,0 +1,85 @@
+//! A free port, reserved across all of the user's projects.
+
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{Lease, Phase, Resource, ResourceSettings, Site, failed};
+use crate::{Context, Result, fs};
+
+/// Above the ports that programs usually pick, and below those that the kernel hands out.
+const RANGE: Range<u16> = 20_000..32_768;
+
+pub struct Port;
+
+impl Resource for Port {
+    fn kind(&self) -> &str {
+        "port"
+    }
+
+    fn phase(&self, _: &ResourceSettings) -> Phase {
+        Phase::Alongside
+    }
+
+    fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
+        let port = reserve(lease, site.cx)?;
+        lease.provide(port.to_string());
+        Ok(())
+    }
+
+    fn release(&self, lease: &Lease, site: &Site) -> Result<()> {
+        release(lease, site.cx)
+    }
+
+    fn is_alive(&self, lease: &Lease, _: &Site) -> Option<bool> {
+        lease.port.map(answers)
+    }
+}
+
+fn reservations(cx: &Context) -> Result<PathBuf> {
+    Ok(cx.state_dir()?.join("ports"))
+}
+
+/// A reservation is a link named after the port that points at the lease's id. Making one has a
+/// single winner, and needs no lock.
+pub fn reserve(lease: &mut Lease, cx: &Context) -> Result<u16> {
+    let dir = reservations(cx)?;
+    fs::create_private_dir(&dir)?;
+    let start = fastrand::u16(RANGE);
+    for port in (start..RANGE.end).chain(RANGE.start..start).filter(|port| is_free(*port)) {
+        match fs::symlink(Path::new(&lease.id), &dir.join(port.to_string())) {
+            Ok(()) => return Ok(*lease.port.insert(port)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Err(failed(format!("no port from {} to {} is free", RANGE.start, RANGE.end - 1))
+        .hint("Remove some worktrees."))
+}
+
+pub fn release(lease: &Lease, cx: &Context) -> Result<()> {
+    let dir = reservations(cx)?;
+    // A kill may have come between the reservation and its record.
+    let candidates =
+        lease.port.map_or_else(|| fs::children(&dir), |port| Ok(vec![dir.join(port.to_string())]))?;
+    let ours =
+        candidates.iter().filter(|link| link.read_link().is_ok_and(|owner| owner == Path::new(&lease.id)));
+    ours.into_iter().try_for_each(|link| fs::remove(link))
+}
+
+fn loopback(port: u16) -> [SocketAddr; 2] {
+    [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+}
+
+fn is_free(port: u16) -> bool {
+    let taken = |address| TcpListener::bind(address).is_err_and(|error| error.kind() == ErrorKind::AddrInUse);
+    !loopback(port).into_iter().any(taken)
+}
+
+pub fn answers(port: u16) -> bool {
+    loopback(port)
+        .iter()
+        .any(|address| TcpStream::connect_timeout(address, Duration::from_millis(200)).is_ok())
+}

@@ -1,0 +1,122 @@
+//! JSON-RPC 2.0, a message to a line. Each request runs on a thread of its own.
+
+use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{RecvTimeoutError, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::lines::{self, INVALID_REQUEST, METHOD_NOT_FOUND, Response, STOP_POLL, Writer};
+use crate::api::{Host, operations};
+use crate::error::err;
+use crate::process;
+
+const CANCEL: &str = "$/cancelRequest";
+const PROGRESS: &str = "$/progress";
+
+#[derive(Deserialize)]
+struct Request {
+    /// Wave's front ends leave it out. They get no notifications.
+    jsonrpc: Option<String>,
+    id: Option<Value>,
+    method: String,
+    #[serde(default)]
+    params: Value,
+}
+
+struct Server<'a> {
+    host: &'a Host,
+    output: Writer,
+    /// The cancellation flags of the requests under way, by id.
+    running: Mutex<HashMap<String, Arc<AtomicBool>>>,
+}
+
+/// Serves until the input ends and all requests are answered, or until the host's context is cancelled.
+pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write + Send + 'static) {
+    let server = &Server { host, output: Writer::new(output), running: Mutex::default() };
+    let (sender, messages) = sync_channel(0);
+    std::thread::spawn(move || lines::read(input).try_for_each(|message| sender.send(message)));
+    std::thread::scope(|scope| {
+        while host.context().check_cancelled().is_ok() {
+            match messages.recv_timeout(STOP_POLL) {
+                Ok(Err(error)) => server.output.send(&Response::unreadable(error)),
+                Ok(Ok(message)) => {
+                    // Here and not on the thread, or a cancellation could overtake its request.
+                    let flag = server.admit(&message);
+                    scope.spawn(move || server.answer(message, &flag));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) if server.running().is_empty() => return,
+                Err(RecvTimeoutError::Disconnected) => {
+                    std::thread::sleep(std::time::Duration::from_millis(2))
+                }
+            }
+        }
+        server.running().values().for_each(|flag| flag.store(true, Ordering::Relaxed));
+    });
+    host.shut_down();
+}
+
+impl Server<'_> {
+    fn running(&self) -> std::sync::MutexGuard<'_, HashMap<String, Arc<AtomicBool>>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn admit(&self, message: &Value) -> Arc<AtomicBool> {
+        self.running().entry(message["id"].to_string()).or_default().clone()
+    }
+
+    fn answer(&self, message: Value, flag: &Arc<AtomicBool>) {
+        let key = message["id"].to_string();
+        match message {
+            Value::Array(batch) if !batch.is_empty() => {
+                let responses: Vec<_> = process::each(&batch, 16, |message| self.call(message.clone(), flag))
+                    .into_iter()
+                    .flatten()
+                    .collect();
+                if !responses.is_empty() {
+                    self.output.send(&responses);
+                }
+            }
+            message => self.call(message, flag).iter().for_each(|response| self.output.send(response)),
+        }
+        self.host.run_jobs();
+        self.running().remove(&key);
+    }
+
+    /// A notification gets no response.
+    fn call(&self, message: Value, flag: &Arc<AtomicBool>) -> Option<Response> {
+        let id = message["id"].clone();
+        let request = message.is_object().then(|| serde_json::from_value::<Request>(message).ok()).flatten();
+        let Some(request) =
+            request.filter(|request| request.jsonrpc.as_deref().is_none_or(|version| version == "2.0"))
+        else {
+            let error = err!(Usage, "this is not a JSON-RPC 2.0 request")
+                .hint("Send an object with `id`, `method` and `params`.");
+            return Some(Response::failure(id, INVALID_REQUEST, error));
+        };
+        if request.method == CANCEL {
+            let target = request.params.get("id").and_then(|id| self.running().get(&id.to_string()).cloned());
+            target.inspect(|flag| flag.store(true, Ordering::Relaxed));
+            return request.id.map(|id| Response::of(id, Ok(Value::Null)));
+        }
+        let Some(operation) = operations().iter().find(|operation| operation.name == request.method) else {
+            let error =
+                err!(Usage, "there is no method `{}`", request.method).hint("docs/api.md lists them.");
+            return request.id.map(|id| Response::failure(id, METHOD_NOT_FOUND, error));
+        };
+        let (output, notifies) = (self.output.clone(), request.jsonrpc.is_some());
+        let cx = self.host.context().clone().cancelled_by(flag.clone()).on_event(move |event| {
+            if notifies {
+                output.send(
+                    &json!({"jsonrpc": "2.0", "method": PROGRESS, "params": {"id": id, "event": event}}),
+                );
+            }
+        });
+        let result = operation.call(self.host, &cx, request.params);
+        request.id.map(|id| Response::of(id, result))
+    }
+}

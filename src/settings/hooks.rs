@@ -1,0 +1,149 @@
+//! Hooks as they are run and recorded, whatever form the settings gave them in.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::file::{Handler, HookList};
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hook {
+    pub action: Action,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    pub is_async: bool,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Action {
+    Shell(String),
+    Exec {
+        program: String,
+        args: Vec<String>,
+    },
+    Http {
+        url: String,
+        headers: BTreeMap<String, String>,
+        allowed_env_vars: Vec<String>,
+    },
+    /// One verb of a provider script that is built into the binary.
+    BuiltIn {
+        provider: String,
+        verb: String,
+    },
+}
+
+/// Whose settings something comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    /// From a file inside the project, which needs approval.
+    pub in_project: bool,
+    /// From a coding agent's file.
+    pub imported: bool,
+}
+
+/// The hooks that together are a provider.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProviderHooks {
+    pub create: Vec<Hook>,
+    pub status: Vec<Hook>,
+    pub diff: Vec<Hook>,
+    pub remove: Vec<Hook>,
+}
+
+impl ProviderHooks {
+    pub fn all(&self) -> impl Iterator<Item = &Hook> {
+        [&self.create, &self.status, &self.diff, &self.remove].into_iter().flatten()
+    }
+
+    /// Whether both make worktrees in the same way.
+    pub fn creates_like(&self, other: &Self) -> bool {
+        self.create.iter().map(|hook| &hook.action).eq(other.create.iter().map(|hook| &hook.action))
+    }
+}
+
+impl Hook {
+    pub fn shell(command: &str, timeout: Duration) -> Self {
+        Self { action: Action::Shell(command.into()), timeout, is_async: false, origin: Origin::default() }
+    }
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.action {
+            Action::Shell(command) => f.write_str(command),
+            Action::Exec { program, args } => {
+                f.write_str(&shell_words::join([program].into_iter().chain(args)))
+            }
+            Action::Http { url, .. } => write!(f, "POST {url}"),
+            Action::BuiltIn { provider, verb } => write!(f, "{provider}.sh {verb}"),
+        }
+    }
+}
+
+pub(super) fn timeout_from(seconds: f64) -> Result<Duration, String> {
+    let duration = Duration::try_from_secs_f64(seconds).ok().filter(|_| seconds > 0.0 && seconds < 1e9);
+    duration.ok_or_else(|| format!("the timeout {seconds} is not a positive number of seconds"))
+}
+
+/// Flattens groups, and drops the handlers that ramet never runs.
+pub(super) fn resolve(list: &HookList, origin: Origin) -> Result<Vec<Hook>, String> {
+    let mut hooks = Vec::new();
+    for handler in list.0.iter().filter(|handler| handler.condition.is_none()) {
+        hooks.extend(resolve(&handler.hooks, origin)?);
+        if let Some(action) = action_of(handler, origin)? {
+            let timeout = handler.timeout.map_or(Ok(DEFAULT_TIMEOUT), timeout_from)?;
+            let hook = Hook { action, timeout, is_async: handler.is_async, origin };
+            hooks.extend((!is_ramet_hook(&hook.to_string())).then_some(hook));
+        }
+    }
+    Ok(hooks)
+}
+
+fn action_of(handler: &Handler, origin: Origin) -> Result<Option<Action>, String> {
+    Ok(Some(match (handler.kind.as_deref(), &handler.command, &handler.url) {
+        (None | Some("command"), Some(command), _) if command.trim().is_empty() => {
+            return Err("a hook's command is empty".into());
+        }
+        (None | Some("command"), Some(command), _) => match &handler.args {
+            Some(args) => Action::Exec { program: command.clone(), args: args.clone() },
+            // A multi-line TOML string keeps the file's line ends, and `sh` takes `\r` for part of a word.
+            None => Action::Shell(command.replace("\r\n", "\n")),
+        },
+        (None | Some("http"), _, Some(url)) => Action::Http {
+            url: url.clone(),
+            headers: handler.headers.clone(),
+            allowed_env_vars: handler.allowed_env_vars.clone(),
+        },
+        (None, None, None) => return Ok(None),
+        (Some("command"), ..) => return Err("a hook of type `command` needs `command`".into()),
+        (Some("http"), ..) => return Err("a hook of type `http` needs `url`".into()),
+        // Agents have more types, such as prompts, that only they can run.
+        (Some(_), ..) if origin.imported => return Ok(None),
+        (Some(other), ..) => return Err(format!("the hook type `{other}` is neither `command` nor `http`")),
+    }))
+}
+
+/// Whether a command line calls `ramet hook`, which would call itself for ever.
+pub fn is_ramet_hook(command: &str) -> bool {
+    let words = shell_words::split(command).unwrap_or_default();
+    let is_ramet = |word: &String| Path::new(word).file_name().is_some_and(|name| name == "ramet");
+    let mut rest = words.iter().skip_while(|word| !is_ramet(word)).skip(1);
+    while let Some(word) = rest.next() {
+        match word.as_str() {
+            "-C" | "--color" => drop(rest.next()),
+            flag if flag.starts_with('-') => {}
+            subcommand => return subcommand.trim_end_matches(';') == "hook",
+        }
+    }
+    words.len() > 1 && words.iter().any(|word| word.contains(' ') && is_ramet_hook(word))
+}

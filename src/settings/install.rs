@@ -1,0 +1,258 @@
+//! Puts `ramet hook` into a coding agent's settings and takes it out again. Files are edited in
+//! place: comments, order and spacing stay.
+
+use std::path::{Path, PathBuf};
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::file::{File, Handler, HookList};
+use super::import::AgentFile;
+use super::show::without_unset;
+use super::{Origin, candidates, is_ramet_hook, parse, read_layer};
+use crate::error::err;
+use crate::text::read_user_file;
+use crate::{Result, fs};
+
+const PROVIDER_EVENTS: [&str; 2] = ["WorktreeCreate", "WorktreeRemove"];
+const GUARD_EVENT: &str = "PreToolUse";
+const WRITING_TOOLS: &str = "Write|Edit|MultiEdit|NotebookEdit";
+/// ramet ignores `matcher`, so it can say where a moved hook belongs.
+const MOVED_FROM: &str = "moved from ";
+
+/// One agent's folder, and ramet's settings folder at the same level.
+pub struct Installation<'a> {
+    pub agent: &'a str,
+    pub agent_dir: PathBuf,
+    pub ramet_dir: PathBuf,
+    /// How the agent is to call ramet, quoted for a shell.
+    pub program: &'a str,
+    pub has_status_line: bool,
+}
+
+struct JsonFile {
+    path: PathBuf,
+    text: String,
+    root: CstRootNode,
+}
+
+impl JsonFile {
+    fn open(path: &Path) -> Result<Self> {
+        let text = read_user_file(path)?.unwrap_or_default();
+        parse::parse::<serde_json::Map<String, Value>>(path, &text)?;
+        let root = CstRootNode::parse(&text, &ParseOptions::default())
+            .map_err(|cause| err!(InvalidSettings, "{}: {cause}", path.display()))?;
+        Ok(Self { path: path.into(), text, root })
+    }
+
+    fn top(&self) -> CstObject {
+        self.root.object_value_or_set()
+    }
+
+    fn groups(&self, event: &str) -> Result<CstArray> {
+        let groups =
+            self.top().object_value_or_create("hooks").and_then(|hooks| hooks.array_value_or_create(event));
+        groups.ok_or_else(|| err!(InvalidSettings, "{}: hooks.{event} is not a list", self.path.display()))
+    }
+
+    /// Removes the handlers of an event that `goes` picks, and whatever is empty after that.
+    fn remove_handlers(&self, event: &str, goes: impl Fn(&Handler) -> bool) {
+        let Some(hooks) = self.root.object_value().and_then(|top| top.object_value("hooks")) else { return };
+        let Some(groups) = hooks.array_value(event).filter(|groups| !groups.elements().is_empty()) else {
+            return;
+        };
+        for group in groups.elements() {
+            let handlers = group
+                .as_object()
+                .and_then(|group| group.array_value("hooks"))
+                .map(|list| list.elements())
+                .unwrap_or_default();
+            let (going, staying): (Vec<_>, Vec<_>) =
+                handlers.into_iter().partition(|node| goes(&handler_of(node)));
+            match (going.is_empty(), staying.is_empty()) {
+                (false, true) => group.remove(),
+                _ => going.into_iter().for_each(CstNode::remove),
+            }
+        }
+        hooks.get(event).filter(|_| groups.elements().is_empty()).into_iter().for_each(CstObjectProp::remove);
+        self.top()
+            .get("hooks")
+            .filter(|_| hooks.properties().is_empty())
+            .into_iter()
+            .for_each(CstObjectProp::remove);
+    }
+
+    fn save(&self) -> Result<()> {
+        let text = self.root.to_string();
+        if text == self.text { Ok(()) } else { save(&self.path, &text) }
+    }
+}
+
+/// Through a link, as to a folder of dotfiles, and with the byte order mark that the file had.
+fn save(path: &Path, text: &str) -> Result<()> {
+    const BOM: &[u8] = b"\xef\xbb\xbf";
+    let path = fs::resolve(path);
+    if !fs::exists(&path) {
+        fs::create_parent(&path)?;
+        return Ok(fs_err::write(&path, text)?);
+    }
+    let bom = fs::read_up_to(&path, 3)?.filter(|start| start == BOM).unwrap_or_default();
+    fs::replace(&path, &[&bom, text.as_bytes()].concat())
+}
+
+fn handler_of(node: &CstNode) -> Handler {
+    let known = node
+        .to_serde_value()
+        .and_then(|value| serde_json::from_value::<super::import::KnownKeys<Handler>>(value).ok());
+    known.unwrap_or_default().known
+}
+
+fn is_ours(handler: &Handler) -> bool {
+    let args = shell_words::join(handler.args.iter().flatten());
+    handler.command.as_ref().is_some_and(|command| is_ramet_hook(&format!("{command} {args}")))
+}
+
+fn to_cst(value: Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => flag.into(),
+        Value::Number(number) => CstInputValue::Number(number.to_string().trim_end_matches(".0").into()),
+        Value::String(text) => text.into(),
+        Value::Array(items) => CstInputValue::Array(items.into_iter().map(to_cst).collect()),
+        Value::Object(fields) => {
+            CstInputValue::Object(fields.into_iter().map(|(key, value)| (key, to_cst(value))).collect())
+        }
+    }
+}
+
+impl Installation<'_> {
+    pub fn file(&self) -> PathBuf {
+        self.agent_dir.join("settings.json")
+    }
+
+    /// Returns ramet's files that hooks were moved into.
+    pub fn install(&self) -> Result<Vec<PathBuf>> {
+        let files =
+            [JsonFile::open(&self.file())?, JsonFile::open(&self.agent_dir.join("settings.local.json"))?];
+        let mut moved = Vec::new();
+        for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
+            let hooks = File::from(parse::parse::<AgentFile>(&file.path, &file.text)?).hooks;
+            let foreign = [hooks.worktree_create, hooks.worktree_remove]
+                .map(|list| list.0.into_iter().filter(|handler| !is_ours(handler)).collect::<Vec<_>>());
+            // A remove hook counts only beside its create hook, wherever that went.
+            let stem = if foreign[0].is_empty() { "settings" } else { stem };
+            if foreign.iter().any(|handlers| !handlers.is_empty()) {
+                moved.push(self.add_to_ramet(stem, foreign)?);
+            }
+            PROVIDER_EVENTS.iter().for_each(|event| file.remove_handlers(event, |handler| !is_ours(handler)));
+        }
+
+        let (shared, command) = (&files[0], format!("{} hook", self.program));
+        let slow = json!({"hooks": [{"type": "command", "command": command, "timeout": 600}]});
+        let guard = json!({"matcher": WRITING_TOOLS, "hooks": [{"type": "command", "command": command}]});
+        for (event, group) in
+            [(PROVIDER_EVENTS[0], slow.clone()), (PROVIDER_EVENTS[1], slow), (GUARD_EVENT, guard)]
+        {
+            if !shared
+                .groups(event)?
+                .elements()
+                .iter()
+                .any(|present| present.to_serde_value().as_ref() == Some(&group))
+            {
+                shared.remove_handlers(event, is_ours);
+                shared.groups(event)?.append(to_cst(group));
+            }
+        }
+        if self.has_status_line && shared.top().get("statusLine").is_none() {
+            shared.top().append(
+                "statusLine",
+                to_cst(json!({"type": "command", "command": format!("{} statusline", self.program)})),
+            );
+        }
+        files.iter().try_for_each(JsonFile::save).map(|()| moved)
+    }
+
+    /// The agent gets back the hooks that were moved. ramet keeps its copy, which still serves `ramet new`.
+    pub fn uninstall(&self) -> Result<()> {
+        let files =
+            [JsonFile::open(&self.file())?, JsonFile::open(&self.agent_dir.join("settings.local.json"))?];
+        let was_installed = files[0].text.contains(" hook");
+        for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
+            PROVIDER_EVENTS
+                .iter()
+                .chain([&GUARD_EVENT])
+                .for_each(|event| file.remove_handlers(event, is_ours));
+            let hooks = read_layer(&self.ramet_dir, stem, Origin::default())?
+                .filter(|_| was_installed)
+                .map(|layer| layer.file.hooks)
+                .unwrap_or_default();
+            for (event, list) in
+                PROVIDER_EVENTS.into_iter().zip([hooks.worktree_create, hooks.worktree_remove])
+            {
+                for group in
+                    list.0.into_iter().filter(|group| group.matcher.as_deref() == Some(&self.marker()))
+                {
+                    file.groups(event)?.append(to_cst(without_unset(json!({"hooks": group.hooks}))));
+                }
+            }
+            let status_line = file.root.object_value().and_then(|top| top.get("statusLine"));
+            let is_ours = |line: &CstObjectProp| {
+                line.value().and_then(|line| handler_of(&line).command).is_some_and(|command| {
+                    command.trim_end_matches(" statusline").trim_end_matches('\'').ends_with("ramet")
+                })
+            };
+            status_line.filter(is_ours).into_iter().for_each(CstObjectProp::remove);
+        }
+        files.iter().try_for_each(JsonFile::save)
+    }
+
+    fn marker(&self) -> String {
+        format!("{MOVED_FROM}{}", self.agent)
+    }
+
+    fn add_to_ramet(&self, stem: &str, handlers: [Vec<Handler>; 2]) -> Result<PathBuf> {
+        let layer = read_layer(&self.ramet_dir, stem, Origin::default())?;
+        let [path, _] = candidates(&self.ramet_dir, stem);
+        let (path, hooks) = layer.map_or((path, Default::default()), |layer| (layer.path, layer.file.hooks));
+        let mut additions = Vec::new();
+        for ((event, handlers), present) in
+            PROVIDER_EVENTS.into_iter().zip(handlers).zip([hooks.worktree_create, hooks.worktree_remove])
+        {
+            let group =
+                Handler { matcher: Some(self.marker()), hooks: HookList(handlers), ..Handler::default() };
+            match present.0.as_slice() {
+                _ if group.hooks.0.is_empty() => {}
+                [] => additions.push((event, without_unset(json!([group])))),
+                [known] if *known == group => {}
+                _ => {
+                    return Err(err!(
+                        Conflict,
+                        "both {} and {} have a {event} hook",
+                        self.agent_dir.display(),
+                        path.display()
+                    )
+                    .hint("Delete the one that you do not want, then install again."));
+                }
+            }
+        }
+
+        if path.extension().is_some_and(|extension| extension == "json") {
+            let file = JsonFile::open(&path)?;
+            for (event, groups) in additions {
+                file.groups(event)?.replace_with(to_cst(groups));
+            }
+            return file.save().map(|()| path);
+        }
+        let invalid = |cause: &dyn std::fmt::Display| err!(InvalidSettings, "{}: {cause}", path.display());
+        let mut document: toml_edit::DocumentMut =
+            read_user_file(&path)?.unwrap_or_default().parse().map_err(|cause| invalid(&cause))?;
+        for (event, groups) in additions {
+            let groups =
+                groups.serialize(toml_edit::ser::ValueSerializer::new()).map_err(|cause| invalid(&cause))?;
+            document.entry("hooks").or_insert_with(toml_edit::table)[event] = toml_edit::value(groups);
+        }
+        save(&path, &document.to_string()).map(|()| path)
+    }
+}

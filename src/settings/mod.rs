@@ -1,0 +1,254 @@
+//! Layered settings: the user's, the project's, the local ones, and a coding agent's below them all.
+
+mod file;
+mod hooks;
+mod import;
+mod install;
+mod parse;
+mod resource;
+mod show;
+mod trust;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use file::File;
+pub use file::{BaseRef, Span, Spares};
+use hooks::is_ramet_hook;
+pub(crate) use hooks::{Action, DEFAULT_TIMEOUT, Hook, Origin, ProviderHooks};
+pub(crate) use import::AGENT_DIRS;
+pub(crate) use install::Installation;
+pub use resource::{ResourceSettings, Seed};
+use serde::Serialize;
+pub use show::Setting;
+pub(crate) use trust::{Claim, digest_of_named_files, undo_commands};
+
+use crate::error::err;
+use crate::model::Vars;
+use crate::text::{is_variable_name, read_user_file};
+use crate::{Context, Result, fs};
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// The `[worktree]` table, with every layer and the defaults applied.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorktreeSettings {
+    /// `None` leaves the place to the provider.
+    pub root: Option<PathBuf>,
+    pub branch_prefix: String,
+    /// `None` leaves it to the interface: `fresh`, but `head` for the daemon and for subagents.
+    pub base_ref: Option<BaseRef>,
+    pub fetch_after: Span,
+    pub provider: String,
+    pub include: Vec<String>,
+    pub include_for_hooks: bool,
+    pub symlink_directories: Vec<String>,
+    pub sparse_paths: Vec<String>,
+    pub disposable: Vec<String>,
+    pub spares: Spares,
+    pub stale_after: Span,
+    pub keep_removed: Span,
+}
+
+impl Default for WorktreeSettings {
+    fn default() -> Self {
+        Self {
+            root: None,
+            branch_prefix: "worktree-".into(),
+            base_ref: None,
+            fetch_after: Span(DAY / 24),
+            provider: "auto".into(),
+            include: Vec::new(),
+            include_for_hooks: false,
+            symlink_directories: Vec::new(),
+            sparse_paths: Vec::new(),
+            disposable: Vec::new(),
+            spares: Spares::Auto,
+            stale_after: Span(30 * DAY),
+            keep_removed: Span(14 * DAY),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Layer {
+    path: PathBuf,
+    origin: Origin,
+    file: File,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub worktree: WorktreeSettings,
+    pub provider_hooks: ProviderHooks,
+    pub setup: Vec<Hook>,
+    pub teardown: Vec<Hook>,
+    pub env: Vars,
+    /// Often API keys: only imported hooks get these, and they are never stored or shown.
+    pub imported_env: Vars,
+    pub resources: BTreeMap<String, ResourceSettings>,
+    layers: Vec<Layer>,
+}
+
+/// The JSON Schema of a settings file.
+pub fn schema() -> String {
+    format!("{:#}\n", schemars::schema_for!(File).as_value())
+}
+
+/// The places of ramet's own settings in `dir`: the shared file or the local one, in both formats.
+pub(crate) fn candidates(dir: &Path, stem: &str) -> [PathBuf; 2] {
+    ["toml", "json"].map(|format| dir.join(format!("{stem}.{format}")))
+}
+
+pub(crate) fn exist_in(project: &Path) -> bool {
+    let dir = project.join(".ramet");
+    dir.is_dir()
+        && ["settings", "settings.local"]
+            .iter()
+            .flat_map(|stem| candidates(&dir, stem))
+            .any(|file| file.exists())
+}
+
+impl Settings {
+    pub fn load(project: &Path, cx: &Context) -> Result<Self> {
+        let home = cx.home().map(|home| fs::resolve(&home));
+        let (user, own) = (cx.config_home().map(|config| config.join("ramet")), project.join(".ramet"));
+        let in_project = home.as_deref() != Some(project);
+        let places = user.iter().map(|dir| (dir, "settings", false));
+        let mut layers = Vec::new();
+        for (dir, stem, in_project) in
+            places.chain([(&own, "settings", in_project), (&own, "settings.local", in_project)])
+        {
+            layers.extend(read_layer(dir, stem, Origin { in_project, imported: false })?);
+        }
+        if layers.iter().rev().find_map(|layer| layer.file.import).unwrap_or(true) {
+            layers.splice(..0, import::layers(project, home.as_deref())?);
+        }
+
+        let mut settings = Self::default();
+        for layer in &layers {
+            let in_file = |cause| err!(InvalidSettings, "{}: {cause}", layer.path.display());
+            settings.add(layer, project, home.as_deref()).map_err(in_file)?;
+        }
+        resource::check_together(&settings.resources).map_err(|cause| err!(InvalidSettings, "{cause}"))?;
+        if settings.provider_hooks.create.is_empty() {
+            settings.provider_hooks = ProviderHooks::default();
+        }
+        Ok(Self { layers, ..settings })
+    }
+
+    fn events(&self) -> [(&'static str, &[Hook]); 6] {
+        let provider = &self.provider_hooks;
+        [
+            ("WorktreeCreate", &provider.create),
+            ("WorktreeStatus", &provider.status),
+            ("WorktreeDiff", &provider.diff),
+            ("WorktreeRemove", &provider.remove),
+            ("WorktreeSetup", &self.setup),
+            ("WorktreeTeardown", &self.teardown),
+        ]
+    }
+
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.layers.iter().map(|layer| layer.path.clone()).collect()
+    }
+
+    fn add(&mut self, layer: &Layer, project: &Path, home: Option<&Path>) -> Result<(), String> {
+        let File { worktree: new, hooks, env, resources, .. } = layer.file.clone();
+        let worktree = &mut self.worktree;
+        if let Some(root) = &new.root {
+            worktree.root = Some(expand_root(root, project, home)?);
+        }
+        if let Some(prefix) = new.branch_prefix {
+            if prefix.starts_with('-')
+                || gix_validate::reference::name_partial(format!("{prefix}x").as_str().into()).is_err()
+            {
+                return Err(format!("git refuses a branch that starts with {prefix:?}, the branchPrefix"));
+            }
+            worktree.branch_prefix = prefix;
+        }
+        worktree.base_ref = new.base_ref.or(worktree.base_ref);
+        worktree.fetch_after = new.fetch_after.unwrap_or(worktree.fetch_after);
+        worktree.provider = new.provider.unwrap_or_else(|| worktree.provider.clone());
+        worktree.include_for_hooks = new.include_for_hooks.unwrap_or(worktree.include_for_hooks);
+        worktree.spares = new.spares.unwrap_or(worktree.spares);
+        worktree.stale_after = new.stale_after.unwrap_or(worktree.stale_after);
+        worktree.keep_removed = new.keep_removed.unwrap_or(worktree.keep_removed);
+        worktree.include.extend(new.include);
+        worktree.symlink_directories.extend(new.symlink_directories);
+        worktree.sparse_paths.extend(new.sparse_paths);
+        worktree.disposable.extend(new.disposable);
+
+        let resolve = |list| hooks::resolve(list, layer.origin);
+        self.setup.extend(resolve(&hooks.worktree_setup)?);
+        self.teardown.extend(resolve(&hooks.worktree_teardown)?);
+        let provider = ProviderHooks {
+            create: resolve(&hooks.worktree_create)?,
+            status: resolve(&hooks.worktree_status)?,
+            diff: resolve(&hooks.worktree_diff)?,
+            remove: resolve(&hooks.worktree_remove)?,
+        };
+        if layer.origin.imported {
+            // An agent's files are one layer, so its create and remove hooks may stand in different ones.
+            let ProviderHooks { create, remove, .. } = &mut self.provider_hooks;
+            for (kept, found) in [(create, provider.create), (remove, provider.remove)] {
+                if !found.is_empty() {
+                    *kept = found;
+                }
+            }
+        } else if !provider.create.is_empty() {
+            self.provider_hooks = provider;
+        }
+
+        for (name, value) in env {
+            let value = value.to_string();
+            match (layer.origin.imported, is_variable_name(&name) && !value.contains('\0')) {
+                (true, true) => drop(self.imported_env.insert(name, value)),
+                (true, false) => {}
+                (false, true) => drop(self.env.insert(name, value)),
+                (false, false) => return Err(format!("env.{name} cannot be a variable")),
+            }
+        }
+        for (name, resource) in resources {
+            if name.is_empty()
+                || name.len() > 64
+                || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+            {
+                return Err(format!(
+                    "the resource name {name:?} must be up to 64 letters, digits, `_` and `-`"
+                ));
+            }
+            resource.check().map_err(|cause| format!("resource `{name}`: {cause}"))?;
+            self.resources.insert(name, resource);
+        }
+        Ok(())
+    }
+}
+
+fn read_layer(dir: &Path, stem: &str, origin: Origin) -> Result<Option<Layer>> {
+    let mut found = None::<Layer>;
+    for path in candidates(dir, stem) {
+        let Some(text) = read_user_file(&path)? else { continue };
+        if let Some(first) = found {
+            return Err(err!(InvalidSettings, "both {} and {} exist", first.path.display(), path.display())
+                .hint("Move the settings into one of them and delete the other."));
+        }
+        found = Some(Layer { file: parse::parse(&path, &text)?, path, origin });
+    }
+    Ok(found)
+}
+
+fn expand_root(root: &str, project: &Path, home: Option<&Path>) -> Result<PathBuf, String> {
+    let name = project.file_name().unwrap_or_default().to_string_lossy();
+    let expanded = PathBuf::from(root.trim().replace("{project}", &name));
+    let path = fs::resolve(&match expanded.strip_prefix("~") {
+        Ok(rest) => home.ok_or("worktree.root uses `~`, but HOME is not set")?.join(rest),
+        Err(_) => project.join(expanded),
+    });
+    if path == project || path.strip_prefix(project).unwrap_or(&path).iter().any(fs::is_metadata) {
+        return Err(format!("worktree.root must be a folder of its own, not {}", path.display()));
+    }
+    Ok(path)
+}

@@ -1,0 +1,123 @@
+//! What in a project's settings needs the user's approval, and a digest that changes when it does.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{Hook, ProviderHooks, ResourceSettings, Settings, show};
+use crate::text::{mask_passwords, mask_variable, regex};
+use crate::{Result, fs};
+
+/// Something that waits for approval.
+pub struct Claim {
+    pub digest: String,
+    /// What would be allowed, for the user to read.
+    pub items: Vec<String>,
+}
+
+/// The project's commands that inspecting and removing a worktree would run.
+pub fn undo_commands<'a>(
+    provider: &ProviderHooks,
+    teardown: &[Hook],
+    resources: impl Iterator<Item = &'a ResourceSettings>,
+) -> Vec<String> {
+    let hooks = provider.status.iter().chain(&provider.diff).chain(&provider.remove).chain(teardown);
+    let destroys = resources.filter_map(|resource| resource.destroy.clone());
+    hooks.filter(|hook| hook.origin.in_project).map(Hook::to_string).chain(destroys).collect()
+}
+
+impl Settings {
+    pub fn undo_commands(&self) -> Vec<String> {
+        undo_commands(&self.provider_hooks, &self.teardown, self.resources.values())
+    }
+
+    /// `None` if the project's own files ask for nothing that needs approval.
+    pub fn claim(&self, project: &Path) -> Result<Option<Claim>> {
+        let (mut items, mut commands) = (Vec::new(), Vec::new());
+        for (event, hooks) in self.events() {
+            for hook in hooks.iter().filter(|hook| hook.origin.in_project) {
+                items.push(mask_passwords(&format!("{event}: {hook}")));
+                commands.push(hook.to_string());
+            }
+        }
+
+        let runs_imported_hooks = self.provider_hooks.all().any(|hook| hook.origin.imported);
+        let mut digest = Sha256::new();
+        for layer in self.layers.iter().filter(|layer| layer.origin.in_project) {
+            // Unset keys stay out, so that a release with more keys does not void approvals.
+            digest.update(show::without_unset(json!(layer.file)).to_string());
+            if layer.origin.imported {
+                if runs_imported_hooks && !layer.file.env.is_empty() {
+                    items.push(format!("the variables of {}", layer.path.display()));
+                }
+                continue;
+            }
+            let env = layer.file.env.iter();
+            items.extend(
+                env.map(|(name, value)| format!("env: {name}={}", mask_variable(name, &value.to_string()))),
+            );
+            for (name, resource) in &layer.file.resources {
+                items.push(mask_passwords(&format!(
+                    "resource {name}: {}",
+                    show::without_unset(json!(resource))
+                )));
+                commands.extend(resource.commands().cloned());
+            }
+        }
+
+        let chosen_by = self.layers.iter().rfind(|layer| layer.file.worktree.root.is_some());
+        let root =
+            self.worktree.root.clone().unwrap_or_else(|| fs::resolve(&project.join(".ramet/worktrees")));
+        if chosen_by.is_none_or(|layer| layer.origin.in_project) && !root.starts_with(project) {
+            items.push(format!("worktrees outside the project, in {}", root.display()));
+            digest.update(fs::bytes_of(&root));
+        }
+        if items.is_empty() {
+            return Ok(None);
+        }
+        digest.update(digest_of_named_files(&commands, project)?);
+        Ok(Some(Claim { digest: hex::encode(digest.finalize()), items }))
+    }
+}
+
+/// A digest of the commands and of the project's files that they name.
+pub fn digest_of_named_files(commands: &[String], project: &Path) -> Result<String> {
+    let mut digest = Sha256::new_with_prefix(json!(commands).to_string());
+    for path in named_files(commands, project) {
+        digest.update(fs::join_nul([&path]));
+        digest.update(fs::digest(&project.join(path))?);
+    }
+    Ok(hex::encode(digest.finalize()))
+}
+
+/// Errs towards too many: any word that is a file counts, unless output is redirected to it.
+fn named_files(commands: &[String], project: &Path) -> BTreeSet<PathBuf> {
+    if commands.is_empty() {
+        return BTreeSet::new();
+    }
+    let project_dir = regex(r"\$\{?((RAMET|CLAUDE|WAVE)_PROJECT_DIR|PWD|RAMET_PATH)(:?-[^}]*)?\}?");
+    let redirection = regex(r#">>?[ \t]*("[^"$`]*"|'[^']*'|[^\s;|&()<>`'"$])+"#);
+    let mut files = BTreeSet::new();
+    for command in commands {
+        let command = project_dir.replace_all(command, ".");
+        let command = redirection.replace_all(&command, " ");
+        let pieces = command.split(|c: char| c.is_whitespace() || ";|&()<>=`".contains(c));
+        let mut words: Vec<String> = pieces.map(|piece| piece.replace(['"', '\''], "")).collect();
+        words.extend(
+            shell_words::split(&command)
+                .unwrap_or_default()
+                .iter()
+                .map(|word| word.trim_end_matches(';').into()),
+        );
+        let entered = words.windows(2).filter(|pair| pair[0] == "cd").map(|pair| project.join(&pair[1]));
+        let dirs: BTreeSet<PathBuf> = entered.filter(|dir| dir.is_dir()).chain([project.into()]).collect();
+        for path in dirs.iter().flat_map(|dir| words.iter().map(|word| dir.join(word))) {
+            if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
+                files.extend(path.strip_prefix(project).map(PathBuf::from));
+            }
+        }
+    }
+    files
+}

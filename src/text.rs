@@ -1,0 +1,109 @@
+//! Small jobs on text that is shown to people or stored as a key.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use regex_lite::Regex;
+
+use crate::Result;
+use crate::error::err;
+
+/// The largest file of settings, patterns or variables that ramet reads.
+const USER_FILE_LIMIT: u64 = 1 << 20;
+
+/// Reads a file that a person edits, in the encoding that its byte order mark names, else UTF-8.
+pub fn read_user_file(path: &Path) -> Result<Option<String>> {
+    let Some(bytes) = crate::fs::read_up_to(path, USER_FILE_LIMIT + 1)? else { return Ok(None) };
+    if bytes.len() as u64 > USER_FILE_LIMIT {
+        return Err(err!(LimitExceeded, "{} is larger than the limit of 1 MiB", path.display())
+            .hint("Shorten the file."));
+    }
+    Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+}
+
+/// Hides the passwords in URLs and in `password=...` assignments.
+pub fn mask_passwords(text: &str) -> String {
+    thread_local! {
+        static IN_URL: Regex = regex(r"(://[^\s/:]*:)[^\s/]+(@)");
+        static ASSIGNED: Regex = regex(r#"(?i)((?:password|passwd|_pwd)=)(?:'[^']*'|"[^"]*"|[^\s&;]+)"#);
+    }
+    let mut text = text.to_owned();
+    if text.contains("://") {
+        text = IN_URL.with(|pattern| pattern.replace_all(&text, "$1***$2").into_owned());
+    }
+    if text.contains('=') {
+        text = ASSIGNED.with(|pattern| pattern.replace_all(&text, "$1***").into_owned());
+    }
+    text
+}
+
+/// A variable's value as it may be shown.
+pub fn mask_variable(name: &str, value: &str) -> String {
+    let name = name.to_ascii_uppercase();
+    let secret =
+        ["PASSWORD", "PASSWD", "_PASS", "_PWD", "SECRET", "TOKEN"].iter().any(|word| name.contains(word));
+    if secret { "***".into() } else { mask_passwords(value) }
+}
+
+pub fn strip_colour(text: &str) -> String {
+    if !text.contains('\x1b') {
+        return text.into();
+    }
+    regex(r"\x1b(\[[0-?]*[ -/]*[@-~]|\([A-Z]|\][^\x07\x1b]*(\x07|\x1b\\))").replace_all(text, "").into_owned()
+}
+
+pub fn regex(pattern: &'static str) -> Regex {
+    Regex::new(pattern).expect("patterns are constants that the tests run")
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .min_by_key(|candidate| strsim::damerau_levenshtein(&word, &candidate.to_lowercase()))
+}
+
+/// `bytes` random bytes in hex.
+pub fn random_hex(bytes: usize) -> String {
+    let mut buffer = vec![0; bytes];
+    getrandom::fill(&mut buffer).expect("the system has a source of randomness");
+    hex::encode(buffer)
+}
+
+/// A short, stable key for a file name. Not for anything that an attacker chooses.
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes.as_ref()))
+}
+
+pub fn age(time: SystemTime) -> Duration {
+    time.elapsed().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_are_masked_wherever_they_stand() {
+        assert_eq!(mask_passwords("at postgres://me:p@ss@db/app."), "at postgres://me:***@db/app.");
+        assert_eq!(mask_passwords("redis://:pw@h:1"), "redis://:***@h:1");
+        assert_eq!(mask_passwords("x?password=pw&a=1 PGPASSWORD='a b'"), "x?password=***&a=1 PGPASSWORD=***");
+        assert_eq!(mask_passwords("http://localhost:3000/@me"), "http://localhost:3000/@me");
+    }
+
+    #[test]
+    fn colour_codes_go() {
+        assert_eq!(strip_colour("\x1b[1;32m/a b\x1b(B\x1b[m"), "/a b");
+    }
+}
