@@ -1,0 +1,193 @@
+//! One contract suite for every provider, with the real programs.
+
+use crate::support::Sandbox;
+
+struct System {
+    provider: &'static str,
+    /// Makes the project a checkout with `a.txt` and `src/b.txt` that ignores `.env` and `*.log`.
+    init: &'static str,
+    /// Commits a change to `a.txt`.
+    commit: &'static str,
+    /// Names the first revision, once there is a second.
+    first: &'static str,
+    /// Work that only this system has, and what the refusal says of it.
+    own_work: &'static [(&'static str, &'static str)],
+    /// Prints the registrations of worktrees.
+    registrations: &'static str,
+}
+
+const FILES: &str = "mkdir src; echo one > a.txt; echo two > src/b.txt";
+
+fn project(system: &System) -> Sandbox {
+    let s = Sandbox::plain();
+    s.settings(&format!("worktree.provider = '{}'", if system.provider == "copy" { "copy" } else { "auto" }))
+        .sh(&format!("{FILES}; {}", system.init));
+    s
+}
+
+fn assert_gone(s: &Sandbox, system: &System) {
+    s.assert_no_debris();
+    assert_eq!(s.sh(&format!("{} || true", system.registrations)), "");
+}
+
+fn contract(system: &System) {
+    let s = project(system);
+    let made = s.json("ramet new a/b --json");
+    assert_eq!(made["provider"], system.provider);
+    assert_eq!(
+        made["path"],
+        s.sh(if system.provider == "git" { "echo $W/a+b" } else { "echo $P.worktrees/a+b" })
+    );
+    assert_eq!(
+        s.sh("cd $(ramet path a/b)/src; cat b.txt; dirname $(ramet new c); ramet remove c a/b"),
+        format!("two\n{}", s.sh(&format!("dirname {}", made["path"])))
+    );
+    let report = s.run("ramet provider test");
+    assert_eq!(report.code, 0, "{}", report.stdout);
+    assert_gone(&s, system);
+
+    let common = [
+        ("echo edit >> a.txt", "a.txt"),
+        ("rm src/b.txt", "b.txt"),
+        ("mkdir d; echo x > 'd/.new \"file'", "unsaved"),
+        ("git init -q x.log; touch x.log/f", "x.log"),
+    ];
+    for (edit, words) in common.iter().chain(system.own_work) {
+        s.says(3, words, &format!("cd $(ramet new w); {edit}; ramet remove w"));
+        let before = s.contents("$(ramet path w)");
+        s.says(3, words, "ramet remove --discard w; ramet gc; ramet restore w; ramet remove w");
+        assert_eq!(s.contents("$(ramet path w)"), before, "{edit}");
+        s.sh("ramet remove --discard w");
+    }
+    s.sh(
+        "rm -rf $(ramet new gone); ramet gc; rm -rf $(ramet new again); ramet new again; ramet remove again",
+    );
+    assert_gone(&s, system);
+
+    let provider = s.sh("cat ~/.config/ramet/settings.toml");
+    s.settings(&format!(
+        "{provider}\nworktree.include = ['*.log']\nworktree.includeForHooks = true\nresources.p.type = 'port'"
+    ));
+    assert_eq!(s.sh("echo kept > main.log; cd $(ramet new e); cat main.log; cut -d= -f1 .env"), "kept\nPORT");
+    s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; ramet apply e; cd $P; ramet remove --discard e");
+    assert_eq!(s.sh("cat a.txt src/new.txt | xargs; test ! -e .env; rm src/new.txt"), "changed new");
+
+    if !system.first.is_empty() {
+        assert_eq!(s.sh(&format!("{} >&2; cat $(ramet new now)/a.txt $(ramet new old --base {})/a.txt | xargs; ramet remove now old", system.commit, system.first)), "changed one");
+    }
+    assert_ne!(s.run("ramet new bad --base no-such-revision").code, 0);
+    assert_gone(&s, system);
+}
+
+const GITIGNORE: &str = "printf '.env\\n*.log\\n' > .gitignore";
+const JJ: System = System {
+    provider: "jj",
+    init: "printf '.env\\n*.log\\n' > .gitignore; jj git init --no-colocate; jj commit -m first",
+    commit: "jj commit -m second",
+    first: "@--",
+    own_work: &[("head -c 3000000 /dev/zero > large", "large")],
+    registrations: "jj workspace list | grep -v ^default",
+};
+
+#[test]
+fn git() {
+    let init = format!("{GITIGNORE}; git init -q; git add .; git commit -qm first").leak();
+    contract(&System {
+        provider: "git",
+        init,
+        commit: "git commit -qam second",
+        first: "HEAD~",
+        own_work: &[],
+        registrations: "git worktree list | tail -n +2",
+    });
+}
+
+#[test]
+fn jj() {
+    contract(&JJ);
+}
+
+#[test]
+fn jj_colocated() {
+    contract(&System { init: JJ.init.replace("--no-colocate", "--colocate").leak(), ..JJ });
+}
+
+#[test]
+fn mercurial() {
+    contract(&System {
+        provider: "hg",
+        init: "printf 'syntax: glob\\n.env\\n*.log\\n' > .hgignore; hg init; hg commit -qAm first",
+        commit: "hg commit -m second",
+        first: "0",
+        own_work: &[
+            ("echo x > a.txt; hg shelve -q --name idea", "the shelf idea"),
+            ("hg bookmark mine", "the bookmark mine"),
+        ],
+        registrations: "true",
+    });
+}
+
+#[test]
+fn subversion() {
+    contract(&System {
+        provider: "svn",
+        init: "svnadmin create ../repo; svn import -qm first . file://$ROOT/repo/trunk; svn import -qm lib src file://$ROOT/repo/lib; rm -r ./*; svn checkout -q file://$ROOT/repo/trunk .
+            svn propset -q svn:global-ignores '.env *.log' .; svn propset -q svn:externals '^/lib lib' .; svn commit -qm props; svn update -q; echo local > src/b.txt; touch stray",
+        commit: "svn commit -m second a.txt",
+        first: "3",
+        own_work: &[("svn propset -q colour red a.txt", "a.txt"), ("echo x > lib/b.txt", "lib/b.txt")],
+        registrations: "true",
+    });
+}
+
+#[test]
+fn fossil() {
+    contract(&System {
+        provider: "fossil",
+        init: "fossil init ../repo.fossil; fossil open --force ../repo.fossil; mkdir .fossil-settings; printf '.env\\n*.log\\n' > .fossil-settings/ignore-glob; fossil add --dotfiles .; fossil commit -m first --tag first",
+        commit: "fossil commit -m second",
+        first: "first",
+        own_work: &[("echo x > a.txt; fossil stash save -m idea", "the stash 1")],
+        registrations: "fossil sql \"select name from config where name like 'ckout:%worktrees%'\"",
+    });
+}
+
+#[test]
+fn a_plain_folder() {
+    contract(&System {
+        provider: "copy",
+        init: "true",
+        commit: "",
+        first: "",
+        own_work: &[],
+        registrations: "true",
+    });
+}
+
+#[test]
+fn a_generated_env_file_never_reaches_a_jj_commit() {
+    let s = Sandbox::plain();
+    s.settings("resources.p.type = 'port'").sh("touch a; jj git init; jj commit -m first");
+    s.says(0, "ignores neither", "ramet new a");
+    assert_eq!(s.sh("cd $(ramet path a); jj file list; jj log --no-graph -r 'files(.env)' -T commit_id; ramet remove a"), "a");
+}
+
+#[test]
+fn a_missing_program_is_a_clear_error() {
+    let s = Sandbox::plain();
+    s.says(
+        1,
+        "the program hg was not found",
+        "hg init; program=$(command -v ramet); PATH=/nowhere $program new a",
+    );
+    s.assert_no_debris();
+}
+
+#[test]
+fn a_shown_script_works_as_the_users_own_hooks() {
+    let s = Sandbox::plain();
+    s.sh(&format!("{FILES}; hg init; hg commit -qAm first; ramet provider show hg > ../own.sh; ramet provider list | grep '^hg .*\\*'"));
+    s.settings("[hooks]\nWorktreeCreate = 'sh ../own.sh create'\nWorktreeStatus = 'sh ../own.sh status'\nWorktreeRemove = 'sh ../own.sh remove'");
+    assert_eq!(s.json("ramet new a --json")["base"], s.sh("hg log -r . -T '{node}'"));
+    s.says(3, "a.txt", "echo x > $(ramet path a)/a.txt; ramet remove a");
+}

@@ -1,0 +1,198 @@
+//! Ports, services, commands, SQLite and Redis.
+
+use std::collections::BTreeSet;
+
+use crate::support::servers::free_port;
+use crate::support::{FOLDER_HOOKS, Sandbox, unique_sleep};
+
+#[test]
+fn no_port_is_given_twice_across_projects() {
+    let s = Sandbox::git();
+    s.settings("resources.web.type = 'port'\nresources.api = {type = 'port', env = 'API_PORT'}");
+    s.sh("git clone -q . ../other; for n in a b c; do ramet new $n; done; ramet remove a; for i in $(seq 10); do ramet new n$i & ramet -C ../other new n$i & done; wait");
+    let listed = s.json("ramet list --all --quick --json");
+    let ports: BTreeSet<_> = listed["worktrees"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|worktree| worktree["env"].as_object().unwrap().values())
+        .map(ToString::to_string)
+        .collect();
+    assert_eq!(ports.len(), 44);
+    s.sh("ramet list | grep \"web:$(ramet exec b -- printenv PORT)\"");
+}
+
+#[test]
+fn variables_reach_commands_shells_and_dotenv_files_as_text() {
+    let s = Sandbox::git();
+    let odd = r#"a 'b' "c" $(touch $ROOT/x) `d` \e #f"#;
+    s.write("../odd", format!("noise\nODD={odd}\nDB_PASSWORD=hunter2\n"));
+    s.write(".env", "# mine\r\nPORT=3000\r\nURL=http://localhost:${PORT}\r\n");
+    s.settings("worktree.include = ['.env']\nresources.web.type = 'port'\nresources.odd = {type = 'command', after = ['web'], create = 'cat ../odd; echo SAW=$PORT'}");
+    let port = s.json("ramet new a --json")["env"]["SAW"].as_str().unwrap().to_owned();
+    for read in [
+        "ramet exec a -- printenv ODD",
+        "eval \"$(ramet env a --shell)\"; printenv ODD",
+        "fish -c 'ramet env a --shell=fish | source; printenv ODD'",
+    ] {
+        assert_eq!(s.sh(read), odd);
+    }
+    assert!(
+        s.sh("cat $W/a/.env")
+            .starts_with(&format!("# mine\r\nPORT={port}\r\nURL=http://localhost:${{PORT}}\r\n"))
+    );
+    assert!(
+        dotenvy::from_path_iter(s.project.join(".ramet/worktrees/a/.env"))
+            .unwrap()
+            .any(|pair| pair.unwrap().1 == odd)
+    );
+    assert!(!s.sh("ramet list --json; ramet status a; ramet logs a; test ! -e $ROOT/x").contains("hunter2"));
+    assert_eq!(s.sh("grep PORT= $(ramet new b --no-setup)/.env"), "PORT=");
+}
+
+#[test]
+fn a_tracked_dotenv_is_never_edited() {
+    let s = Sandbox::git();
+    s.settings("resources.web.type = 'port'").says(
+        0,
+        "ignores neither",
+        "echo PORT=1 > .env; git add -f .env; git commit -qm env; ramet new a",
+    );
+    assert_eq!(s.sh("echo .env.local >> .gitignore; git commit -qam local; cd $(ramet new b); git status -s; cat .env; cut -d= -f1 .env.local"), "PORT=1\nPORT");
+}
+
+#[test]
+fn a_command_is_destroyed_with_its_variables_whatever_has_changed_since() {
+    for hooks in ["", FOLDER_HOOKS] {
+        let s = Sandbox::git();
+        s.settings(&format!("resources.x = {{type = 'command', create = 'echo THING=$ROOT/$RAMET_RESOURCE_ID; touch $ROOT/$RAMET_RESOURCE_ID; test $RAMET_NAME != bad', destroy = 'test ! -e $ROOT/down && rm -f $THING'}}\n{hooks}"));
+        s.says(1, "resource `x`", "ramet new bad");
+        s.sh("ramet new a; ramet new b; rm -rf $W/b; touch $ROOT/down");
+        s.settings("").says(0, "stays on record", "ramet remove a");
+        assert_eq!(s.sh("rm $ROOT/down; ls $ROOT | grep -c ramet_"), "2");
+        s.assert_no_debris();
+        assert_eq!(s.sh("ls $ROOT | grep ramet_ || true"), "");
+    }
+}
+
+#[test]
+fn independent_resources_are_made_in_parallel() {
+    let s = Sandbox::git();
+    let meet = |own: &str, other: &str| {
+        format!(
+            "resources.{own} = {{type = 'command', timeout = 30, create = 'touch $ROOT/{own}; until [ -e $ROOT/{other} ]; do sleep 0.01; done'}}\n"
+        )
+    };
+    assert_eq!(
+        s.settings(&(meet("x", "y") + &meet("y", "x"))).json("ramet new a --json")["resources"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+}
+
+#[test]
+fn a_service_gets_ready_is_restarted_and_stops_with_all_its_children() {
+    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    s.settings(&format!("hooks.WorktreeSetup = 'echo built > x.log'\nresources.web.type = 'port'
+        resources.app = {{type = 'service', port = 'web', command = 'cat x.log; setsid {sleep} & env -i {sleep} & echo $$ > $ROOT/pid; exec python3 -m http.server -b 127.0.0.1 $PORT'}}"));
+    let fetch = "ramet exec a -- bash -c 'exec 3<>/dev/tcp/127.0.0.1/$PORT; printf \"GET /a.txt\\r\\n\\r\\n\" >&3; tail -n 1 <&3'";
+    assert_eq!(
+        s.sh(&format!("path=$(ramet new a 2>&1); {fetch}; ramet logs a app | head -n 1")),
+        "one\nbuilt"
+    );
+    s.sh("ramet status a | grep 'app: service, alive'; kill $(cat $ROOT/pid)");
+    s.wait_until("ramet status a | grep 'app: service, down'");
+    assert_eq!(s.sh(&format!("ramet setup a; {fetch}; ramet remove a")), "one");
+    assert!(!s.is_running(&sleep));
+    s.assert_no_debris();
+}
+
+#[test]
+fn a_service_that_dies_or_never_answers_fails_the_create() {
+    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let service = |rest: &str| {
+        s.settings(&format!(
+            "resources.web.type = 'port'\nresources.app = {{type = 'service', port = 'web', {rest}}}"
+        ))
+    };
+    service("command = 'echo no config >&2'").says(1, "no config", "ramet new a");
+    service(&format!("command = '{sleep}', timeout = 0.3")).says(
+        1,
+        "did not answer within 300ms",
+        "ramet new a",
+    );
+    assert!(!s.is_running(&sleep));
+    s.assert_no_debris();
+}
+
+#[test]
+fn sqlite_is_copied_with_the_rows_that_are_still_in_its_log() {
+    let s = Sandbox::git();
+    let writer = rusqlite::Connection::open(s.project.join("dev.db")).unwrap();
+    writer.execute_batch("pragma journal_mode = wal; create table t (n); insert into t values (1); begin; insert into t values (2)").unwrap();
+    s.settings("resources.db.type = 'sqlite'");
+    for (value, prefix) in [("dev.db", ""), ("sqlite:///dev.db", "sqlite:///"), ("file:./dev.db", "file:")] {
+        s.write(".env", format!("DATABASE_URL={value}"));
+        let url = s.sh("ramet new a >&2; ramet exec a -- printenv DATABASE_URL");
+        let copy = rusqlite::Connection::open(url.strip_prefix(prefix).unwrap()).unwrap();
+        assert_eq!(copy.query_row("select sum(n) from t", [], |row| row.get::<_, i32>(0)).unwrap(), 1);
+        s.says(0, "dropped the SQLite database", "ramet remove a");
+    }
+    s.says(1, "no SQLite file", "echo DATABASE_URL=absent.db > .env; ramet new a");
+    s.assert_no_debris();
+}
+
+#[test]
+fn each_worktree_has_its_own_redis_before_setup() {
+    let s = Sandbox::git();
+    s.settings("resources.cache.type = 'redis'\nhooks.WorktreeSetup = 'redis-cli -u $REDIS_URL append who $RAMET_NAME'").sh("ramet new a; ramet new b; ramet setup b");
+    let urls = s.sh("for n in a b; do ramet exec $n -- printenv REDIS_URL; done | xargs");
+    assert_eq!(s.sh(&format!("for url in {urls}; do redis-cli -u $url get who; done | xargs")), "a bb");
+    s.sh(&format!("ramet remove a; rm -rf $W/b; ramet gc; for url in {urls}; do if redis-cli -u $url ping; then exit 1; fi; done"));
+    s.assert_no_debris();
+}
+
+#[test]
+fn the_recipe_for_a_shared_redis_gives_out_logical_databases() {
+    let (s, port) = (Sandbox::git(), free_port());
+    let _server =
+        s.spawn(&format!("redis-server --port {port} --bind 127.0.0.1 --databases 4 --save '' >/dev/null"));
+    s.wait_until(&format!("redis-cli -p {port} -n 1 set somebody else"));
+    s.settings(&format!("env.SHARED_REDIS = 'redis://127.0.0.1:{port}'\nresources.r = {{type = 'command', create = '$REPO/hooks/redis-db.sh create', destroy = '$REPO/hooks/redis-db.sh destroy'}}"));
+    assert_eq!(s.sh("for n in a b; do ramet new $n >&2; ramet exec $n -- sh -c 'redis-cli -u $REDIS_URL set k v >&2; basename $REDIS_URL'; done | xargs"), "2 3");
+    s.says(1, "every logical database is taken", "ramet new c");
+    assert_eq!(
+        s.sh(&format!(
+            "ramet remove a b; for db in 0 1 2 3; do redis-cli -p {port} -n $db dbsize; done | xargs"
+        )),
+        "0 1 0 0"
+    );
+}
+
+#[test]
+fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
+    let s = Sandbox::git();
+    s.write("compose.yaml", "services:\n  web:\n    image: nginx\n    ports: ['${WEB_PORT}:80']\n    volumes: ['data:/data']\nvolumes:\n  data:\n");
+    // There is no engine to run anything, so `up` becomes `config` and `down` is only noted.
+    s.script(
+        "../bin/docker-compose",
+        &format!(
+            "echo $* >> $ROOT/calls; [ $3 = down ] || {} $1 $2 config > $ROOT/config",
+            s.sh("command -v docker-compose")
+        ),
+    );
+    s.settings("resources.web = {type = 'port', env = 'WEB_PORT'}\nresources.stack = {type = 'command', after = ['web'], create = '$REPO/hooks/compose.sh create', destroy = '$REPO/hooks/compose.sh destroy'}");
+    let env = &s.json("git add .; git commit -qm compose; PATH=$ROOT/bin:$PATH ramet new a --json")["env"];
+    let (name, config) = (env["COMPOSE_PROJECT_NAME"].as_str().unwrap(), s.sh("cat $ROOT/config"));
+    assert!(
+        config.contains(&format!("{name}_data")) && config.contains(env["WEB_PORT"].as_str().unwrap()),
+        "{config}"
+    );
+    assert_eq!(s.sh("ramet exec a -- docker-compose config"), config);
+    assert_eq!(
+        s.sh("PATH=$ROOT/bin:$PATH ramet remove a; tail -n 1 $ROOT/calls"),
+        format!("--project-name {name} down --volumes --remove-orphans")
+    );
+}
