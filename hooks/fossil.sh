@@ -47,8 +47,9 @@ diff)
     mkdir "$scratch/a" "$scratch/b"
     fossil tarball "$RAMET_BASE" "$scratch/a.tgz" --name a
     tar -xzf "$scratch/a.tgz" -C "$scratch"
+    for generated in manifest manifest.uuid manifest.tags; do fossil ls -r "$RAMET_BASE" | grep -qx "$generated" || rm -f "$scratch/a/$generated"; done
     fossil ls | while IFS= read -r file; do [ ! -e "$file" ] || printf './%s\n' "$file"; done | tar -cf - -T - | tar -xf - -C "$scratch/b"
-    (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --no-prefix a b) || [ $? = 1 ]
+    (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --no-renames --no-prefix a b) || [ $? = 1 ]
     fossil extras --dotfiles --rel-paths | added_patch
     ;;
 remove)

@@ -19,6 +19,13 @@ parent() {
         hg log --rev . --template '{node}'
     fi
 }
+# Without the user's config, which can hide files, but with the extensions that the repository needs.
+bare_hg() {
+    for extension in largefiles lfs; do
+        ! grep -qsx "$extension" .hg/requires "$(cat .hg/sharedpath 2>/dev/null || echo .hg)/store/requires" || set -- --config "extensions.$extension=" "$@"
+    done
+    HGRCPATH='' hg "$@"
+}
 
 case ${1-} in
 create)
@@ -38,12 +45,11 @@ create)
     ;;
 status)
     cd "$RAMET_PATH"
-    # Without the user's config, which can hide files.
-    changed=$(HGRCPATH='' hg status --subrepos --no-status)
+    changed=$(bare_hg status --subrepos --no-status)
     revision=$(parent)
     # Commits go to the shared store. Shelves, bookmarks and merges belong to this copy alone.
     commits=0
-    [ -f .hg/sharedpath ] || commits=$(HGRCPATH='' hg log --rev "not public() - ::${RAMET_BASE:-null}" --template x | wc -c)
+    [ -f .hg/sharedpath ] || commits=$(bare_hg log --rev "not public() - ::${RAMET_BASE:-null}" --template x | wc -c)
     other=$(
         for shelf in .hg/shelved/*.patch; do [ ! -f "$shelf" ] || echo "the shelf $(basename "$shelf" .patch)"; done
         [ ! -f .hg/sharedpath ] || [ ! -s .hg/bookmarks ] || sed 's/^[^ ]* /the bookmark /' .hg/bookmarks
@@ -56,8 +62,8 @@ status)
     ;;
 diff)
     cd "$RAMET_PATH"
-    HGRCPATH='' hg diff --git --rev "$RAMET_BASE"
-    HGRCPATH='' hg status --unknown --no-status | added_patch
+    bare_hg diff --git --rev "$RAMET_BASE"
+    hg status --unknown --no-status | added_patch
     ;;
 remove)
     [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }

@@ -6,44 +6,71 @@ command -v jj >/dev/null || { echo 'the program jj was not found; install Jujuts
 # Lines on stdin become the items of a JSON array.
 json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
 
-jj() { command jj --no-pager --color=never --quiet "$@"; }
-commit_of() { revision=$1; shift; jj "$@" log --no-graph -r "$revision" -T 'commit_id ++ "\n"'; }
-# Sees every new file, whatever the user's config leaves untracked.
-snapshot() { jj --config 'snapshot.auto-track="all()"' --config snapshot.max-new-file-size=0 "$@"; }
-workspace=ramet-$RAMET_NAME
+# A patch that adds the files named on stdin.
+added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
+
+jj() { command jj --no-pager --color=never "$@"; }
+# Prints a template for each commit of a revset, without taking a snapshot.
+each() { jj --ignore-working-copy log --no-graph -r "$1" -T "$2"; }
+# Takes a snapshot by the user's own rules, and prints what they leave out: tracking that here would
+# put it into the user's next commit.
+untracked() { listed=$(jj status 2>/dev/null) || jj status >&2; printf '%s\n' "$listed" | sed -n 's/^? //p'; }
+# Two `workspace add` at once can leave the main workspace at an operation that the log has lost.
+take_turn() { if command -v flock >/dev/null; then exec 9<.jj && flock 9; fi; }
+workspace=ramet-${RAMET_NAME:?}
 
 case ${1-} in
 create)
+    # A restore asks for `edit:CHANGE:PARENTS`, to go on with the very change that it was on.
+    change=
+    case $RAMET_BASE in edit:*)
+        change=$(each "present($(echo "$RAMET_BASE" | cut -d: -f2))" change_id)
+        RAMET_BASE=${RAMET_BASE##*:}
+        ;;
+    esac
     # Resolved first: `workspace add` leaves a workspace behind when it fails on the revision.
-    bases=$(commit_of "${RAMET_BASE:-@-}" --ignore-working-copy)
+    bases=$(each "${RAMET_BASE:-@-}" 'commit_id ++ "\n"')
     [ -n "$bases" ] || { echo "the revision $RAMET_BASE is empty" >&2; exit 1; }
     set --
     for base in $bases; do set -- "$@" -r "$base"; done
     # The path comes before the work, so that ramet can clean up after a kill.
-    printf 'RAMET_BASE=%s\n%s\n' "$2" "$RAMET_PATH"
-    trap 'jj --ignore-working-copy workspace forget "$workspace"; rm -rf "$RAMET_PATH"' EXIT
+    printf '%s\n' "$RAMET_PATH"
+    take_turn
+    trap 'jj --quiet --ignore-working-copy workspace forget "$workspace"; rm -rf "$RAMET_PATH"' EXIT
     mkdir -p "$RAMET_PATH"
+    add() { jj --quiet workspace add --sparse-patterns full --name "$workspace" "$@" "$RAMET_PATH" >&2; }
     # The name is still taken if an earlier worktree was deleted by hand.
-    jj workspace add --name "$workspace" "$@" "$RAMET_PATH" >&2 || {
-        jj --ignore-working-copy workspace forget "$workspace"
+    add "$@" 2>/dev/null || {
+        jj --quiet --ignore-working-copy workspace forget "$workspace"
         rm -rf "$RAMET_PATH/.jj"
-        jj workspace add --name "$workspace" "$@" "$RAMET_PATH" >&2
+        add "$@"
     }
+    cd "$RAMET_PATH"
+    # On several parents, only the new commit itself has the files that the worktree starts with.
+    [ $# = 2 ] || base=$(each @ commit_id)
+    [ -z "$change" ] || jj --quiet edit "$change" >&2 || true
     trap - EXIT
+    printf 'RAMET_BASE=%s\n%s\n' "$base" "$RAMET_PATH"
     ;;
 status)
     cd "$RAMET_PATH"
     # Commits outlive a workspace, so only the working-copy commit's changes are unsaved.
-    state=$(snapshot log --no-graph -r @ -T 'parents.map(|p| p.commit_id()).join("|") ++ "\n" ++ diff.files().map(|f| f.path() ++ "\n").join("")')
-    files=$(printf '%s\n' "$state" | sed 1d | json_list)
+    new=$(untracked)
+    state=$(each @ '"edit:" ++ change_id ++ ":" ++ parents.map(|p| p.change_id()).join("|") ++ "\n" ++ diff.files().map(|f| f.path() ++ "\n").join("")')
+    files=$(printf '%s\n%s\n' "$state" "$new" | sed 1d | json_list)
     printf '{"files": [%s], "commits": 0, "revision": "%s"}\n' "$files" "$(printf '%s\n' "$state" | sed 1q)"
     ;;
 diff)
     cd "$RAMET_PATH"
-    snapshot diff --git --from "$RAMET_BASE" --to @
+    new=$(untracked)
+    # By git, since jj leaves the content of binary files out.
+    git --git-dir="$(jj git root)" diff-tree -r --patch --binary --find-renames "$RAMET_BASE" "$(each @ commit_id)"
+    printf '%s\n' "$new" | while IFS= read -r path; do [ -z "$path" ] || find "./$path" ! -type d; done | sed 's|^\./||' | added_patch
     ;;
 remove)
-    jj --ignore-working-copy workspace forget "$workspace"
+    take_turn
+    jj --quiet --ignore-working-copy workspace forget "$workspace"
+    exec 9<&-
     [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
     ;;
 *)

@@ -9,24 +9,26 @@ json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -
 # A patch that adds the files named on stdin.
 added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
 
-svn() { command svn --non-interactive "$@"; }
+# Names that are not ASCII need a locale that has them, and the user's config must hide no file.
+export LC_ALL=C.UTF-8
+ignores='*.o *.lo *.la *.al .libs *.so *.so.[0-9]* *.a *.pyc *.pyo __pycache__ *.rej *~ #*# .#* .*.swp .DS_Store [Tt]humbs.db'
+svn() { command svn --non-interactive --config-option "config:miscellany:global-ignores=$ignores" "$@"; }
+# After a commit the root of a working copy stays at its old revision, and only the files move on.
+newest_revision() { svnversion . | sed 's/.*://; s/[^0-9]//g'; }
 # The only path ever given to svn is `.`, since it reads an `@` in one as a revision.
 
 case ${1-} in
 create)
     url=$(svn info --show-item url .)
-    revision=$(svn info --show-item revision .)
     # A base is a revision, or a URL such as ^/branches/x, with or without @REVISION.
     case $RAMET_BASE in
-    '') ;;
+    '') revision=$(newest_revision) ;;
     */*)
         url=$(svn info --show-item url -- "$RAMET_BASE")
         revision=$(svn info --show-item revision -- "$RAMET_BASE")
         ;;
     *) revision=$(svn info --show-item revision --revision "$RAMET_BASE" .) ;;
     esac
-    # After a commit the root of a working copy stays at its old revision, and only the files move on.
-    [ -n "$RAMET_BASE" ] || revision=$(svnversion . | sed 's/.*://; s/[^0-9]//g')
     # The path comes before the work, so that ramet can clean up after a kill.
     printf 'RAMET_BASE=%s@%s\n%s\n' "$url" "$revision" "$RAMET_PATH"
     trap 'rm -rf "$RAMET_PATH"' EXIT
@@ -50,16 +52,20 @@ status)
     other=$(find .svn/experimental/shelves -name '*.current' 2>/dev/null | sed 's/.*/a shelf/')
     printf '{"files": [%s], "commits": 0, "other": [%s], "revision": "%s@%s"}\n' \
         "$(printf '%s\n' "$changed" | json_list)" "$(printf '%s\n' "$other" | json_list)" \
-        "$(svn info --show-item url .)" "$(svn info --show-item revision .)"
+        "$(svn info --show-item url .)" "$(newest_revision)"
     ;;
 diff)
     cd "$RAMET_PATH"
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    svn export --quiet --ignore-externals "$RAMET_BASE" "$scratch/a"
-    svn export --quiet --ignore-externals . "$scratch/b"
-    (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --no-prefix a b) || [ $? = 1 ]
-    svn status --ignore-externals . | sed -n 's/^?.\{7\}//p' | while IFS= read -r path; do find "./$path" ! -type d; done |
+    # The base as a working copy, so that keywords and line ends are written alike on both sides.
+    mkdir "$scratch/a" "$scratch/b"
+    cp -Rp .svn "$scratch/a/"
+    (cd "$scratch/a" && svn revert --quiet --recursive . && svn switch --quiet --ignore-ancestry --ignore-externals "$RAMET_BASE" . && rm -rf .svn)
+    svn info --recursive --show-item kind . | sed -n 's/^file  *//p' |
+        while IFS= read -r file; do if [ -e "$file" ] || [ -L "$file" ]; then printf './%s\n' "$file"; fi; done | tar -cf - -T - | tar -xf - -C "$scratch/b"
+    (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --no-renames --no-prefix a b) || [ $? = 1 ]
+    svn status --ignore-externals . | sed -n 's/^?.\{7\}//p' | while IFS= read -r path; do find "./$path" -name .git -prune -o ! -type d -print; done |
         sed 's|^\./||' | added_patch
     ;;
 remove)

@@ -107,6 +107,14 @@ impl Project {
     fn checkout_at(dir: &Path) -> Option<Self> {
         let vcs = Vcs::at(dir)?;
         let root = match Layout::at(dir).filter(|_| vcs == Vcs::Git) {
+            // The copy of a worktree still points at the original's repository, and is no part of that.
+            Some(layout)
+                if Layout::registered_path(&layout.git_dir)
+                    .is_some_and(|path| path != dir && path.is_dir())
+                    && !layout.is_bare() =>
+            {
+                return None;
+            }
             Some(layout) => layout.main_checkout(),
             None => dir.into(),
         };

@@ -37,6 +37,19 @@ pub fn mask_passwords(text: &str) -> String {
     text
 }
 
+/// The same for a command that is up for approval, where nothing that a shell acts on may be hidden.
+pub fn mask_command(command: &str) -> String {
+    let active = |text: &str| text.matches(['$', '`', ';', '&', '|', '<', '>', '(', ')']).count();
+    let words = command.split_inclusive(char::is_whitespace);
+    words
+        .map(|word| {
+            Some(mask_passwords(word))
+                .filter(|masked| active(masked) == active(word))
+                .unwrap_or_else(|| word.into())
+        })
+        .collect()
+}
+
 /// A variable's value as it may be shown.
 pub fn mask_variable(name: &str, value: &str) -> String {
     let name = name.to_ascii_uppercase();

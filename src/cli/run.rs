@@ -1,13 +1,14 @@
 //! `run`: a session around one command, and the dialog at its end.
 
 use std::ffi::OsString;
+use std::io::Write;
 
 use super::args::Run;
 use super::ui::answer;
 use super::{App, Exit};
 use crate::error::err;
 use crate::process::{Mark, OPERATION, Process};
-use crate::text::count;
+use crate::text::{count, is_variable_name};
 use crate::{Code, Ending, ExitAction, Result, Session, SessionWorktree, Unsaved};
 
 impl App {
@@ -160,38 +161,43 @@ impl App {
         let mut args: Vec<OsString> = std::env::args_os().skip(1).collect();
         args.iter().position(|arg| arg == "--tmux").map(|at| args.remove(at));
 
-        let inside = self.cx.var("TMUX").is_some();
-        let mut tmux: Vec<OsString> =
-            vec![if inside { "new-window" } else { "new-session" }.into(), "-n".into(), name.as_str().into()];
-        tmux.extend((!inside && !self.ui.can_ask()).then(|| "-d".into()));
-        // A tmux server that is running already has its own environment and directory.
-        for (name, value) in self
-            .cx
-            .vars()
-            .iter()
-            .filter(|(name, _)| !["TMUX", "TMUX_PANE", "TERM"].iter().any(|own| name == own))
-        {
-            if ["RAMET_", "XDG_", "PATH", "HOME", "GIT_"]
-                .iter()
-                .any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-            {
-                tmux.extend(["-e".into(), [name.as_os_str(), value].join("=".as_ref())]);
-            }
-        }
-        let started_in = crate::Context::from_process().cwd().to_owned();
+        let words = args.iter().position(|arg| arg == "--").unwrap_or(args.len());
+        args.splice(
+            words..words,
+            (request.name.is_none() && run.resume.is_none()).then(|| name.as_str().into()),
+        );
         let line = [std::env::current_exe()?.into_os_string()]
             .into_iter()
             .chain(args)
             .map(OsString::into_string)
             .collect::<Result<Vec<_>, _>>();
-        let line = line.map_err(|arg| err!(Usage, "the argument {arg:?} is not UTF-8"))?;
-        // As one quoted script: tmux would take an argument that ends in `;` for the end of a command.
-        let script = format!(
-            "cd {} && exec {} ",
-            shell_words::quote(&started_in.to_string_lossy()),
-            shell_words::join(line)
-        );
-        tmux.extend(["--".into(), "/bin/sh".into(), "-c".into(), script.into()]);
-        self.not_started(&Process::new("tmux", &started_in, &self.cx)?.args(tmux).replace_this_process())
+        let line = shell_words::join(line.map_err(|arg| err!(Usage, "the argument {arg:?} is not UTF-8"))?);
+
+        // A tmux server that is running has its own variables. These go by a private file, since arguments are public.
+        let started_in = crate::Context::from_process().cwd().to_owned();
+        let vars = self.cx.vars().iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
+        let vars =
+            vars.filter(|(name, _)| is_variable_name(name) && !["TMUX", "TMUX_PANE", "TERM"].contains(name));
+        let exports: String = vars
+            .map(|(name, value)| format!("command export {name}={}\n", shell_words::quote(value)))
+            .collect();
+        let (mut file, script) =
+            tempfile::Builder::new().prefix("ramet-").tempfile()?.keep().map_err(|error| error.error)?;
+        let dir = started_in.to_string_lossy();
+        let hold = "{ echo 'Press Enter to close.'; read -r _; }";
+        writeln!(
+            file,
+            "rm -f \"$0\"\ntrap : INT QUIT\n{exports}cd {} && {line} || {hold}",
+            shell_words::quote(&dir)
+        )?;
+
+        let inside = self.cx.var("TMUX").is_some();
+        let how = [if inside { "new-window" } else { "new-session" }]
+            .into_iter()
+            .chain((!inside && !self.ui.can_ask()).then_some("-d"));
+        let tmux = Process::new("tmux", &started_in, &self.cx)
+            .map(|tmux| tmux.args(how).args(["-n", name.as_str(), "--", "/bin/sh"]).args([&script]));
+        let error = tmux.map_or_else(|error| error, Process::replace_this_process);
+        crate::fs::remove(&script).and_then(|()| self.not_started(&error))
     }
 }

@@ -164,10 +164,7 @@ impl Engine {
         if after.approval().is_ok_and(|approval| !approval.trusted && approval.items.iter().all(is_covered)) {
             after.trust()?;
         }
-        if after
-            .settings()
-            .is_ok_and(|settings| settings.provider_hooks.create.iter().any(|hook| hook.origin.imported))
-        {
+        if after.settings().is_ok_and(|settings| settings.has_imported_create_hook()) {
             self.cx.warn("another of the agent's settings files has a WorktreeCreate hook, which would run twice; install there too");
         }
         Ok(Installed { file: installation.file(), moved_to })

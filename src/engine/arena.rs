@@ -82,9 +82,11 @@ impl Engine {
                 source.project = Project { current: worktree.path, ..self.project.clone() };
             }
         }
-        process::each(made, usize::MAX, |name| if carry { self.set_up(name).map(drop) } else { Ok(()) })
-            .into_iter()
-            .collect()
+        process::each(made, usize::MAX, |name| {
+            if carry { self.continue_setup(name, false).map(drop) } else { Ok(()) }
+        })
+        .into_iter()
+        .collect()
     }
 
     fn compete(&self, entry: &ArenaEntry, check: Option<&str>) -> Result<ArenaResult> {

@@ -44,18 +44,28 @@ struct Tally<W> {
     /// The first bytes of the current line, which say what it is.
     line: Vec<u8>,
     in_hunk: bool,
+    has_gitlink: bool,
 }
 
 impl<W: Write> Tally<W> {
     const FILE_HEADER: &'static [u8] = b"diff --git ";
 
     fn new(out: W, room: usize) -> Self {
-        Self { out, room, truncated: false, stat: DiffStat::default(), line: Vec::new(), in_hunk: false }
+        Self {
+            out,
+            room,
+            truncated: false,
+            stat: DiffStat::default(),
+            line: Vec::new(),
+            in_hunk: false,
+            has_gitlink: false,
+        }
     }
 
     fn count_line(&mut self) {
         match self.line.as_slice() {
             Self::FILE_HEADER => (self.stat.files, self.in_hunk) = (self.stat.files + 1, false),
+            b"+Subproject" | b"-Subproject" if self.in_hunk => self.has_gitlink = true,
             [b'@', b'@', ..] => self.in_hunk = true,
             [b'+', ..] if self.in_hunk => self.stat.insertions += 1,
             [b'-', ..] if self.in_hunk => self.stat.deletions += 1,
@@ -119,10 +129,20 @@ impl Engine {
 
     /// Brings the changes into the main checkout's files: wholly or, on a conflict, not at all.
     pub fn apply(&self, target: &str) -> Result<Applied> {
-        let name = self.get(target)?.checkout.name.to_string();
+        let record = self.get(target)?;
+        let name = record.checkout.name.to_string();
         let patch = tempfile::Builder::new().prefix("ramet-").tempfile()?;
         let mut tally = Tally::new(patch.as_file(), usize::MAX);
         self.write_diff(target, &mut tally)?;
+        let nested =
+            self.work_of(&record).unsaved.other.into_iter().find(|other| other.starts_with("the submodule "));
+        if tally.has_gitlink || nested.is_some() {
+            return Err(crate::error::err!(
+                Conflict,
+                "`{name}` has changes in a submodule or a nested repository, which no patch can hold"
+            )
+            .hint("Push those from inside it, and merge the worktree's branch."));
+        }
         if patch.as_file().metadata()?.len() > 0 {
             let _one_at_a_time = self.store.lock("apply", &self.cx)?;
             changes::apply(&Git::new(&self.project.root, &self.cx.uninterruptible()), patch.path())?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Engine, Operation};
 use crate::error::err;
 use crate::fs::{self, Lock};
-use crate::git::{Git, Layout, exclude, fetch};
+use crate::git::{Git, Layout, Refs, exclude, fetch};
 use crate::model::{BranchOrigin, Checkout, Method, State, Worktree};
 use crate::provider::{self, Base, Created, Provider, Spec};
 use crate::resource::Phase;
@@ -69,15 +69,14 @@ impl Engine {
         let name = self.check_create(request)?;
         let pull_request = request.name.as_deref().and_then(PullRequest::parse);
         let (mut lock, existing) = self.lock(&name)?;
-        let mut earlier = None;
         if let Some(record) = existing {
             check_same(&record, &name, pull_request.as_ref(), request)?;
             match self.reattach(lock, record, request)? {
                 Reattached::Ready(outcome) => return Ok(*outcome),
-                Reattached::Cleared(freed, old) => (lock, earlier) = (freed, old),
+                Reattached::Cleared(freed) => lock = freed,
             }
         }
-        self.create_locked(lock, &name, pull_request, earlier.as_deref(), request)
+        self.create_locked(lock, &name, pull_request, request)
     }
 
     /// Refuses what can be refused before anything is touched, and returns the worktree's name.
@@ -109,14 +108,11 @@ impl Engine {
                 None,
             ));
         };
-        match PullRequest::parse(text) {
-            Some(pull_request) => Ok((pull_request.name(), Some(pull_request))),
-            None if Path::new(text).is_absolute() => Ok((
-                self.find(text)?.map_or_else(|| Name::new(text), |record| Ok(record.checkout.name))?,
-                None,
-            )),
-            None => Ok((Name::new(text)?, None)),
+        if let Some(pull_request) = PullRequest::parse(text) {
+            return Ok((pull_request.name(), Some(pull_request)));
         }
+        let by_path = |error| self.find(text).ok().flatten().map(|record| record.checkout.name).ok_or(error);
+        Ok((Name::new(text).or_else(by_path)?, None))
     }
 
     fn reattach(&self, lock: Lock, record: Record, request: &CreateRequest) -> Result<Reattached> {
@@ -137,58 +133,82 @@ impl Engine {
             }
             State::Missing => {
                 self.approved_settings()?;
-                let (lock, old) = self.clear_missing(lock, record)?;
+                let (lock, entry) = self.clear_missing(lock, record)?;
                 self.cx.note(format!("The directory of `{name}` was gone; making it again."));
-                Ok(Reattached::Cleared(lock, Some(Box::new(old))))
+                if request.base.is_some() || request.carry {
+                    return Ok(Reattached::Cleared(lock));
+                }
+                let (old, _entry_lock) = (&entry.record, self.lock_entry(&entry)?);
+                let ttl = old
+                    .expires_at
+                    .map(|expiry| Span(expiry.duration_since(SystemTime::now()).unwrap_or_default()));
+                let request = CreateRequest {
+                    ephemeral: request.ephemeral || old.ephemeral,
+                    ttl: request.ttl.or(ttl),
+                    no_setup: request.no_setup,
+                    ..CreateRequest::default()
+                };
+                Ok(Reattached::Ready(Box::new(self.restore_locked(lock, &name, &entry, &request)?)))
+            }
+            // Its files are whole, and somebody may have worked in them since the kill.
+            State::Creating if record.stage == Stage::SetupStarted && !record.checkout.hook_based => {
+                let record = self.set_up_locked(lock, Record { state: State::Failed, ..record }, false)?;
+                Ok(Reattached::Ready(Box::new(self.outcome(&record, true, Method::Existing))))
             }
             State::Creating | State::Removing => match self.recover(lock, record)? {
                 (lock, Some(record)) => self.reattach(lock, record, request),
-                (lock, None) => Ok(Reattached::Cleared(lock, None)),
+                (lock, None) => Ok(Reattached::Cleared(lock)),
             },
         }
     }
 
-    /// `earlier` is a worktree of this name whose directory is gone, and which this one continues.
-    pub(super) fn create_locked(
+    fn create_locked(
         &self,
         lock: Lock,
         name: &Name,
         pull_request: Option<PullRequest>,
-        earlier: Option<&Earlier>,
         request: &CreateRequest,
     ) -> Result<CreateOutcome> {
         self.approved_settings()?;
-        let provider = self.choose_provider(
-            request.provider.as_deref().or(earlier.map(|earlier| earlier.record.provider.as_str())),
-        )?;
+        let provider = self.choose_provider(request.provider.as_deref())?;
         self.check_resource_types()?;
         let mut spec = self.spec(name, &*provider, request)?;
-        let old = earlier.map(|earlier| &earlier.record);
-        spec.checkout.quarantined = old.map_or(pull_request.is_some(), |old| old.checkout.quarantined);
-        if let Some(Earlier { record, head }) = earlier.filter(|_| request.base.is_none() && !request.carry) {
-            spec.base = head.clone().or(record.checkout.base.clone()).map_or(Base::Default, Base::Resume);
-            let asked_for = record.checkout.branch_origin != BranchOrigin::Own && !record.checkout.hook_based;
-            spec.branch = spec.branch.or(record.checkout.branch.clone().filter(|_| asked_for));
-        } else if let Some(pull_request) = &pull_request {
+        if let Some(pull_request) = &pull_request {
             spec.base =
                 Base::Request(fetch::pull_request(&Git::new(&self.project.root, &self.cx), pull_request)?);
         }
+        let mut planned = provider.plan(&spec, &self.cx)?;
+        planned.quarantined = self.must_quarantine(&planned, pull_request.is_some())?;
 
-        let planned = provider.plan(&spec, &self.cx)?;
-        let mut record = self.new_record(&*provider, planned, request)?;
-        record.pull_request = pull_request.or(old.and_then(|old| old.pull_request.clone()));
-        if let Some(old) = old {
-            (record.ephemeral, record.expires_at) =
-                (record.ephemeral || old.ephemeral, record.expires_at.or(old.expires_at));
-        }
+        let record = Record { pull_request, ..self.new_record(&*provider, planned, request)? };
         let operation = self.start(lock, record, provider)?;
-        match operation.build(&spec, old, request) {
+        match operation.build(&spec, request) {
             Ok(method) => {
                 self.schedule_sweep();
                 Ok(self.outcome(&operation.record(), true, method))
             }
             Err(error) => Err(operation.fail(error, request.keep_on_failure)),
         }
+    }
+
+    /// A stranger's code stays that under any name: in a sibling made from it, or on a branch that was kept.
+    fn must_quarantine(&self, planned: &Checkout, is_request: bool) -> Result<bool> {
+        let Some(base) = &planned.base else { return Ok(false) };
+        if is_request {
+            return fs::touch(&self.store.stranger_stamp(base)).map(|()| true);
+        }
+        let head_of =
+            |dir| Layout::at(dir).and_then(|_| Refs::open(&Git::new(dir, &self.cx)).commit("HEAD").ok()?);
+        let current = crate::store::record_at(self.store.state(), &self.project.current).ok().flatten();
+        let is_from_one = current.is_some_and(|current| current.checkout.quarantined)
+            && head_of(&self.project.current).as_ref() == Some(base);
+        if !is_from_one && !fs::exists(&self.store.stranger_stamp(base)) {
+            return Ok(false);
+        }
+        // Once merged, it is the project's own.
+        let default =
+            Refs::open(&Git::new(&self.project.root, &self.cx)).default_branch()?.map(|(_, commit)| commit);
+        Ok(![head_of(&self.project.root), default].contains(&Some(base.clone())))
     }
 
     pub(super) fn spec(&self, name: &Name, provider: &dyn Provider, request: &CreateRequest) -> Result<Spec> {
@@ -274,7 +294,7 @@ impl Engine {
                 Path::new("--"),
                 root,
             ])?;
-            if !listed.is_empty() {
+            if !listed.is_empty() || !fs::is_vacant(&self.project.root.join(root)) {
                 hidden = exclude::pattern(&root.join(worktree.file_name().unwrap_or_default()));
             }
         }
@@ -290,16 +310,10 @@ impl Engine {
     }
 }
 
-/// A worktree whose directory is gone, with the revision that it was on.
-pub(super) struct Earlier {
-    pub record: Record,
-    pub head: Option<String>,
-}
-
 enum Reattached {
     Ready(Box<CreateOutcome>),
     /// The name is free again.
-    Cleared(Lock, Option<Box<Earlier>>),
+    Cleared(Lock),
 }
 
 fn check_same(
@@ -328,27 +342,19 @@ fn check_same(
 }
 
 impl Operation<'_> {
-    fn build(&self, spec: &Spec, earlier: Option<&Record>, request: &CreateRequest) -> Result<Method> {
+    fn build(&self, spec: &Spec, request: &CreateRequest) -> Result<Method> {
         let planned = self.record().checkout;
         let sets_up = !request.no_setup && !planned.quarantined;
         let check_out = || -> Result<Created> {
             let started = Instant::now();
-            let mut created = self.provider.create(spec, &planned, &self.cx)?;
-            if let Some(old) = earlier
-                .map(|old| &old.checkout)
-                .filter(|old| old.branch == created.checkout.branch && request.base.is_none())
-            {
-                // Its earlier commits are still its own, and so is its branch.
-                (created.checkout.base, created.checkout.branch_origin) =
-                    (old.base.clone(), old.branch_origin);
-            }
+            let created = self.provider.create(spec, &planned, &self.cx)?;
             self.update(|record| {
                 (record.checkout, record.stage) = (created.checkout.clone(), Stage::CheckedOut)
             })?;
-            if spec.carry {
-                self.provider.carry(&spec.current, &created.checkout, &self.cx)?;
-            }
             self.populate(created.sources_dated, created.stock.as_deref())?;
+            if spec.carry {
+                self.provider.carry(&spec.current, &created.checkout, &self.record().placed, &self.cx)?;
+            }
             self.engine.after_checkout(&*self.provider, spec, &created, started.elapsed());
             Ok(created)
         };

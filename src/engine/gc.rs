@@ -100,9 +100,6 @@ impl Engine {
             failures: damaged.into_iter().map(|error| error.message).collect(),
             ..GcReport::default()
         };
-        if !self.project.root.is_dir() && light {
-            return Ok(report);
-        }
         // A worktree's own services do not make it busy.
         let services: Vec<Mark> = records
             .iter()
@@ -235,8 +232,12 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
         if let Some(reason) = work.locked {
             return kept(reason);
         }
-        // It may be on a disk that is not mounted at the moment.
-        if self.light && record.missing_since.is_none_or(|since| age(since) < DAY) {
+        // It may be on a disk that is not mounted at the moment, or have moved with its project.
+        let is_doubtful = self.light || !self.engine.project.root.is_dir();
+        if is_doubtful && record.missing_since.is_none_or(|since| age(since) < DAY) {
+            if self.request.dry_run {
+                return kept("its project is gone or has moved");
+            }
             operation
                 .journal
                 .note(|record| record.missing_since = record.missing_since.or(Some(SystemTime::now())));

@@ -96,7 +96,10 @@ impl Engine {
         if let Some(record) = store::record_at(&cx.state_dir()?, &path)? {
             return Self::at_root(&record.checkout.project, cx);
         }
-        let removed_it = |engine: &Self| engine.latest_trashed(target).is_ok_and(|entry| entry.is_some());
+        let removed_it = |engine: &Self| {
+            engine.store.was_removed(&path)
+                || engine.latest_trashed(target).is_ok_and(|entry| entry.is_some())
+        };
         Self::all(cx)?.into_iter().find(removed_it).map_or_else(|| Self::open(cx), Ok)
     }
 
@@ -310,6 +313,9 @@ impl Operation<'_> {
 
     /// Ends the operation in this state. What its hooks left running is then meant to run.
     fn finish(&self, state: crate::State) -> Result<()> {
-        self.update(|record| (record.state, record.operation, record.removal) = (state, None, None))
+        self.update(|record| {
+            (record.state, record.operation) = (state, None);
+            record.removal.take_if(|_| state != crate::State::Left);
+        })
     }
 }

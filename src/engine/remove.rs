@@ -96,7 +96,11 @@ impl Removed {
             (false, true) => format!("Removed `{name}`"),
         };
         if let (Some(kept), Some(until)) = (&self.kept, self.restorable_until) {
-            let work = if kept.is_empty() { "its commits".into() } else { kept.summary() };
+            let work = match kept {
+                _ if kept.is_empty() => "its commits".into(),
+                Unsaved { other, .. } if other.is_empty() => kept.summary(),
+                _ => "its unsaved work".into(),
+            };
             let _ = write!(
                 line,
                 "; kept {work} and any ignored files until {} (ramet restore {name})",
@@ -115,20 +119,34 @@ impl Engine {
     pub fn remove(&self, request: &RemoveRequest) -> Result<Removed> {
         let found = self.find(&request.name)?.map(|record| self.lock(&record.checkout.name)).transpose()?;
         let Some((lock, Some(record))) = found else {
-            let entry = self.latest_trashed(&request.name)?.ok_or_else(|| self.not_found(&request.name))?;
-            return Ok(Removed { already_removed: true, ..Removed::of(&entry.record, None, self) });
+            return self.already_removed(&request.name);
         };
         self.settings()?;
         self.refuse_held(&record)?;
         let operation = self.begin(lock, self.approve_undo(record)?)?;
         let record = operation.record();
         let removed = match &record.removal {
-            Some(removal) if removal.begun => operation.tear_down(removal.clone()),
+            Some(removal) if removal.begun && record.state == State::Removing => {
+                operation.tear_down(removal.clone())
+            }
             _ if !record.handed_out => operation.roll_back(true),
             _ => operation.check_and_remove(request),
         };
         self.schedule_sweep();
         removed
+    }
+
+    fn already_removed(&self, target: &str) -> Result<Removed> {
+        let is_remembered = || {
+            self.store.was_removed(target.as_ref())
+                || self.store.was_removed(&fs::resolve(&self.cx.cwd().join(target)))
+        };
+        let removed = match self.latest_trashed(target)? {
+            Some(entry) => Removed::of(&entry.record, None, self),
+            None if is_remembered() => Removed { name: target.into(), removed: true, ..Removed::default() },
+            None => return Err(self.not_found(target)),
+        };
+        Ok(Removed { already_removed: true, ..removed })
     }
 
     /// Releases a worktree's resources and drops its record. The directory and the branch stay.

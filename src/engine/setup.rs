@@ -18,6 +18,10 @@ impl Engine {
     /// Finishes or repeats a worktree's setup, and restarts its services. For a pull request, this
     /// is the user's word that its code may have secrets and run.
     pub fn set_up(&self, target: &str) -> Result<Worktree> {
+        self.continue_setup(target, true)
+    }
+
+    pub(super) fn continue_setup(&self, target: &str, lift_quarantine: bool) -> Result<Worktree> {
         let (lock, record) = self.lock_existing(target)?;
         let (lock, record) = match record.state {
             State::Creating if record.stage > Stage::Planned && record.restored_from.is_none() => {
@@ -32,7 +36,7 @@ impl Engine {
         if !matches!(super::show::state_of(&record), State::Ready | State::Failed) {
             return Err(super::show::not_ready(&record));
         }
-        Ok(self.describe(&self.set_up_locked(lock, record, true)?))
+        Ok(self.describe(&self.set_up_locked(lock, record, lift_quarantine)?))
     }
 
     pub(super) fn set_up_locked(&self, lock: Lock, record: Record, lift_quarantine: bool) -> Result<Record> {
@@ -49,6 +53,9 @@ impl Engine {
             (record.env, record.handed_out) = (settings.env.clone(), true);
         })?;
         let record = operation.record();
+        if let Some(base) = record.checkout.base.as_ref().filter(|_| lift_quarantine) {
+            fs::remove(&self.store.stranger_stamp(base))?;
+        }
         let result = operation
             .populate(sources_dated(&record), None)
             .and_then(|()| if record.checkout.quarantined { Ok(()) } else { operation.set_up() });
@@ -76,16 +83,12 @@ pub(super) fn sources_dated(record: &Record) -> SystemTime {
 impl Operation<'_> {
     pub(super) fn populate(&self, sources_dated: SystemTime, stock: Option<&Path>) -> Result<()> {
         let (settings, Record { checkout, stage, .. }) = (self.engine.settings()?, self.record());
-        let mut placed =
-            if stage < Stage::Populated { self.provider.prepare(&checkout, &self.cx)? } else { Vec::new() };
+        let mut placed = self.provider.prepare(&checkout, stage < Stage::Populated, &self.cx)?;
         let mut added = Vec::new();
+        let withheld: BTreeSet<String> =
+            settings.resources.values().filter_map(|resource| Some(resource.variable()?.into())).collect();
         if !checkout.quarantined && (!checkout.hook_based || settings.worktree.include_for_hooks) {
             let includes = Includes::load(&checkout.project, &settings.worktree, &self.cx)?;
-            let withheld: BTreeSet<String> = settings
-                .resources
-                .values()
-                .filter_map(|resource| Some(resource.variable()?.into()))
-                .collect();
             let copier = Copier {
                 includes: &includes,
                 from: &checkout.project,
@@ -98,6 +101,18 @@ impl Operation<'_> {
             added = copier.copy(&self.safe_to_add(&checkout, includes.find()?)?)?;
             self.cx.step("includes copied");
         }
+        if checkout.hook_based && stage < Stage::Populated && !withheld.is_empty() {
+            // The hook may have copied the main checkout's dotenv files itself.
+            let present: Vec<_> = dotenv::FILES
+                .iter()
+                .map(PathBuf::from)
+                .filter(|name| !added.contains(name) && checkout.path.join(name).is_file())
+                .collect();
+            for name in self.provider.ignored(&checkout, &present, &self.cx)? {
+                dotenv::copy_without(&checkout.path.join(&name), &checkout.path.join(&name), &withheld)?;
+                placed.push(name);
+            }
+        }
         if !checkout.hook_based {
             added.extend(links::link_all(
                 &checkout.project,
@@ -109,7 +124,7 @@ impl Operation<'_> {
         if let Some(hiding) = self.provider.hiding().filter(|_| !added.is_empty()) {
             hiding.hide(&checkout, &added, &self.cx)?;
         }
-        placed.extend(added);
+        placed.extend(added.into_iter().filter(|path| fs::exists(&checkout.path.join(path))));
         self.journal.note(|record| {
             record
                 .placed

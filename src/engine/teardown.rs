@@ -3,7 +3,6 @@
 
 use std::time::SystemTime;
 
-use super::create::Earlier;
 use super::remove::Removed;
 use super::{Engine, Operation};
 use crate::fs::{self, Lock};
@@ -16,7 +15,10 @@ use crate::{JobKind, Result, provider, text};
 impl Removal {
     /// A removal that saves this work.
     pub(super) fn of(record: &Record, work: Work) -> Self {
-        let trash = Some(format!("{}-{}", record.checkout.name.slug(), text::random_hex(4)));
+        // A hook that left the directory may have deleted a part of it, which only that save has.
+        let earlier = record.removal.as_ref().and_then(|removal| removal.trash.clone());
+        let trash =
+            earlier.or_else(|| Some(format!("{}-{}", record.checkout.name.slug(), text::random_hex(4))));
         Self { trash, unsaved: work.unsaved, head: work.head, ..Self::rollback() }
     }
 
@@ -54,13 +56,18 @@ impl Engine {
     }
 
     /// Frees the name of a worktree that was deleted by hand. Its commits stay on its branch.
-    pub(super) fn clear_missing(&self, lock: Lock, record: Record) -> Result<(Lock, Earlier)> {
+    pub(super) fn clear_missing(&self, lock: Lock, record: Record) -> Result<(Lock, Trashed)> {
         let operation = self.begin(lock, self.approve_undo(record)?)?;
         let (record, work) = (operation.record(), operation.inspect());
         super::remove::refuse_locked(&record, &work)?;
-        let (head, call_provider) = (work.head.clone(), !record.checkout.hook_based);
-        operation.tear_down(Removal { keep_branch: true, call_provider, ..Removal::of(&record, work) })?;
-        Ok((operation.journal.into_lock(), Earlier { record, head }))
+        let (keep_branch, call_provider) = (!work.unsaved.is_empty(), !record.checkout.hook_based);
+        let removal = Removal { keep_branch, call_provider, ..Removal::of(&record, work) };
+        operation.tear_down(removal.clone())?;
+        let entry = removal.trash.map(|id| self.store.trash().get(&id)).transpose()?.flatten();
+        Ok((
+            operation.journal.into_lock(),
+            entry.ok_or_else(|| self.not_found(record.checkout.name.as_str()))?,
+        ))
     }
 
     /// What a provider finds, with a failure counted as unsaved work.
@@ -84,10 +91,19 @@ impl Operation<'_> {
             .filter(|_| !after_kill)
             .map(Mark::operation)
             .map_or(Ok(()), |mark| mark.end())?;
-        if record.stage > Stage::Planned && (after_kill || !record.checkout.fresh) {
+        if record.stage > Stage::Planned && !record.checkout.fresh {
+            // A directory that the hook only named is not ramet's to take away.
+            return self.tear_down(Removal { call_provider: false, ..Removal::rollback() });
+        }
+        if record.stage > Stage::Planned && after_kill {
             let work = self.inspect();
             if !work.unsaved.is_empty() || record.stage == Stage::SetupStarted {
-                return self.tear_down(Removal::of(&record, work));
+                let removed = self.tear_down(Removal {
+                    keep_branch: work.unsaved.commits > 0,
+                    ..Removal::of(&record, work)
+                })?;
+                self.cx.note(format!("A creation was interrupted. {}", removed.summary()));
+                return Ok(removed);
             }
         }
         self.tear_down(Removal::rollback())
@@ -111,6 +127,10 @@ impl Operation<'_> {
                 record_step(&removal)?;
                 self.run_teardown_hooks(&before);
                 self.stop_resources();
+                if self.has_teardown(&before) && removal.trash.is_some() {
+                    // The hooks may have written, staged or committed something.
+                    Work { unsaved: removal.unsaved, head: removal.head, .. } = self.inspect();
+                }
             }
             removal.begun = true;
         }
@@ -126,7 +146,11 @@ impl Operation<'_> {
             && let Err(error) = self.save(id, &removal, &before)
         {
             // Nothing has moved, so the worktree is as usable as it was.
-            if first_attempt && before.handed_out && self.provider.verify(&before.checkout, cx).is_ok() {
+            if first_attempt
+                && before.handed_out
+                && before.state != State::Left
+                && self.provider.verify(&before.checkout, cx).is_ok()
+            {
                 engine.store.trash().get(id)?.map_or(Ok(()), |entry| engine.discard_locked(&entry))?;
                 self.finish(if before.state == State::Removing { State::Ready } else { before.state })?;
             }
@@ -147,7 +171,7 @@ impl Operation<'_> {
                 (record.checkout, record.stage, record.handed_out) =
                     (checkout, record.stage.max(Stage::CheckedOut), true)
             });
-            self.finish(State::Left)?;
+            self.update(|record| (record.state, record.operation) = (State::Left, None))?;
             return Ok(outcome.left(reason, self.provider.can_remove(), cx));
         }
 
@@ -192,16 +216,23 @@ impl Operation<'_> {
 
     fn save(&self, id: &str, removal: &Removal, record: &Record) -> Result<()> {
         let (trash, cx) = (self.engine.store.trash(), &self.cx.uninterruptible());
-        let entry = trash.get(id)?.unwrap_or_else(|| Trashed {
+        let earlier = trash.get(id)?.filter(|entry| entry.state != TrashState::Expiring);
+        let entry = Trashed {
             id: id.into(),
             // Leases hold passwords, and a restore makes new ones anyway.
             record: Record { resources: Vec::new(), removal: None, operation: None, ..record.clone() },
             removed_at: SystemTime::now(),
-            unsaved: removal.unsaved.clone(),
-            head: removal.head.clone(),
-            had_directory: fs::exists(&record.checkout.path),
+            unsaved: earlier
+                .as_ref()
+                .map(|entry| &entry.unsaved)
+                .filter(|unsaved| !unsaved.is_empty())
+                .unwrap_or(&removal.unsaved)
+                .clone(),
+            head: removal.head.clone().or_else(|| earlier.as_ref()?.head.clone()),
+            had_directory: earlier.is_some_and(|entry| entry.had_directory)
+                || fs::exists(&record.checkout.path),
             state: TrashState::Whole,
-        });
+        };
         trash.put(id, &entry)?;
         cx.step("trash entry written");
         self.engine.with_saved(&entry, |_, saved| self.provider.rescue().save(saved, cx))

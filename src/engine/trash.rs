@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::create::{CreateOutcome, CreateRequest, Earlier};
+use super::create::{CreateOutcome, CreateRequest};
 use super::{Engine, Operation};
 use crate::error::err;
 use crate::fs::{self, Lock};
@@ -71,6 +71,16 @@ impl Engine {
             err!(NotFound, "there is no removal of `{}` to restore", request.name)
                 .hint("`ramet restore` lists what there is.")
         };
+        // An earlier restore was killed with only the trash entry left to delete.
+        let finished = self
+            .find(request.new_name.as_ref().unwrap_or(&request.name))?
+            .filter(|record| record.state == State::Ready && record.restored_from.is_some());
+        if let Some(record) = finished {
+            let (lock, record) = self.lock_existing(record.checkout.name.as_str())?;
+            let operation = self.begin(lock, record)?;
+            self.drop_restored_entry(&operation).and_then(|()| operation.finish(State::Ready))?;
+            return Ok(self.outcome(&operation.record(), true, Method::Restore));
+        }
         let entry = self
             .latest_trashed(&request.name)?
             .filter(|entry| entry.state != TrashState::Expiring)
@@ -105,16 +115,10 @@ impl Engine {
             .filter(|entry| entry.state != TrashState::Expiring)
             .ok_or_else(nothing)?;
         let no_setup = request.no_setup || entry.record.stage < Stage::SetupStarted;
-        let create = CreateRequest { no_setup, keep_on_failure: true, ..CreateRequest::default() };
-        if !entry.had_directory {
-            let earlier = Earlier { record: entry.record.clone(), head: entry.head.clone() };
-            let outcome = self.create_locked(lock, &name, None, Some(&earlier), &create)?;
-            return self.discard_locked(&entry).map(|()| outcome);
-        }
-        self.restore_locked(lock, &name, &entry, &create)
+        self.restore_locked(lock, &name, &entry, &CreateRequest { no_setup, ..CreateRequest::default() })
     }
 
-    fn restore_locked(
+    pub(super) fn restore_locked(
         &self,
         lock: Lock,
         name: &Name,
@@ -146,12 +150,13 @@ impl Engine {
         };
 
         let operation = self.start(lock, record, provider.clone())?;
+        let stage = if entry.had_directory { Stage::Populated } else { Stage::CheckedOut };
         let bring_back = || {
             let checkout = self.with_saved(entry, |_, saved| {
                 provider.rescue().restore(&*provider, saved, &spec, &planned, &operation.cx)
             })?;
             operation.update(|record| {
-                (record.checkout, record.stage, record.handed_out) = (checkout, Stage::Populated, true)
+                (record.checkout, record.stage, record.handed_out) = (checkout, stage, true)
             })?;
             operation.populate(super::setup::sources_dated(&operation.record()), None)?;
             if !request.no_setup && !planned.quarantined {
@@ -162,8 +167,7 @@ impl Engine {
         if let Err(error) = bring_back() {
             return Err(operation.fail(error, false));
         }
-        self.discard_locked(entry)?;
-        operation.update(|record| record.restored_from = None)?;
+        self.drop_restored_entry(&operation)?;
         Ok(self.outcome(&operation.record(), true, Method::Restore))
     }
 
@@ -215,7 +219,7 @@ impl Engine {
     ) -> Result<T> {
         let patterns =
             self.settings().map(|settings| settings.worktree.disposable.as_slice()).unwrap_or_default();
-        let Trashed { id, record, unsaved, head, .. } = entry;
+        let &Trashed { ref id, ref record, ref unsaved, ref head, had_directory, .. } = entry;
         let disposable = &Disposable::new(patterns)?;
         call(
             &*self.provider_of(record)?,
@@ -226,6 +230,7 @@ impl Engine {
                 head: head.as_deref(),
                 placed: &record.placed,
                 disposable,
+                had_directory,
             },
         )
     }
@@ -241,13 +246,14 @@ impl Engine {
         self.store.lock_file(&format!("{}.trash", entry.id))
     }
 
-    fn lock_entry(&self, entry: &Trashed) -> Result<Lock> {
+    pub(super) fn lock_entry(&self, entry: &Trashed) -> Result<Lock> {
         Lock::acquire(&self.entry_lock_file(entry), "the trash", &self.cx)
     }
 
     pub(super) fn discard_locked(&self, entry: &Trashed) -> Result<()> {
         // It may fail on a full disk, which is the very time to go on.
         let _ = self.store.trash().put(&entry.id, &Trashed { state: TrashState::Expiring, ..entry.clone() });
+        let _ = self.store.remember_removed(&entry.record.checkout, &self.cx);
         self.cx.step("trash expiring");
         self.with_saved(entry, |provider, saved| {
             provider.rescue().discard(saved, &self.cx.uninterruptible())

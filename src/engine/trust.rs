@@ -33,7 +33,8 @@ impl Engine {
     }
 
     pub fn revoke_trust(&self) -> Result<()> {
-        self.store.approve(Vec::new(), &self.cx)
+        self.store.approve(Vec::new(), &self.cx)?;
+        crate::fs::touch(&self.store.stamp_file("revoked"))
     }
 
     /// The settings' claim, and that of each recorded command which they no longer cover.
@@ -61,8 +62,13 @@ impl Engine {
                 let shown = claim.items.iter().map(|item| {
                     item.replace('\n', "\n    ").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
                 });
-                Err(err!(Untrusted, "this project's settings need your approval:\n  {}", shown.collect::<Vec<_>>().join("\n  "))
-                    .hint("Read them, then run `ramet trust`. For one call, as in CI, use --trust or RAMET_TRUST=1."))
+                // Set afterwards: the masking of messages could hide a part of a command.
+                let message = format!(
+                    "this project's settings need your approval:\n  {}",
+                    shown.collect::<Vec<_>>().join("\n  ")
+                );
+                let hint = "Read them, then run `ramet trust`. For one call, as in CI, use --trust or RAMET_TRUST=1.";
+                Err(crate::Error { message, ..err!(Untrusted, "").hint(hint) })
             }
         }
     }
@@ -115,11 +121,13 @@ impl Engine {
 
     /// The record's commands that are not, with their files, what was approved when it was made.
     fn changed_commands(&self, record: &Record) -> Result<Vec<(String, Claim)>> {
+        let is_revoked = crate::fs::modified(&self.store.stamp_file("revoked"))
+            .is_some_and(|revoked| revoked > record.created_at);
         let mut changed = Vec::new();
         for command in record.undo_commands() {
             let digest = digest_of_named_files(std::slice::from_ref(&command), &self.project.root)?;
-            if !record.approved.contains(&digest) {
-                let items = vec![crate::text::mask_passwords(&format!(
+            if is_revoked || !record.approved.contains(&digest) {
+                let items = vec![crate::text::mask_command(&format!(
                     "to remove `{}`: {command}",
                     record.checkout.name
                 ))];

@@ -112,9 +112,3 @@ fn finish(file: &File, stamp: &Stamp, backdate: i64) -> io::Result<()> {
     set_mtime(file, stamp.mtime - backdate)?;
     file.set_permissions(Permissions::from_mode(stamp.mode & 0o7777))
 }
-
-/// Copies what is in the folder `from` into `to`.
-pub fn copy_tree(from: &Path, to: &Path, cx: &Context) -> Result<()> {
-    super::create_dir_all(to)?;
-    copy_entries(from, to, &Listing::take(from, Path::new(""), |_| true)?, 0, cx)
-}

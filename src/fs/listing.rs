@@ -124,6 +124,29 @@ impl Listing {
         Self(self.0.iter().filter(differs).cloned().collect())
     }
 
+    /// The entries that can be copied into `root` without replacing anything or following a link.
+    pub fn absent_from(&self, root: &Path) -> Self {
+        let mut blocked = Vec::<&Path>::new();
+        let absent = self.0.iter().filter(|(path, stamp)| {
+            let present = Stamp::of(&root.join(path));
+            blocked.extend(
+                present.filter(|present| stamp.is_dir() && !present.is_dir()).map(|_| path.as_path()),
+            );
+            present.is_none() && !blocked.iter().any(|dir| path.starts_with(dir))
+        });
+        Self(absent.cloned().collect())
+    }
+
+    /// The paths whose folder is not listed too.
+    pub fn topmost(&self) -> Vec<PathBuf> {
+        self.0
+            .iter()
+            .map(|(path, _)| path)
+            .filter(|path| path.parent().is_none_or(|dir| self.get(dir).is_none()))
+            .cloned()
+            .collect()
+    }
+
     pub fn save(&self, file: &Path) -> Result<()> {
         let mut bytes = Vec::new();
         for (path, Stamp { mode, size, inode, mtime, ctime }) in &self.0 {

@@ -26,15 +26,17 @@ pub fn ahead_behind(git: &Git, tip: &str, target: &str) -> Result<(usize, usize)
     Ok((counts.next().unwrap_or_default(), counts.next().unwrap_or_default()))
 }
 
-/// Whether a commit was ever made in this checkout. Moving forward to a newer main does not count.
-pub fn has_committed(git: &Git) -> Result<bool> {
+/// The commits that were made in this checkout. Moving forward to a newer main makes none.
+pub fn made_here(git: &Git) -> Result<BTreeSet<String>> {
     let log = git
-        .output(&["rev-list", "--walk-reflogs", "--no-commit-header", "--format=%gs", "HEAD", "--"])?
+        .output(&["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--"])?
         .stdout;
-    let actions = ["commit", "cherry-pick", "am:", "revert"];
-    Ok(String::from_utf8_lossy(&log)
-        .lines()
-        .any(|line| actions.iter().any(|action| line.starts_with(action))))
+    let (log, actions) = (String::from_utf8_lossy(&log), ["commit", "cherry-pick", "am:", "revert"]);
+    let entries = log.lines().filter_map(|line| line.split_once(' '));
+    Ok(entries
+        .filter(|(_, what)| actions.iter().any(|action| what.starts_with(action)))
+        .map(|(id, _)| id.into())
+        .collect())
 }
 
 /// Whether the changes of `tip` reached `target` as other commits: by a squash or a rebase.
@@ -74,10 +76,16 @@ pub fn is_absorbed(git: &Git, tip: &str, target: &str) -> Result<bool> {
     Ok(ids.len() == own.lines().count() && ids.iter().all(|id| theirs.contains(id)))
 }
 
-/// One id for each line of `commit [parent]` that changes anything. White space counts.
+/// One id for each line of `commit [parent]` that changes anything. White space and context count.
 fn patch_ids(git: &Git, commits: Vec<u8>) -> Result<Vec<String>> {
-    let patches =
-        git.input(commits).bytes(&["diff-tree", "--stdin", "-r", "-U0", "--full-index", "--no-renames"])?;
+    let patches = git.input(commits).bytes(&[
+        "diff-tree",
+        "--stdin",
+        "-r",
+        "--patch",
+        "--full-index",
+        "--no-renames",
+    ])?;
     let ids = git.input(patches).run(&["patch-id", "--verbatim"])?;
     Ok(ids.lines().filter_map(|line| Some(line.split_once(' ')?.0.into())).collect())
 }

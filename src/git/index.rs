@@ -73,6 +73,13 @@ impl Index {
         self.state.tree().filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id.to_string())
     }
 
+    /// All the trees that the index has cached. Git fails on an index that names one which is gone.
+    pub fn cached_trees(&self) -> impl Iterator<Item = String> {
+        let mut stack = Vec::from_iter(self.state.tree());
+        let all = std::iter::from_fn(move || stack.pop().inspect(|tree| stack.extend(&tree.children)));
+        all.filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id.to_string())
+    }
+
     /// Whether the file is as it was when git last looked at it.
     pub fn is_untouched(&self, entry: &gix_index::Entry, stamp: &Stamp) -> bool {
         let seen = Stat { dev: 0, uid: 0, gid: 0, ..entry.stat };

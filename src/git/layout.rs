@@ -47,6 +47,16 @@ impl Layout {
         Some(pointer(&git_dir.join("gitdir"), "", git_dir)?.parent()?.into())
     }
 
+    /// A recorded linked worktree of the project's repository, also if its directory is gone.
+    pub fn registered(checkout: &crate::Checkout) -> Option<Self> {
+        let common = Self::at(&checkout.project)?.common;
+        Some(Self {
+            dir: checkout.path.clone(),
+            git_dir: common.join("worktrees").join(checkout.registration.as_ref()?),
+            common,
+        })
+    }
+
     pub fn is_linked(&self) -> bool {
         self.git_dir != self.common
     }

@@ -22,7 +22,7 @@ pub use index::{Index, has_content};
 pub use layout::Layout;
 pub use refs::Refs;
 pub use scan::{Scan, ignored, ignored_and_untracked, nested_repositories};
-pub use work::{Inspection, inspect_branch, lock_reason};
+pub use work::{Inspection, inspect_gone, lock_reason};
 
 use crate::error::err;
 use crate::process::{Output, Process};
@@ -85,6 +85,14 @@ impl<'a> Git<'a> {
         'a: 'b,
     {
         Git { dir, ..self.clone() }
+    }
+
+    /// In a private git directory that has no checkout at the moment.
+    pub fn inside<'b>(&self, git_dir: &'b Path) -> Git<'b>
+    where
+        'a: 'b,
+    {
+        self.at(git_dir).without_hooks().env("GIT_DIR", git_dir)
     }
 
     pub fn config(&self, setting: impl Into<OsString>) -> Self {

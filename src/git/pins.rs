@@ -1,10 +1,9 @@
 //! Refs under `refs/ramet` that keep a removed worktree's objects safe from `git gc`.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::path::Path;
 
-use super::{Git, Refs};
+use super::{Git, Index, Refs};
 use crate::Result;
 
 /// The files in a worktree's git directory that may name objects which no ref holds.
@@ -34,12 +33,12 @@ impl<'a> Pins<'a> {
 
     /// Pins the branch, and all that the worktree with this private git directory refers to.
     pub fn pin(&self, git_dir: &Path, branch: Option<&str>, has_staged: bool) -> Result<()> {
-        let inside = self.git.at(git_dir).env("GIT_DIR", git_dir);
+        let inside = self.git.inside(git_dir);
         let head = if git_dir.is_dir() { Refs::open(&inside).commit("HEAD")? } else { None };
         let tip = branch.map(|branch| Refs::open(&self.git).branch(branch)).transpose()?.flatten();
         let mut pins = vec![("head".to_owned(), head.clone()), ("branch".into(), tip)];
         if git_dir.is_dir() {
-            let staged = if has_staged { staged_blobs(&inside, head.as_deref())? } else { None };
+            let staged = if has_staged { staged_objects(&inside, git_dir, head.as_deref())? } else { None };
             let others = loose_commits(&inside, git_dir, head.as_deref())?;
             pins.push(("index".into(), staged));
             pins.extend(others.into_iter().map(|commit| (commit.clone(), Some(commit))));
@@ -55,6 +54,21 @@ impl<'a> Pins<'a> {
         Refs::open(&self.git).commit(&format!("{}/branch", self.prefix))
     }
 
+    /// Pins the tree that the ref `from` holds, if there is such a ref.
+    pub fn keep_baseline(&self, from: &str) -> Result<()> {
+        self.copy_tree_ref(from, &format!("{}/baseline", self.prefix))
+    }
+
+    pub fn restore_baseline(&self, to: &str) -> Result<()> {
+        self.copy_tree_ref(&format!("{}/baseline", self.prefix), to)
+    }
+
+    fn copy_tree_ref(&self, from: &str, to: &str) -> Result<()> {
+        Refs::open(&self.git)
+            .tree(from)?
+            .map_or(Ok(()), |tree| self.git.run(&["update-ref", to, &tree]).map(drop))
+    }
+
     pub fn unpin(&self) -> Result<()> {
         let commands =
             self.git.bytes(&["for-each-ref", "--format=delete %(refname)", &format!("{}/", self.prefix)])?;
@@ -62,19 +76,25 @@ impl<'a> Pins<'a> {
     }
 }
 
-/// A flat tree of the index's blobs that `head` lacks. Unlike `write-tree`, it copes with conflicts.
-fn staged_blobs(git: &Git, head: Option<&str>) -> Result<Option<String>> {
-    let ids = |listing: String, field: usize| -> BTreeSet<String> {
-        let files = listing.lines().filter(|line| !line.starts_with("160000"));
-        files.filter_map(|line| Some(line.split([' ', '\t']).nth(field)?.into())).collect()
-    };
-    let committed = head.map(|head| git.run(&["ls-tree", "-r", head])).transpose()?.unwrap_or_default();
-    let (staged, committed) = (ids(git.run(&["ls-files", "--stage"])?, 1), ids(committed, 2));
-    let tree = staged.difference(&committed).fold(String::new(), |mut tree, id| {
-        let _ = writeln!(tree, "100644 blob {id}\t{id}");
-        tree
-    });
-    (!tree.is_empty()).then(|| git.input(tree).run(&["mktree", "--missing"])).transpose()
+/// A flat tree of what the index names and `head` lacks. Unlike `write-tree`, it copes with conflicts.
+fn staged_objects(git: &Git, git_dir: &Path, head: Option<&str>) -> Result<Option<String>> {
+    // A damaged index is saved as it is, and names nothing.
+    let Ok(index) = Index::of(git, git_dir, head) else { return Ok(None) };
+    let committed = head
+        .map(|head| git.run(&["ls-tree", "-r", "-t", "--object-only", head]))
+        .transpose()?
+        .unwrap_or_default();
+    let committed: BTreeSet<&str> = committed.lines().collect();
+    let blobs = index.entries().iter().filter(|entry| !entry.mode.is_submodule() && !entry.mode.is_sparse());
+    let blobs = blobs.map(|entry| ("100644 blob", entry.id.to_string()));
+    let objects: BTreeSet<_> = blobs.chain(index.cached_trees().map(|id| ("040000 tree", id))).collect();
+    let lines = objects
+        .iter()
+        .filter(|(_, id)| !committed.contains(id.as_str()))
+        .map(|(kind, id)| format!("{kind} {id}\t{id}\n"));
+    // The entry of a file that is only announced names the empty blob, which need not exist.
+    git.run(&["hash-object", "-w", "--stdin"])?;
+    git.input(lines.collect::<String>()).run(&["mktree", "--missing"]).map(Some)
 }
 
 /// The tips of what the worktree's reflog, private refs and unfinished operations alone refer to.

@@ -77,6 +77,7 @@ impl Inspection<'_> {
                 files.insert(path);
             }
         }
+        self.shelved_submodules(layout, unsaved)?;
         let in_ignored: Result<Vec<_>> =
             scan.ignored.par_iter().map(|path| nested_repositories(root, path)).collect();
         for path in scan.nested.into_iter().chain(in_ignored?.into_iter().flatten()) {
@@ -103,7 +104,26 @@ impl Inspection<'_> {
         if !work.unsaved.is_empty() {
             unsaved.other.push(format!("the {kind} {}: {}", path.display(), work.unsaved.summary()));
         }
+        unsaved.other.extend(work.locked.map(|reason| format!("the {kind} {}: {reason}", path.display())));
         work.head
+    }
+
+    /// A submodule that was deinitialised keeps its commits in the worktree's git directory.
+    fn shelved_submodules(&self, layout: &Layout, unsaved: &mut Unsaved) -> Result<()> {
+        for module in nested_repositories(&layout.git_dir, Path::new("modules"))? {
+            let (dir, twin) = (layout.git_dir.join(&module), layout.common.join(&module));
+            let config = fs::read(&dir.join("config"))?.unwrap_or_default();
+            if layout.is_linked() && !String::from_utf8_lossy(&config).contains("worktree = ") {
+                let mut found = Unsaved::default();
+                Inspection { git: self.git.at(&dir), base: None, doomed_branch: None, project: Some(&twin) }
+                    .private_commits(&mut found)?;
+                unsaved.other.extend(
+                    (!found.is_empty())
+                        .then(|| format!("the deinitialised {}: {}", module.display(), found.summary())),
+                );
+            }
+        }
+        Ok(())
     }
 
     /// In a repository of its own, only a remote or the main checkout holds anything afterwards.
@@ -121,6 +141,15 @@ impl Inspection<'_> {
             &git,
             &[&["HEAD"], &elsewhere[..], &["--branches", "--tags"]].concat(),
         )?);
+        // A tag may have been fetched, so it counts only for a commit that was made here.
+        let made = history::made_here(&self.git)?;
+        if !made.is_empty() {
+            let tagged = history::commits(&git, &[&["--tags"], &elsewhere[..], &["--branches"]].concat())?;
+            let is_own = |line: &String| {
+                made.iter().any(|id| line.split(' ').next().is_some_and(|short| id.starts_with(short)))
+            };
+            commits.extend(tagged.into_iter().filter(is_own));
+        }
         set_commits(unsaved, commits);
         Ok(())
     }
@@ -149,7 +178,7 @@ impl Inspection<'_> {
                     contained || self.git.ask(&["merge-base", "--is-ancestor", tip, target])?.is_some();
                 absorbed = absorbed || (!contained && history::is_absorbed(&self.git, tip, target)?);
             }
-            let is_merged = absorbed || (contained && history::has_committed(&self.git)?);
+            let is_merged = absorbed || (contained && !history::made_here(&self.git)?.is_empty());
             merged = Some(merged.unwrap_or(true) && is_merged);
             at_risk.extend((!contained && !absorbed).then_some(tip));
         }
@@ -164,10 +193,16 @@ impl Inspection<'_> {
     }
 }
 
-/// What a worktree whose directory is gone would still lose: the commits of its branch and of `head`.
-pub fn inspect_branch(inspection: &Inspection, head: Option<String>) -> Result<Work> {
-    let mut work = Work { head, ..Work::default() };
-    inspection.shared_commits(&Refs::open(&inspection.git), &mut work)?;
+/// What a worktree whose directory is gone would still lose: the commits of its branch, and of the
+/// HEAD in its private git directory.
+pub fn inspect_gone(inspection: &Inspection, git_dir: &Path) -> Result<Work> {
+    let head =
+        git_dir.is_dir().then(|| Refs::open(&inspection.git.inside(git_dir)).commit("HEAD")).transpose()?;
+    let refs = Refs::open(&inspection.git);
+    let tip = inspection.doomed_branch.map(|branch| refs.branch(branch)).transpose()?;
+    let mut work =
+        Work { head: head.flatten().or(tip.flatten()), locked: lock_reason(git_dir)?, ..Work::default() };
+    inspection.shared_commits(&refs, &mut work)?;
     Ok(Work { merged: false, ..work })
 }
 

@@ -25,7 +25,7 @@ pub struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    /// Nothing that is there already is replaced. Returns the roots that got anything.
+    /// Nothing that is there already is replaced. Returns the topmost paths that it added.
     pub fn copy(&self, roots: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let (mut placed, mut undated) = (Vec::new(), Vec::new());
         for root in roots {
@@ -40,9 +40,7 @@ impl Copier<'_> {
                     "Nothing is written through a link. Change the patterns, or start from another base.",
                 ));
             }
-            if self.copy_root(root, &mut undated).map_err(failed)? {
-                placed.push(root.clone());
-            }
+            placed.extend(self.copy_root(root, &mut undated).map_err(failed)?);
         }
         let undated = Listing::sorted(undated);
         fs::copy_entries(self.from, self.to, &undated, 0, self.cx)
@@ -52,35 +50,41 @@ impl Copier<'_> {
     }
 
     /// Entries that keep their times are only added to `undated`, for one parallel copy of them all.
-    fn copy_root(&self, root: &Path, undated: &mut Vec<(PathBuf, Stamp)>) -> Result<bool> {
+    fn copy_root(&self, root: &Path, undated: &mut Vec<(PathBuf, Stamp)>) -> Result<Vec<PathBuf>> {
         let (source, target) = (self.from.join(root), self.to.join(root));
+        let is_there = fs::exists(&target);
+        if is_there && !(fs::is_real_dir(&target) && fs::is_real_dir(&source)) {
+            if target.is_symlink() != source.is_symlink() || fs::is_real_dir(&source) {
+                self.cx.warn(format!(
+                    "{} is not included: the worktree has something else there",
+                    root.display()
+                ));
+            }
+            return Ok(Vec::new());
+        }
         self.make_parents(root)?;
         if dotenv::FILES.iter().any(|name| root == Path::new(name))
             && !self.withheld.is_empty()
             && source.is_file()
         {
-            return if fs::exists(&target) {
-                Ok(false)
-            } else {
-                dotenv::copy_without(&source, &target, self.withheld).map(|()| true)
-            };
+            return dotenv::copy_without(&source, &target, self.withheld).map(|()| vec![root.into()]);
         }
         let whole = self.includes.list(root)?;
         let backdate = backdate(self.from, root, &whole, self.sources_dated);
-        let missing = if fs::exists(&target) {
-            self.absent_from_target(&whole)
+        let (placed, missing) = if is_there {
+            let missing = whole.absent_from(self.to);
+            (missing.topmost(), missing)
         } else if let Some(rest) = self.take_from_stock(root, &whole, backdate)? {
             fs::copy_entries(self.from, self.to, &rest, backdate, self.cx)?;
-            return virtualenv::repoint_all(self.from, self.to, &whole).map(|()| true);
+            return virtualenv::repoint_all(self.from, self.to, &whole).map(|()| vec![root.into()]);
         } else {
-            whole
+            (vec![root.into()], whole)
         };
-        let any = !missing.0.is_empty();
         match backdate {
             0 => undated.extend(missing.0),
             _ => fs::copy_entries(self.from, self.to, &missing, backdate, self.cx)?,
         }
-        Ok(any)
+        Ok(placed)
     }
 
     /// With the modes of the originals: a private folder must not become a public one.
@@ -94,22 +98,6 @@ impl Copier<'_> {
                 Stamp::of(&fs::resolve(&self.from.join(dir))).unwrap_or_default().mode | 0o700,
             )
         })
-    }
-
-    fn absent_from_target(&self, whole: &Listing) -> Listing {
-        let mut blocked = Vec::<&Path>::new();
-        let absent = whole.0.iter().filter(|(path, stamp)| {
-            let present = Stamp::of(&self.to.join(path));
-            if stamp.is_dir() && present.is_some_and(|present| !present.is_dir()) {
-                self.cx.warn(format!(
-                    "{} is not included: the worktree has a file or a link there",
-                    path.display()
-                ));
-                blocked.push(path);
-            }
-            present.is_none() && !blocked.iter().any(|dir| path.starts_with(dir))
-        });
-        Listing(absent.cloned().collect())
     }
 
     /// Moves a stocked copy into place and deletes what has changed since. Returns what is left to copy.

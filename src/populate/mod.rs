@@ -5,7 +5,7 @@ mod disposable;
 pub mod dotenv;
 mod includes;
 pub mod links;
-mod virtualenv;
+pub mod virtualenv;
 
 pub use copy::{Copier, stock};
 pub use disposable::Disposable;

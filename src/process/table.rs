@@ -90,7 +90,7 @@ impl Mark {
     }
 }
 
-/// The working directories and programs of all processes but this one and those of `services`.
+/// The working directories, programs and open files of all processes but this one and those of `services`.
 pub fn directories_in_use(services: &[Mark]) -> Result<Vec<PathBuf>> {
     let all = UpdateKind::Always;
     let table = snapshot(ProcessRefreshKind::nothing().with_cwd(all).with_exe(all).with_environ(all))?;
@@ -98,7 +98,17 @@ pub fn directories_in_use(services: &[Mark]) -> Result<Vec<PathBuf>> {
         process.pid().as_u32() != std::process::id()
             && !services.iter().any(|service| process.environ().contains(&service.assignment))
     });
-    Ok(others.flat_map(|process| process.cwd().into_iter().chain(process.exe())).map(Into::into).collect())
+    let used = others.flat_map(|process| {
+        let descriptors =
+            std::fs::read_dir(format!("/proc/{}/fd", process.pid())).into_iter().flatten().flatten();
+        process
+            .cwd()
+            .into_iter()
+            .chain(process.exe())
+            .map(PathBuf::from)
+            .chain(descriptors.filter_map(|link| link.path().read_link().ok()))
+    });
+    Ok(used.collect())
 }
 
 fn snapshot(details: ProcessRefreshKind) -> Result<System> {

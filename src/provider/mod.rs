@@ -44,7 +44,7 @@ pub enum Base {
     Given(String),
     /// A pull request's commit.
     Request(String),
-    /// Where an earlier worktree of this name was, unless its branch is still there.
+    /// Where a worktree was that is being restored.
     Resume(String),
 }
 
@@ -114,13 +114,13 @@ pub trait Provider: Send + Sync {
         Ok(Some(planned.clone()))
     }
 
-    /// The system's own setup of a new checkout. Returns the paths that it added.
-    fn prepare(&self, _checkout: &Checkout, _cx: &Context) -> Result<Vec<PathBuf>> {
+    /// The system's own setup of a checkout, which is new or has been restored. Returns the paths that it added.
+    fn prepare(&self, _checkout: &Checkout, _is_new: bool, _cx: &Context) -> Result<Vec<PathBuf>> {
         Ok(Vec::new())
     }
 
-    /// Brings the uncommitted changes of the checkout at `from` along.
-    fn carry(&self, _from: &Path, _checkout: &Checkout, _cx: &Context) -> Result<()> {
+    /// Brings the uncommitted changes of the checkout at `from` along, but for what ramet has `placed`.
+    fn carry(&self, _from: &Path, _checkout: &Checkout, _placed: &[PathBuf], _cx: &Context) -> Result<()> {
         Err(err!(Usage, "the provider `{}` cannot carry changes", self.name()))
     }
 
@@ -190,6 +190,8 @@ pub struct Saved<'a> {
     /// What ramet had copied or linked into it.
     pub placed: &'a [PathBuf],
     pub disposable: &'a Disposable,
+    /// False if the directory had been deleted by hand, so that only what lay outside it is saved.
+    pub had_directory: bool,
 }
 
 /// Every method must be safe to repeat after a kill.

@@ -10,6 +10,7 @@ use crate::fs::{self, Listing};
 use crate::git::pins::Pins;
 use crate::git::{Git, Layout, Refs, nested_repositories};
 use crate::model::Checkout;
+use crate::project::Vcs;
 use crate::{Context, Result, store};
 
 /// The parts of a linked git worktree's private directory that belong to its place, not its work.
@@ -19,9 +20,11 @@ pub struct SavedCopy;
 
 struct Places {
     files: PathBuf,
-    /// Written last, so it also says that one whole save is done.
+    /// What the user had deleted.
     deleted: PathBuf,
     git_dir: PathBuf,
+    /// Exists if HEAD was on no branch.
+    detached: PathBuf,
     /// Names the repository that holds the pins.
     pinned_in: PathBuf,
 }
@@ -33,6 +36,7 @@ impl Places {
             files: dir.join("files"),
             deleted: dir.join("deleted"),
             git_dir: dir.join("git"),
+            detached: dir.join("detached"),
             pinned_in: dir.join("pinned-in"),
         })
     }
@@ -42,37 +46,33 @@ impl Rescue for SavedCopy {
     /// A repeat only adds to the first save: the remove hook may have deleted some of it by then.
     fn save(&self, saved: &Saved, cx: &Context) -> Result<()> {
         let (checkout, places) = (saved.checkout, Places::of(saved, cx)?);
+        let layout = if fs::exists(&checkout.path) {
+            Layout::at(&checkout.path)
+        } else {
+            Layout::registered(checkout)
+        };
+        if let Some(layout) = layout.filter(Layout::is_linked) {
+            save_git_state(saved, &layout, &places, cx)?;
+        }
         if !fs::is_real_dir(&checkout.path) {
             return Ok(());
         }
         let (now, sealed) = (listing::current(checkout)?, listing::sealed(checkout, cx).unwrap_or_default());
         let mut kept = worth_keeping(saved, &now, &sealed)?;
-        if !saved.unsaved.is_empty() || saved.head != checkout.base.as_deref() || !checkout.fresh {
-            for name in own_metadata(&checkout.path) {
-                kept.0.extend(Listing::take(&checkout.path, Path::new(name), |_| true)?.0);
-            }
+        let has_moved_on =
+            !saved.unsaved.is_empty() || saved.head != checkout.base.as_deref() || !checkout.fresh;
+        for name in own_metadata(&checkout.path).filter(|name| has_moved_on || *name == ".git") {
+            kept.0.extend(Listing::take(&checkout.path, Path::new(name), |_| true)?.0);
         }
         fs::create_private_dir(&places.files)?;
         lay_over(&checkout.path, &places.files, &kept, cx)?;
         cx.step("files saved");
-        if fs::exists(&places.deleted) {
-            return Ok(());
-        }
-        if let Some(layout) = Layout::at(&checkout.path).filter(Layout::is_linked) {
-            fs::replace(&places.pinned_in, fs::bytes_of(&layout.common))?;
-            let pins = Pins::new(&Git::new(&layout.common, cx), saved.id);
-            pins.pin(&layout.git_dir, checkout.branch.as_deref(), !saved.unsaved.files.is_empty())?;
-            let work = |entry: &fs::Entry| !OF_THE_PLACE.iter().any(|name| entry.path == Path::new(name));
-            fs::create_private_dir(&places.git_dir)?;
-            lay_over(
-                &layout.git_dir,
-                &places.git_dir,
-                &Listing::take(&layout.git_dir, Path::new(""), work)?,
-                cx,
-            )?;
-        }
         let deleted = sealed.0.iter().map(|(path, _)| path).filter(|path| now.get(path).is_none());
-        fs::replace(&places.deleted, &fs::join_nul(deleted))
+        if fs::exists(&places.deleted) {
+            Ok(())
+        } else {
+            fs::replace(&places.deleted, &fs::join_nul(deleted))
+        }
     }
 
     fn restore(
@@ -92,18 +92,15 @@ impl Rescue for SavedCopy {
                     places.files.display()
                 )));
         }
-        // Before the saved work arrives, or the next removal would not take it for work.
-        provider.seal(&checkout, cx)?;
+        provider.prepare(&checkout, true, cx)?;
+        // Before unsaved work arrives, or the next removal would not take it for work.
+        if !saved.unsaved.is_empty() || Vcs::at(root).is_some() {
+            provider.seal(&checkout, cx)?;
+        }
         if let (Some(layout), Some(head)) =
             (Layout::at(root), saved.head.filter(|_| !fs::exists(&places.files.join(".git"))))
         {
-            move_head(&Git::in_checkout(&checkout, cx)?, head)?;
-            lay_over(
-                &places.git_dir,
-                &layout.git_dir,
-                &Listing::take(&places.git_dir, Path::new(""), |_| true)?,
-                cx,
-            )?;
+            restore_git_state(saved, head, &Git::in_checkout(&checkout, cx)?, &layout, &places)?;
         }
         let deleted = fs::read(&places.deleted)?.unwrap_or_default();
         let replaced: Vec<&Path> = own_metadata(&places.files).map(Path::new).collect();
@@ -143,7 +140,15 @@ fn own_metadata(root: &Path) -> impl Iterator<Item = &'static str> {
 fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing) -> Result<Listing> {
     let root = &saved.checkout.path;
     let mut precious: BTreeSet<PathBuf> = saved.unsaved.files.iter().map(PathBuf::from).collect();
-    let changed = now.unlike(sealed);
+    let mut changed = now.unlike(sealed);
+    if Vcs::at(root).is_none() {
+        // With no history to come from, a file can be made again only while the project still has it.
+        let is_in_project = |(path, stamp): &&(PathBuf, fs::Stamp)| {
+            fs::Stamp::of(&saved.checkout.project.join(path))
+                .is_some_and(|twin| stamp.is_dir() || (twin.size, twin.mtime) == (stamp.size, stamp.mtime))
+        };
+        changed.0.extend(now.0.iter().filter(|entry| !is_in_project(entry)).cloned());
+    }
     let in_regenerable = saved.disposable.covering(root, changed.0.iter().map(|(path, _)| path.as_path()));
     for dir in &in_regenerable {
         precious.extend(nested_repositories(root, dir)?);
@@ -155,42 +160,79 @@ fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing) -> Result<Listi
     Ok(Listing::sorted(paths.into_iter().filter_map(|path| Some((path.into(), *now.get(path)?))).collect()))
 }
 
-/// Copies the entries, replacing whatever is in their way.
+/// Copies the entries, replacing whatever is in their way. A file that is as it should be is not touched.
 fn lay_over(from: &Path, to: &Path, entries: &Listing, cx: &Context) -> Result<()> {
+    let mut needed = Vec::new();
     for (path, stamp) in &entries.0 {
         let target = to.join(path);
-        if stamp.is_dir() && fs::is_real_dir(&target) {
-            fs::set_mode(&target, 0o700)?;
-        } else {
-            fs::remove(&target)?;
+        match fs::Stamp::of(&target) {
+            Some(present) if present.is_dir() && stamp.is_dir() => fs::set_mode(&target, 0o700)?,
+            Some(present) if present.mode == stamp.mode && fs::same_content(&from.join(path), &target) => {
+                continue;
+            }
+            _ => fs::remove(&target)?,
         }
+        needed.push((path.clone(), *stamp));
     }
-    fs::copy_entries(from, to, entries, 0, cx)
+    fs::copy_entries(from, to, &Listing(needed), 0, cx)
+}
+
+/// A linked git worktree has its commits, index and unfinished operations outside its directory.
+fn save_git_state(saved: &Saved, layout: &Layout, places: &Places, cx: &Context) -> Result<()> {
+    let git = Git::new(&layout.common, cx);
+    fs::replace(&places.pinned_in, fs::bytes_of(&layout.common))?;
+    Pins::new(&git, saved.id).pin(
+        &layout.git_dir,
+        saved.checkout.branch.as_deref(),
+        !saved.unsaved.is_empty(),
+    )?;
+    if layout.git_dir.is_dir() && Refs::open(&git.inside(&layout.git_dir)).current_branch()?.is_none() {
+        fs::touch(&places.detached)?;
+    }
+    let work = |entry: &fs::Entry| !OF_THE_PLACE.iter().any(|name| entry.path == Path::new(name));
+    fs::create_private_dir(&places.git_dir)?;
+    lay_over(&layout.git_dir, &places.git_dir, &Listing::take(&layout.git_dir, Path::new(""), work)?, cx)
 }
 
 /// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit.
-fn move_head(git: &Git, head: &str) -> Result<()> {
-    let refs = Refs::open(git);
-    if refs.commit("HEAD")?.as_deref() == Some(head)
-        || git.rev_parse(&format!("{head}^{{commit}}"))?.is_none()
-    {
+fn restore_git_state(saved: &Saved, head: &str, git: &Git, layout: &Layout, places: &Places) -> Result<()> {
+    if git.rev_parse(&format!("{head}^{{commit}}"))?.is_none() {
         return Ok(());
     }
-    let exclude = format!("--exclude={}", refs.current_branch()?.unwrap_or_default());
-    let dropped = git.run(&[
-        "rev-list",
-        "-1",
-        "HEAD",
-        "--not",
-        head,
-        &exclude,
-        "--branches",
-        "--tags",
-        "--remotes",
-        "--",
-    ])?;
-    if !dropped.is_empty() {
+    let is_held = |commit: &str, but: &[&str]| {
+        Ok::<_, crate::Error>(
+            git.run(
+                &[
+                    &["rev-list", "-1", commit, "--not", head],
+                    but,
+                    &["--branches", "--tags", "--remotes", "--"],
+                ]
+                .concat(),
+            )?
+            .is_empty(),
+        )
+    };
+    let exclude = format!("--exclude={}", Refs::open(git).current_branch()?.unwrap_or_default());
+    if fs::exists(&places.detached) || !is_held("HEAD", &[&exclude])? {
         git.run(&["update-ref", "--no-deref", "HEAD", "HEAD"])?;
     }
-    git.run(&["reset", "--hard", "--quiet", head]).map(drop)
+    git.run(&["reset", "--hard", "--quiet", head])?;
+    lay_over(
+        &places.git_dir,
+        &layout.git_dir,
+        &Listing::take(&places.git_dir, Path::new(""), |_| true)?,
+        git.cx(),
+    )?;
+    if !saved.had_directory {
+        git.run(&["checkout-index", "--force", "-u", "--all"])?;
+    }
+    // HEAD may have left the branch, whose commits only the trash holds.
+    if let (Some(tip), Some(branch)) = (Pins::new(git, saved.id).branch_tip()?, &saved.checkout.branch)
+        && !is_held(&tip, &[])?
+    {
+        let name = format!("{branch}-restored-{}", crate::text::random_hex(2));
+        git.run(&["branch", &name, &tip])?;
+        git.cx().note(format!("The commits of {branch} are now on {name}."));
+    }
+    Ok(())
 }

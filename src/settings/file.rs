@@ -180,6 +180,15 @@ pub struct Handler {
     pub status_message: Option<String>,
 }
 
+/// ramet ignores `matcher`, so `ramet install` uses it to say whose hooks a group was.
+pub const MOVED_FROM: &str = "moved from ";
+
+impl Handler {
+    pub fn moved_from(&self) -> Option<&str> {
+        self.matcher.as_ref()?.strip_prefix(MOVED_FROM)
+    }
+}
+
 /// A command, a handler, or a list of either.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct HookList(pub Vec<Handler>);

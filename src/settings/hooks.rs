@@ -99,7 +99,10 @@ pub(super) fn timeout_from(seconds: f64) -> Result<Duration, String> {
 pub(super) fn resolve(list: &HookList, origin: Origin) -> Result<Vec<Hook>, String> {
     let mut hooks = Vec::new();
     for handler in list.0.iter().filter(|handler| handler.condition.is_none()) {
-        hooks.extend(resolve(&handler.hooks, origin)?);
+        hooks.extend(resolve(
+            &handler.hooks,
+            Origin { imported: origin.imported || handler.moved_from().is_some(), ..origin },
+        )?);
         if let Some(action) = action_of(handler, origin)? {
             let timeout = handler.timeout.map_or(Ok(DEFAULT_TIMEOUT), timeout_from)?;
             let hook = Hook { action, timeout, is_async: handler.is_async, origin };
@@ -136,14 +139,41 @@ fn action_of(handler: &Handler, origin: Origin) -> Result<Option<Action>, String
 /// Whether a command line calls `ramet hook`, which would call itself for ever.
 pub fn is_ramet_hook(command: &str) -> bool {
     let words = shell_words::split(command).unwrap_or_default();
-    let is_ramet = |word: &String| Path::new(word).file_name().is_some_and(|name| name == "ramet");
-    let mut rest = words.iter().skip_while(|word| !is_ramet(word)).skip(1);
-    while let Some(word) = rest.next() {
-        match word.as_str() {
-            "-C" | "--color" => drop(rest.next()),
-            flag if flag.starts_with('-') => {}
-            subcommand => return subcommand.trim_end_matches(';') == "hook",
+    let starts_command = |at: usize| {
+        let before = at.checked_sub(1).map(|before| words[before].as_str());
+        before.is_none_or(|word| {
+            ["exec", "env", "command", "&&", "||", "|"].contains(&word)
+                || word.ends_with(';')
+                || word.contains('=')
+        })
+    };
+    let calls_hook = |rest: &[String]| {
+        let options = rest.iter().enumerate().take_while(|(at, word)| {
+            word.starts_with('-') || (*at > 0 && ["-C", "--color"].contains(&rest[at - 1].as_str()))
+        });
+        rest.get(options.count()).is_some_and(|word| word.trim_end_matches(';') == "hook")
+    };
+    words.iter().enumerate().any(|(at, word)| match at.checked_sub(1).map(|before| words[before].as_str()) {
+        Some("-c" | "-lc") => is_ramet_hook(word),
+        _ => Path::new(word).ends_with("ramet") && starts_command(at) && calls_hook(&words[at + 1..]),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_call_of_ramet_hook_is_one() {
+        for call in [
+            "ramet hook",
+            "'/a b/ramet' -C x --trust hook",
+            "A=1 ramet hook",
+            "cd x && ramet hook",
+            "sh -c 'exec ramet hook'",
+        ] {
+            assert!(super::is_ramet_hook(call), "{call}");
+        }
+        for other in ["echo 'see: ramet hook'", "echo ramet hook", "ramet env hook", "./my-ramet hook"] {
+            assert!(!super::is_ramet_hook(other), "{other}");
         }
     }
-    words.len() > 1 && words.iter().any(|word| word.contains(' ') && is_ramet_hook(word))
 }

@@ -60,8 +60,9 @@ impl From<AgentFile> for File {
     }
 }
 
-/// The files of the first agent that has worktree settings, lowest first.
-pub fn layers(project: &Path, home: Option<&Path>) -> Result<Vec<Layer>> {
+/// The files of the first agent that has worktree settings, lowest first. Hooks that were
+/// `moved_from` an agent count as that agent's, and so keep its variables.
+pub fn layers(project: &Path, home: Option<&Path>, moved_from: Option<&str>) -> Result<Vec<Layer>> {
     for agent in AGENT_DIRS {
         let places = home
             .map(|home| (home, false))
@@ -73,7 +74,7 @@ pub fn layers(project: &Path, home: Option<&Path>) -> Result<Vec<Layer>> {
                 layers.extend(read(place.join(agent).join(name), Origin { in_project, imported: true })?);
             }
         }
-        if layers.iter().any(has_worktree_settings) {
+        if moved_from == agent.strip_prefix('.') || layers.iter().any(has_worktree_settings) {
             return Ok(layers);
         }
     }

@@ -8,7 +8,7 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectPr
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::file::{File, Handler, HookList};
+use super::file::{File, Handler, HookList, MOVED_FROM};
 use super::import::AgentFile;
 use super::show::without_unset;
 use super::{Origin, candidates, is_ramet_hook, parse, read_layer};
@@ -19,8 +19,6 @@ use crate::{Result, fs};
 const PROVIDER_EVENTS: [&str; 2] = ["WorktreeCreate", "WorktreeRemove"];
 const GUARD_EVENT: &str = "PreToolUse";
 const WRITING_TOOLS: &str = "Write|Edit|MultiEdit|NotebookEdit";
-/// ramet ignores `matcher`, so it can say where a moved hook belongs.
-const MOVED_FROM: &str = "moved from ";
 
 /// One agent's folder, and ramet's settings folder at the same level.
 pub struct Installation<'a> {
@@ -191,9 +189,7 @@ impl Installation<'_> {
             for (event, list) in
                 PROVIDER_EVENTS.into_iter().zip([hooks.worktree_create, hooks.worktree_remove])
             {
-                for group in
-                    list.0.into_iter().filter(|group| group.matcher.as_deref() == Some(&self.marker()))
-                {
+                for group in list.0.into_iter().filter(|group| group.moved_from() == Some(self.agent)) {
                     file.groups(event)?.append(to_cst(without_unset(json!({"hooks": group.hooks}))));
                 }
             }
@@ -208,10 +204,6 @@ impl Installation<'_> {
         files.iter().try_for_each(JsonFile::save)
     }
 
-    fn marker(&self) -> String {
-        format!("{MOVED_FROM}{}", self.agent)
-    }
-
     fn add_to_ramet(&self, stem: &str, handlers: [Vec<Handler>; 2]) -> Result<PathBuf> {
         let layer = read_layer(&self.ramet_dir, stem, Origin::default())?;
         let [path, _] = candidates(&self.ramet_dir, stem);
@@ -220,8 +212,11 @@ impl Installation<'_> {
         for ((event, handlers), present) in
             PROVIDER_EVENTS.into_iter().zip(handlers).zip([hooks.worktree_create, hooks.worktree_remove])
         {
-            let group =
-                Handler { matcher: Some(self.marker()), hooks: HookList(handlers), ..Handler::default() };
+            let group = Handler {
+                matcher: Some(format!("{MOVED_FROM}{}", self.agent)),
+                hooks: HookList(handlers),
+                ..Handler::default()
+            };
             match present.0.as_slice() {
                 _ if group.hooks.0.is_empty() => {}
                 [] => additions.push((event, without_unset(json!([group])))),

@@ -124,7 +124,12 @@ impl Settings {
             layers.extend(read_layer(dir, stem, Origin { in_project, imported: false })?);
         }
         if layers.iter().rev().find_map(|layer| layer.file.import).unwrap_or(true) {
-            layers.splice(..0, import::layers(project, home.as_deref())?);
+            let moved_from = layers
+                .iter()
+                .flat_map(|layer| &layer.file.hooks.worktree_create.0)
+                .find_map(file::Handler::moved_from);
+            let imported = import::layers(project, home.as_deref(), moved_from)?;
+            layers.splice(..0, imported);
         }
 
         let mut settings = Self::default();
@@ -149,6 +154,14 @@ impl Settings {
             ("WorktreeSetup", &self.setup),
             ("WorktreeTeardown", &self.teardown),
         ]
+    }
+
+    pub fn has_imported_create_hook(&self) -> bool {
+        let mut imported = self.layers.iter().filter(|layer| layer.origin.imported);
+        imported.any(|layer| {
+            hooks::resolve(&layer.file.hooks.worktree_create, layer.origin)
+                .is_ok_and(|hooks| !hooks.is_empty())
+        })
     }
 
     pub fn files(&self) -> Vec<PathBuf> {

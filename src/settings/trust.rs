@@ -1,13 +1,14 @@
 //! What in a project's settings needs the user's approval, and a digest that changes when it does.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Hook, ProviderHooks, ResourceSettings, Settings, show};
-use crate::text::{mask_passwords, mask_variable, regex};
+use crate::text::{mask_command, regex};
 use crate::{Result, fs};
 
 /// Something that waits for approval.
@@ -38,7 +39,7 @@ impl Settings {
         let (mut items, mut commands) = (Vec::new(), Vec::new());
         for (event, hooks) in self.events() {
             for hook in hooks.iter().filter(|hook| hook.origin.in_project) {
-                items.push(mask_passwords(&format!("{event}: {hook}")));
+                items.push(mask_command(&format!("{event}: {hook}")));
                 commands.push(hook.to_string());
             }
         }
@@ -55,11 +56,9 @@ impl Settings {
                 continue;
             }
             let env = layer.file.env.iter();
-            items.extend(
-                env.map(|(name, value)| format!("env: {name}={}", mask_variable(name, &value.to_string()))),
-            );
+            items.extend(env.map(|(name, value)| mask_command(&format!("env: {name}={value}"))));
             for (name, resource) in &layer.file.resources {
-                items.push(mask_passwords(&format!(
+                items.push(mask_command(&format!(
                     "resource {name}: {}",
                     show::without_unset(json!(resource))
                 )));
@@ -98,7 +97,7 @@ fn named_files(commands: &[String], project: &Path) -> BTreeSet<PathBuf> {
         return BTreeSet::new();
     }
     let project_dir = regex(r"\$\{?((RAMET|CLAUDE|WAVE)_PROJECT_DIR|PWD|RAMET_PATH)(:?-[^}]*)?\}?");
-    let redirection = regex(r#">>?[ \t]*("[^"$`]*"|'[^']*'|[^\s;|&()<>`'"$])+"#);
+    let redirection = regex(r#">>?[ \t]*("([^"$`]|\$[\w{])*"|'[^']*'|[^\s;|&()<>`'"$]|\$[\w{])+"#);
     let mut files = BTreeSet::new();
     for command in commands {
         let command = project_dir.replace_all(command, ".");
@@ -111,13 +110,41 @@ fn named_files(commands: &[String], project: &Path) -> BTreeSet<PathBuf> {
                 .iter()
                 .map(|word| word.trim_end_matches(';').into()),
         );
+        // A word may start with the project's folder in any disguise, such as `$(pwd)` or `$dir`.
+        let disguised = words.iter().filter(|word| word.starts_with('/') || word.contains(['$', '}']));
+        let tails: Vec<String> =
+            disguised.flat_map(|word| word.match_indices('/').map(|(at, _)| word[at + 1..].into())).collect();
+        words.extend(tails);
         let entered = words.windows(2).filter(|pair| pair[0] == "cd").map(|pair| project.join(&pair[1]));
         let dirs: BTreeSet<PathBuf> = entered.filter(|dir| dir.is_dir()).chain([project.into()]).collect();
-        for path in dirs.iter().flat_map(|dir| words.iter().map(|word| dir.join(word))) {
+        for path in dirs.iter().flat_map(|dir| words.iter().flat_map(|word| expand(dir.join(word)))) {
             if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
                 files.extend(path.strip_prefix(project).map(PathBuf::from));
             }
         }
     }
     files
+}
+
+/// The files that a pattern in a path's last part stands for.
+fn expand(path: PathBuf) -> Vec<PathBuf> {
+    let pattern = path
+        .file_name()
+        .map(OsStr::as_encoded_bytes)
+        .filter(|name| name.iter().any(|byte| b"*?".contains(byte)));
+    let (Some(pattern), Some(dir)) = (pattern, path.parent()) else { return vec![path] };
+    let fits = |name: &OsStr| {
+        gix_glob::wildmatch(
+            pattern.into(),
+            name.as_encoded_bytes().into(),
+            gix_glob::wildmatch::Mode::empty(),
+        )
+    };
+    // A bare `*` in a project's root is hardly ever about scripts, and would ask again at every edit.
+    let is_specific = pattern != b"*" || !dir.join(".ramet").exists();
+    fs::children(dir)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|file| is_specific && file.file_name().is_some_and(fits))
+        .collect()
 }

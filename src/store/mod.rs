@@ -217,6 +217,26 @@ impl Store {
         self.dir.join("stamps").join(event)
     }
 
+    /// Exists for the commit of a pull request that the user has not yet let run.
+    pub fn stranger_stamp(&self, commit: &str) -> PathBuf {
+        self.stamp_file(&format!("stranger-{}", short_hash(commit)))
+    }
+
+    /// Remembers the latest names and paths whose trash is gone, so that removing them again succeeds.
+    pub fn remember_removed(&self, checkout: &crate::Checkout, cx: &Context) -> Result<()> {
+        const REMEMBERED: usize = 2000;
+        let (file, _lock) = (self.stamp_file("removed"), self.lock("project", cx)?);
+        let known = std::fs::read_to_string(&file).unwrap_or_default();
+        let new = [short_hash(checkout.name.as_str()), short_hash(fs::bytes_of(&checkout.path))];
+        let lines: Vec<&str> = new.iter().map(String::as_str).chain(known.lines()).take(REMEMBERED).collect();
+        fs::replace(&file, lines.join("\n").as_bytes())
+    }
+
+    pub fn was_removed(&self, name_or_path: &Path) -> bool {
+        std::fs::read_to_string(self.stamp_file("removed"))
+            .is_ok_and(|known| known.contains(&short_hash(fs::bytes_of(name_or_path))))
+    }
+
     /// Deletes the lock files and the half-written records that kills have left.
     pub fn clear_debris(&self) -> Result<()> {
         // Taking a lock that nobody holds clears its file.

@@ -56,7 +56,7 @@ pub enum Stage {
     SetupStarted,
 }
 
-/// A removal under way.
+/// A removal under way, or the last one of a worktree that its hook left.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Removal {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::support::{FOLDER_HOOKS, GIT_HOOKS, Sandbox};
 
 const KILLED: i32 = 137;
-const RESOURCES: &str = "worktree.include = ['.env']\nresources.p.type = 'port'\nresources.c = {type = 'command', create = 'touch $ROOT/held/$RAMET_RESOURCE_ID', destroy = 'rm -f $ROOT/held/$RAMET_RESOURCE_ID'}\n";
+const RESOURCES: &str = "worktree.include = ['.env']\nresources.p = {type = 'port', after = ['c']}\nresources.c = {type = 'command', create = 'touch $ROOT/held/$RAMET_RESOURCE_ID', destroy = 'rm -f $ROOT/held/$RAMET_RESOURCE_ID'}\n";
 const WORK: &str = "w=$(ramet new a); echo edited > $w/a.txt; echo new > $w/new.txt";
 const HAS_WORK: &str = "w=$(ramet path a); test \"$(cat $w/a.txt $w/new.txt | xargs)\" = 'edited new'";
 
@@ -25,7 +25,11 @@ pub fn at_every_step(s: &Sandbox, before: &str, command: &str, then: impl Fn()) 
 }
 
 fn for_each_provider(test: impl Fn(&Sandbox, &dyn Fn())) {
-    for hooks in ["", FOLDER_HOOKS, GIT_HOOKS] {
+    for_providers(&["", FOLDER_HOOKS, GIT_HOOKS], test);
+}
+
+fn for_providers(settings: &[&str], test: impl Fn(&Sandbox, &dyn Fn())) {
+    for hooks in settings {
         let s = Sandbox::git();
         s.settings(&format!("{RESOURCES}{hooks}")).sh("mkdir $ROOT/held; echo A=1 > .env");
         test(&s, &|| {
@@ -65,7 +69,9 @@ fn remove() {
 fn restore() {
     for_each_provider(|s, assert_nothing_left| {
         at_every_step(s, &format!("{WORK}; ramet remove --discard a; ramet gc"), "ramet restore a", || {
-            s.sh(&format!("ramet restore a || ramet path a; {HAS_WORK}; ramet remove --discard a"));
+            s.sh(&format!(
+                "ramet restore a || ramet restore 2>&1 | grep nothing; {HAS_WORK}; ramet remove --discard a"
+            ));
             assert_nothing_left();
         });
     });
@@ -125,7 +131,8 @@ fn work_done_after_a_kill_survives_the_recovery() {
 
 #[test]
 fn seeded_random_kills() {
-    for_each_provider(|s, assert_nothing_left| {
+    // Not with a user's hook: one that dies before its path has arrived is only reported.
+    for_providers(&["", "worktree.provider = 'copy'"], |s, assert_nothing_left| {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..20 {
             for command in ["ramet new a", "ramet remove a"] {

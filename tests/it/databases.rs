@@ -143,7 +143,7 @@ fn a_mariadb_copy_is_faithful_while_the_source_is_being_written() {
     let (_server, port) = mariadb(&mut s);
     s.write("../schema.sql", r#"use shop; set sql_mode = 'NO_AUTO_VALUE_ON_ZERO'; create sequence ids;
         create table parent (id int auto_increment primary key, latin varchar(9), wide text charset utf8mb4, raw blob, f float, d decimal(30,10), at timestamp(3) null, day date,
-            j json, e enum('é','b'), b bit(3), u uuid, g point, n int default nextval(ids), twice int as (id * 2) stored);
+            j json, e enum('é','b'), b bit(3), u uuid, g point, n int default nextval(ids), twice int as (d * 0 + 2) stored);
         create table child (parent int references parent (id), foreign key (parent) references parent (id)); create table log (m text);
         insert into parent (id, latin, wide, raw, f, d, at, day, j, e, b, u, g) values
             (0, 'é', '😀''\\', x'00ff27', 1.2345678, 12345678901234567890.0123456789, '2020-01-01 01:02:03.456', '0000-00-00', '{"a": "😀"}', 'é', 5, uuid(), point(1, 2));

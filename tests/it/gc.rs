@@ -2,6 +2,8 @@
 
 use crate::support::{FOLDER_HOOKS, Sandbox};
 
+const GONE_FOR_LONG: &str = r#"sed -i 's/"missingSince": ".*"/"missingSince": "2020-01-01T00:00:00Z"/' $STATE/projects/*/worktrees/*.json"#;
+
 fn names(s: &Sandbox) -> String {
     s.sh("ramet list --quick | tail -n +2 | cut -d' ' -f1 | xargs")
 }
@@ -62,7 +64,7 @@ fn the_daily_sweep_is_slow_to_believe_that_a_directory_is_gone() {
     s.wait_until("test ! -e $W/due && grep -q 'missingSince\": \"' $STATE/projects/*/worktrees/gone.json");
     assert_eq!(s.json("ramet env gone --json").as_object().unwrap().len(), 1);
 
-    s.sh(r#"sed -i 's/"missingSince": ".*"/"missingSince": "2020-01-01T00:00:00Z"/' $STATE/projects/*/worktrees/gone.json"#);
+    s.sh(GONE_FOR_LONG);
     s.wait_until("test -z \"$(ls $STATE/projects/*/locks)\"");
     ramet::Engine::open(&s.context()).unwrap().run_job(ramet::JobKind::Sweep).unwrap();
     assert_eq!(s.sh("ramet env gone; cat $ROOT/removed"), "due");
@@ -113,7 +115,9 @@ fn doctor_finds_bad_settings_moved_worktrees_and_disk_use() {
 
 #[test]
 fn gc_all_releases_what_a_deleted_project_had() {
-    let s = Sandbox::git();
+    let mut s = Sandbox::git();
     s.settings("resources.x = {type = 'command', create = 'touch $ROOT/held', destroy = 'rm -f $ROOT/held'}");
-    s.sh("ramet new a; cd ..; rm -rf app; ramet gc --all; test ! -e held; mkdir app");
+    s.sh("ramet new a; cd ..; rm -rf app; ramet gc --all; test -e held");
+    s.project = s.root.clone();
+    s.sh(&format!("{GONE_FOR_LONG}; ramet gc --all; test ! -e $ROOT/held"));
 }

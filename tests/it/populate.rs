@@ -236,3 +236,37 @@ fn setup_streams_its_output_and_can_fail_be_kept_skipped_and_continued() {
     assert_eq!(s.sh("touch $ROOT/ok; ramet setup a; ramet path a >&2; ramet env a"), port);
     s.sh("ramet new b --no-setup; test ! -e $W/b/made; ramet remove b; test ! -e $ROOT/down");
 }
+
+#[test]
+fn a_strangers_code_stays_quarantined_under_any_name() {
+    let s = Sandbox::with_origin();
+    s.settings("worktree.include = ['.env']\nhooks.WorktreeSetup = 'touch $ROOT/ran'");
+    s.sh("touch .env; git push -q origin $(git commit-tree -m pr -p HEAD HEAD^{tree}):refs/pull/1/head; cd $(ramet new '#1'); git commit -qm review --allow-empty
+        ramet new sibling --carry; ramet arena e=true; git reset -q --hard HEAD~; cd $P; ramet remove --keep-branch pr-1; ramet new pr-1");
+    assert_eq!(s.sh("test ! -e $ROOT/ran; find $W -name .env"), "");
+}
+
+#[test]
+fn what_ramet_adds_never_shows_and_hides_nothing_else() {
+    let s = Sandbox::git();
+    s.sh("git checkout -qb odd; echo '!.env' > .gitignore; mkdir ignored; touch ignored/tracked; git add .; git commit -qm odd; git checkout -q main; mkdir -p ignored .claude; touch .env ignored/key .claude/settings.local.json");
+    s.settings("worktree.include = ['.env', 'ignored']").says(
+        0,
+        ".env is left out",
+        "ramet new a --base odd",
+    );
+    assert_eq!(s.sh("cd $W/a; test -e ignored/key; touch ignored/mine; git status -s; git -C $(ramet -C $P new b --carry) status -s"), "?? ignored/mine");
+}
+
+#[test]
+fn a_plain_copy_does_not_keep_the_main_checkouts_values() {
+    let s = Sandbox::plain();
+    s.settings("worktree.provider = 'copy'\nresources.p.type = 'port'").sh(
+        "echo PORT=1 | tee .env .env.local; mkdir -p v/bin; touch v/pyvenv.cfg; echo $P/v > v/bin/activate",
+    );
+    assert_eq!(
+        s.sh("cd $(ramet new a); cat .env .env.local | uniq; cat v/bin/activate"),
+        s.sh("ramet env a; echo $P.worktrees/a/v")
+    );
+    assert_eq!(s.sh("cat $(ramet new b --no-setup)/.env*"), "PORT=\nPORT=");
+}

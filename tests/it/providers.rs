@@ -69,7 +69,7 @@ fn contract(system: &System) {
         "{provider}\nworktree.include = ['*.log']\nworktree.includeForHooks = true\nresources.p.type = 'port'"
     ));
     assert_eq!(s.sh("echo kept > main.log; cd $(ramet new e); cat main.log; cut -d= -f1 .env"), "kept\nPORT");
-    s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; ramet apply e; cd $P; ramet remove --discard e");
+    s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; printf \"\\0\" > binary; rm src/b.txt; ramet apply e; test ! -e $P/src/b.txt; cmp binary $P/binary; echo two > $P/src/b.txt; cd $P; ramet remove --discard e");
     assert_eq!(s.sh("cat a.txt src/new.txt | xargs; test ! -e .env; rm src/new.txt"), "changed new");
 
     if !system.first.is_empty() {
@@ -132,7 +132,7 @@ fn subversion() {
     contract(&System {
         provider: "svn",
         init: "svnadmin create ../repo; svn import -qm first . file://$ROOT/repo/trunk; svn import -qm lib src file://$ROOT/repo/lib; rm -r ./*; svn checkout -q file://$ROOT/repo/trunk .
-            svn propset -q svn:global-ignores '.env *.log' .; svn propset -q svn:externals '^/lib lib' .; svn commit -qm props; svn update -q; echo local > src/b.txt; touch stray",
+            svn propset -q svn:global-ignores '.env *.log' .; svn propset -q svn:externals '^/lib lib' .; svn commit -qm props; svn update -q; touch stray",
         commit: "svn commit -m second a.txt",
         first: "3",
         own_work: &[("svn propset -q colour red a.txt", "a.txt"), ("echo x > lib/b.txt", "lib/b.txt")],
@@ -169,7 +169,7 @@ fn a_generated_env_file_never_reaches_a_jj_commit() {
     let s = Sandbox::plain();
     s.settings("resources.p.type = 'port'").sh("touch a; jj git init; jj commit -m first");
     s.says(0, "ignores neither", "ramet new a");
-    assert_eq!(s.sh("cd $(ramet path a); jj file list; jj log --no-graph -r 'files(.env)' -T commit_id; ramet remove a"), "a");
+    assert_eq!(s.sh("cd $(ramet path a); jj file list; jj log --no-graph -r 'files(\".env\")' -T commit_id; ramet remove a"), "a");
 }
 
 #[test]
@@ -190,4 +190,11 @@ fn a_shown_script_works_as_the_users_own_hooks() {
     s.settings("[hooks]\nWorktreeCreate = 'sh ../own.sh create'\nWorktreeStatus = 'sh ../own.sh status'\nWorktreeRemove = 'sh ../own.sh remove'");
     assert_eq!(s.json("ramet new a --json")["base"], s.sh("hg log -r . -T '{node}'"));
     s.says(3, "a.txt", "echo x > $(ramet path a)/a.txt; ramet remove a");
+}
+
+#[test]
+fn looking_at_a_jj_worktree_tracks_nothing_that_the_user_does_not() {
+    let s = Sandbox::plain();
+    s.says(3, "secret", "touch a; jj git init; jj commit -m first; jj config set --user snapshot.auto-track 'none()'; cd $(ramet new a); touch secret; ramet diff a; ramet remove a");
+    assert_eq!(s.sh("cd $(ramet path a); jj file list"), "a");
 }

@@ -7,8 +7,8 @@ const CONFLICT: &str = "git -C $P commit -qm other --allow-empty; git checkout -
 
 /// All that a user could miss.
 fn everything(s: &Sandbox) -> String {
-    let states = "cd $W/a; git rev-parse HEAD; git ls-files --stage -v; git -c status.showUntrackedFiles=all status --ignored; git fsck --no-dangling
-        for nested in $(find . -mindepth 2 -name .git); do git -C $nested/.. log --oneline --all; git -C $nested/.. status -s; done";
+    let states = "cd $W/a; git rev-parse HEAD; git ls-files --stage -v; git -c status.showUntrackedFiles=all status -sb --ignored; ls $(git rev-parse --git-dir) | grep -e MERGE_HEAD -e rebase || true; git fsck --no-dangling
+        for nested in $(find . -mindepth 2 -name .git); do git -C $(dirname $nested) log --oneline --all; git -C $(dirname $nested) status -s; done";
     s.contents("$W/a") + &s.sh(states)
 }
 
@@ -240,4 +240,91 @@ fn a_read_only_folder_is_a_clear_error_and_loses_nothing() {
     };
     let output = s.sh(&format!("cp {RAMET} $ROOT/; export PATH=$ROOT:$PATH; {as_user} $ROOT/inside.sh"));
     assert!(output.contains("\nwork\n") && !output.contains("trash-"), "{output}");
+}
+
+#[test]
+fn what_lay_outside_a_directory_that_was_deleted_by_hand_is_restored() {
+    let deleting_hooks =
+        GIT_HOOKS.replace("git-remove.sh", "git-remove.sh; git branch -D worktree-$RAMET_NAME");
+    for hooks in ["", &deleting_hooks] {
+        let s = Sandbox::git();
+        s.settings(hooks).sh("cd $(ramet new a); git commit -qm branch --allow-empty; git checkout -q --detach main; git commit -qm detached --allow-empty; echo s > staged; git add staged; rm -rf $W/a");
+        s.says(3, "2 commits", "ramet remove a");
+        assert_eq!(s.sh("ramet gc >&2; git gc -q --prune=now; cd $(ramet restore a); git log -1 --format=%s; cat staged; git log --branches --format=%s | grep branch"), "detached\ns\nbranch");
+    }
+    let s = Sandbox::git();
+    s.sh("git clone -q . ../lib; git submodule -q add $ROOT/lib lib; git commit -qm lib; cd $(ramet new a); git -C lib commit -qm inner --allow-empty; rm -rf $W/a");
+    assert_eq!(s.sh("cd $(ramet new a); git -C lib log -1 --format=%s; cat lib/a.txt"), "inner\none");
+    s.says(
+        3,
+        "deinitialised",
+        "cd $W/a; git -C lib branch keep; git submodule -q deinit -f lib; ramet remove a",
+    );
+    assert_eq!(
+        s.sh(
+            "ramet new b >&2; rm -rf $W/b; git worktree prune; cd $(ramet new b); git status -sb; cat a.txt"
+        ),
+        "## worktree-b\none"
+    );
+}
+
+#[test]
+fn the_same_edit_elsewhere_in_the_file_is_not_a_merge() {
+    let edit = |line: u8| format!("sed -i {line}s/b/B/ f; git commit -qam line{line}");
+    Sandbox::git().says(3, "line2", &format!("printf 'a\\nb\\nx\\nb\\nc\\n' > f; git add f; git commit -qm f; (cd $(ramet new a); {}); {}; ramet remove a", edit(2), edit(4)));
+}
+
+#[test]
+fn a_tag_that_goes_with_its_clone_holds_nothing() {
+    let work =
+        "git checkout -q --detach; git commit -qm tagged --allow-empty; git tag v1; git checkout -q main";
+    Sandbox::git().says(
+        3,
+        "ignored/dep: 1 commit",
+        &format!("(cd $(ramet new a); {CLONE} ignored/dep; cd ignored/dep; {work}); ramet remove a"),
+    );
+}
+
+#[test]
+fn a_commit_by_the_teardown_hook_is_restored_and_a_removal_is_remembered() {
+    let s = Sandbox::git();
+    s.settings("hooks.WorktreeTeardown = 'git commit -qm wip --allow-empty'");
+    assert_eq!(
+        s.sh(
+            "ramet new a >&2; ramet remove a; cd $(ramet restore a); git status -sb; git log -1 --format=%s"
+        ),
+        "## worktree-a\nwip"
+    );
+    s.sh("ramet remove --discard a; ramet gc --empty-trash; ramet remove a $W/a");
+}
+
+#[test]
+fn a_hook_that_deletes_half_and_a_copy_whose_original_changed_lose_nothing() {
+    let s = Sandbox::plain();
+    let hooks = |remove: &str| {
+        format!(
+            "hooks = {{WorktreeCreate = 'mkdir -p $RAMET_PATH; echo $RAMET_PATH', WorktreeRemove = '{remove}'}}"
+        )
+    };
+    s.settings(&hooks("rm $RAMET_PATH/*")).says(
+        1,
+        "left",
+        "cd $(ramet new a); touch notes .hidden; ramet remove --discard a",
+    );
+    assert_eq!(
+        s.settings(&hooks("rm -r $RAMET_PATH"))
+            .sh("ramet remove --discard a; ls -A $(ramet restore a) | xargs"),
+        ".hidden notes"
+    );
+    assert_eq!(s.sh("echo old > f; ramet new c --provider copy >&2; rm f; ramet remove c; cat $(ramet restore c)/f; ramet remove c"), "old");
+}
+
+#[test]
+fn a_rollback_leaves_a_directory_that_the_hook_only_named() {
+    let s = Sandbox::git();
+    s.settings(
+        "hooks = {WorktreeCreate = 'echo ../a', WorktreeRemove = 'rm -r ../a', WorktreeSetup = 'false'}",
+    )
+    .says(1, "hook failed", "mkdir ../a; touch ../a/mine; ramet new a");
+    s.sh("test -e ../a/mine");
 }

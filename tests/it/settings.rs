@@ -127,3 +127,21 @@ fn the_schema_accepts_what_ramet_accepts() {
     Sandbox::git().settings(good).sh("ramet config");
     assert!(!is_valid("worktree.baseref = 'head'") && !is_valid("worktree.spares = 'many'"));
 }
+
+#[test]
+fn a_script_is_covered_however_it_is_named_and_no_command_hides_as_a_password() {
+    for command in [
+        r#""$(git rev-parse --show-toplevel)/s.sh""#,
+        "d=$RAMET_PROJECT_DIR; $d/s.sh",
+        "for f in *.sh; do sh $f; done",
+        "bash -c \"cd src && sh ../s.sh\"",
+    ] {
+        let s = Sandbox::git();
+        s.write(".ramet/settings.toml", format!("hooks.WorktreeSetup = '{command}'"));
+        s.says(4, "approval", "echo true > s.sh; ramet trust; echo changed > s.sh; ramet new a");
+    }
+    let s = Sandbox::git();
+    s.write(".ramet/settings.toml", "hooks.WorktreeTeardown = 'echo password=$(evil) x://u:pw@h'");
+    s.says(4, "password=$(evil) x://u:***@h", "ramet new a");
+    s.says(4, "approval", "ramet trust; ramet new a; ramet trust --revoke; ramet remove a");
+}

@@ -10,7 +10,7 @@ use crate::git::{Git, Index, Layout, Scan, changes};
 use crate::model::Checkout;
 use crate::{Context, Result};
 
-pub fn carry(from: &Path, checkout: &Checkout, cx: &Context) -> Result<()> {
+pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context) -> Result<()> {
     let layout = Layout::at(from).filter(|layout| !layout.is_bare());
     let layout = layout.ok_or_else(|| {
         err!(Usage, "--carry needs a git checkout to start from, and {} is none", from.display())
@@ -43,7 +43,10 @@ pub fn carry(from: &Path, checkout: &Checkout, cx: &Context) -> Result<()> {
         }
     }
     // An edit that the user hid from git would be in plain sight here, and slip into a commit.
-    paths.extend(scan.changed.into_iter().filter(|path| !scan.hidden.contains(path)).chain(scan.untracked));
+    paths.extend(scan.changed.into_iter().filter(|path| !scan.hidden.contains(path)));
+    paths.extend(
+        scan.untracked.into_iter().filter(|path| !placed.iter().any(|placed| path.starts_with(placed))),
+    );
     copy_state(from, &checkout.path, &paths, cx)?;
 
     target.input(index_info).run(&["update-index", "-z", "--index-info"])?;

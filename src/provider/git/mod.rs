@@ -60,6 +60,7 @@ impl Provider for GitProvider {
         let mut created = Created::new(planned.clone(), Method::Git, started);
         let Some(commit) = &planned.base else { return Ok(created) };
 
+        site.share_with_group(&config)?;
         prepare::share_crypt_key(&site)?;
         let sparse = plan::sparse_paths(spec)?;
         if !sparse.is_empty() {
@@ -97,14 +98,14 @@ impl Provider for GitProvider {
         Ok(created)
     }
 
-    fn prepare(&self, checkout: &Checkout, cx: &Context) -> Result<Vec<PathBuf>> {
+    fn prepare(&self, checkout: &Checkout, is_new: bool, cx: &Context) -> Result<Vec<PathBuf>> {
         let config =
             self.config.get().cloned().map_or_else(|| Config::read(&Git::new(&checkout.path, cx)), Ok)?;
-        prepare::run(&Site::of(checkout, cx)?, &config)
+        prepare::run(&Site::of(checkout, cx)?, &config, is_new)
     }
 
-    fn carry(&self, from: &Path, checkout: &Checkout, cx: &Context) -> Result<()> {
-        carry::carry(from, checkout, cx)
+    fn carry(&self, from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context) -> Result<()> {
+        carry::carry(from, checkout, placed, cx)
     }
 
     fn ignored(&self, checkout: &Checkout, paths: &[PathBuf], cx: &Context) -> Result<BTreeSet<PathBuf>> {
@@ -149,13 +150,7 @@ impl Provider for GitProvider {
                 ..Work::default()
             });
         }
-        let head = site
-            .git_dir
-            .is_dir()
-            .then(|| Refs::open(&site.inside(&site.git_dir)).commit("HEAD"))
-            .transpose()?;
-        let work = git::inspect_branch(&inspection(Git::new(&checkout.project, cx)), head.flatten())?;
-        Ok(Work { locked: git::lock_reason(&site.git_dir)?, ..work })
+        git::inspect_gone(&inspection(Git::new(&checkout.project, cx)), &site.git_dir)
     }
 
     fn remove(&self, checkout: &Checkout, cx: &Context) -> Result<Removal> {

@@ -57,7 +57,7 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
             return Err(err!(InUse, "the branch {branch} is checked out at {}", other.display())
                 .hint("Work there, or choose another name or branch."));
         }
-        if spec.branch.is_none() && !matches!(spec.base, Base::Resume(_)) {
+        if spec.branch.is_none() {
             cx.note(format!("The branch {branch} exists already, and is checked out as it is."));
         }
     }

@@ -1,6 +1,7 @@
 //! What makes a new checkout work like the main one: its keys, hooks and submodules.
 
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::registration::Site;
 use super::submodules;
@@ -14,29 +15,35 @@ use crate::{Result, fs};
 const UNFILTERED: &str = "ramet-unfiltered";
 
 /// Returns the paths that it added.
-pub fn run(site: &Site, config: &Config) -> Result<Vec<PathBuf>> {
+pub fn run(site: &Site, config: &Config, is_new: bool) -> Result<Vec<PathBuf>> {
     let checkout = site.checkout;
     let Some(commit) = &checkout.base else { return Ok(Vec::new()) };
     if checkout.quarantined {
         fs::touch(&site.git_dir.join(UNFILTERED))?;
-        return submodules::check_out(site).map(|()| Vec::new());
-    }
-    if fs::exists(&site.git_dir.join(UNFILTERED)) {
+        settle_unfiltered(site)?;
+    } else if fs::exists(&site.git_dir.join(UNFILTERED)) {
         share_crypt_key(site)?;
         apply_filters(site)?;
         fs::remove(&site.git_dir.join(UNFILTERED))?;
     }
-    submodules::check_out(site)?;
+    if is_new {
+        submodules::check_out(site)?;
+    }
+    if checkout.quarantined {
+        return Ok(Vec::new());
+    }
 
     let configured =
         config.get("core.hookspath").map(|path| match (path.strip_prefix("~/"), site.cx.home()) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => PathBuf::from(path),
         });
-    let copied = configured.as_deref().map(|dir| copy_hooks(site, dir)).transpose()?.flatten();
+    let copied = configured.as_deref().map(|dir| copy_hooks(site, dir)).transpose()?.unwrap_or_default();
     let hooks = configured.map_or_else(|| site.layout.common.join("hooks"), |dir| checkout.project.join(dir));
-    post_checkout(site, &hooks.join("post-checkout"), commit)?;
-    Ok(Vec::from_iter(copied))
+    if is_new {
+        post_checkout(site, &hooks.join("post-checkout"), commit)?;
+    }
+    Ok(copied)
 }
 
 /// git-crypt looks for its key in each worktree's own git directory.
@@ -48,14 +55,36 @@ pub fn share_crypt_key(site: &Site) -> Result<()> {
     Ok(())
 }
 
-/// Writes the filtered files again, but for those that have been edited.
-fn apply_filters(site: &Site) -> Result<()> {
-    let (root, wary) = (&site.checkout.path, Git::wary(&site.checkout.path, site.cx)?);
-    let edited = Scan::run(&wary, &Index::of(&wary, &site.git_dir, site.checkout.base.as_deref())?)?.changed;
+/// The files that have a filter, and that nobody has edited.
+fn untouched_filtered(site: &Site, wary: &Git) -> Result<Vec<PathBuf>> {
     let listed =
         wary.bytes(&["ls-files", "-z", "--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:-filter)"])?;
-    let is_due = |path: &&Path| !edited.iter().any(|edited| edited == path) && root.join(path).is_file();
-    let paths: Vec<&Path> = fs::split_nul(&listed).filter(is_due).collect();
+    let mut paths: Vec<PathBuf> = fs::split_nul(&listed).map(PathBuf::from).collect();
+    if !paths.is_empty() {
+        let edited =
+            Scan::run(wary, &Index::of(wary, &site.git_dir, site.checkout.base.as_deref())?)?.changed;
+        paths.retain(|path| {
+            !edited.contains(path)
+                && fs::Stamp::of(&wary.dir().join(path)).is_some_and(|stamp| stamp.is_file())
+        });
+    }
+    Ok(paths)
+}
+
+/// Git reads a file again that is as new as the index, and so the user's first `git status` would
+/// run the very filters that were held back.
+fn settle_unfiltered(site: &Site) -> Result<()> {
+    let wary = Git::wary(&site.checkout.path, site.cx)?;
+    let (paths, earlier) = (untouched_filtered(site, &wary)?, SystemTime::now() - Duration::from_secs(2));
+    paths
+        .iter()
+        .try_for_each(|path| fs_err::File::open(wary.dir().join(path))?.file().set_modified(earlier))?;
+    if paths.is_empty() { Ok(()) } else { wary.ask(&["update-index", "-q", "--refresh"]).map(drop) }
+}
+
+fn apply_filters(site: &Site) -> Result<()> {
+    let root = &site.checkout.path;
+    let paths = untouched_filtered(site, &Git::wary(root, site.cx)?)?;
     paths.iter().try_for_each(|path| fs::remove(&root.join(path)))?;
     Git::new(root, site.cx)
         .input(fs::join_nul(paths))
@@ -65,16 +94,19 @@ fn apply_filters(site: &Site) -> Result<()> {
 
 /// A relative `core.hooksPath` is looked up in each worktree. A link would let a tool that
 /// rewrites the folder, as husky does, write into the main checkout.
-fn copy_hooks(site: &Site, dir: &Path) -> Result<Option<PathBuf>> {
+fn copy_hooks(site: &Site, dir: &Path) -> Result<Vec<PathBuf>> {
     let dir: PathBuf = dir.components().filter(|part| *part != Component::CurDir).collect();
-    let (root, source) = (&site.checkout.path, site.checkout.project.join(&dir));
-    let is_inside = dir.components().all(|part| matches!(part, Component::Normal(name) if name != ".git"));
-    if !is_inside || !source.is_dir() || fs::exists(&root.join(&dir)) || fs::obstacle(root, &dir).is_some() {
-        return Ok(None);
+    let (root, project) = (&site.checkout.path, &site.checkout.project);
+    let is_inside = !dir.as_os_str().is_empty()
+        && dir.components().all(|part| matches!(part, Component::Normal(name) if name != ".git"));
+    if !is_inside || !project.join(&dir).is_dir() || fs::obstacle(root, &dir.join("hook")).is_some() {
+        return Ok(Vec::new());
     }
-    fs::copy_tree(&source, &root.join(&dir), site.cx)?;
-    hide(site, std::slice::from_ref(&dir))?;
-    Ok(Some(dir))
+    let missing = fs::Listing::take(project, &dir, |_| true)?.absent_from(root);
+    fs::create_parent(&root.join(&dir))?;
+    fs::copy_entries(project, root, &missing, 0, site.cx)?;
+    hide(site, &missing.topmost())?;
+    Ok(missing.topmost())
 }
 
 /// As `git worktree add` runs it: the main checkout's hook, in the new worktree.
@@ -106,9 +138,9 @@ pub fn hide(site: &Site, paths: &[PathBuf]) -> Result<()> {
     let showing: Vec<PathBuf> = paths.iter().filter(|path| !ignored_here.contains(*path)).cloned().collect();
     let ignored_in_main = git::ignored(&site.main(), &showing)?;
     let mut shared = Vec::new();
-    for path in showing {
-        let (full, pattern) = (root.join(&path), exclude::pattern(&path));
-        if ignored_in_main.contains(&path) {
+    for path in &showing {
+        let (full, pattern) = (root.join(path), exclude::pattern(path));
+        if ignored_in_main.contains(path) {
             shared.push(pattern);
         } else if full.is_symlink() {
             // Only as a link: the main checkout's folder of that name stays in sight.
@@ -117,7 +149,21 @@ pub fn hide(site: &Site, paths: &[PathBuf]) -> Result<()> {
             shared.push(pattern);
         }
     }
-    exclude::add(&site.layout, &shared)
+    exclude::add(&site.layout, &shared)?;
+
+    // The branch's own `.gitignore` has the last word, and may un-ignore a secret.
+    let probe = |path: &PathBuf| {
+        if fs::is_real_dir(&root.join(path)) { path.join(".gitignore") } else { path.clone() }
+    };
+    let hidden = git::ignored(&Git::new(root, site.cx), &showing.iter().map(probe).collect::<Vec<_>>())?;
+    for path in showing.iter().filter(|path| !hidden.contains(&probe(path))) {
+        fs::remove(&root.join(path))?;
+        site.cx.warn(format!(
+            "{} is left out: this branch's .gitignore would let it into a commit",
+            path.display()
+        ));
+    }
+    Ok(())
 }
 
 /// Hides a path by a `.gitignore` that also hides itself, unless the branch has its own there.

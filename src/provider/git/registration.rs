@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::plan;
 use crate::error::err;
-use crate::git::{Git, Layout, Refs};
+use crate::git::{Config, Git, Layout, Refs};
 use crate::model::{BranchOrigin, Checkout};
 use crate::provider::Spec;
 use crate::store::Store;
@@ -38,11 +38,6 @@ impl<'a> Site<'a> {
 
     pub fn main(&self) -> Git<'a> {
         Git::new(&self.checkout.project, self.cx)
-    }
-
-    /// Git in a private git directory that has no checkout at the moment.
-    pub fn inside<'b>(&'b self, git_dir: &'b Path) -> Git<'b> {
-        Git::new(git_dir, self.cx).without_hooks().env("GIT_DIR", git_dir)
     }
 
     pub fn store(&self) -> Result<Store> {
@@ -85,22 +80,28 @@ impl<'a> Site<'a> {
         Ok(fs_err::write(tree.join(".git"), [b"gitdir: ", fs::bytes_of(&self.git_dir), b"\n"].concat())?)
     }
 
-    /// Makes an empty worktree whose HEAD names its branch. As with git, it takes over the sparse
-    /// patterns and the private config of the checkout that the call comes from.
-    pub fn register(&self, current: &Path) -> Result<()> {
-        let staged = self.aside("new", &self.checkout.id);
+    /// Makes a private git directory whose HEAD names the worktree's branch.
+    pub fn stage(&self, staged: &Path) -> Result<()> {
         let head = format!("refs/heads/{}", self.checkout.branch.as_deref().unwrap_or_default());
-        fs::create_dir_all(&staged)?;
+        fs::create_dir_all(staged)?;
         fs_err::write(staged.join("commondir"), "../..\n")?;
         if self.layout.uses_reftable() {
             fs::create_dir_all(staged.join("refs"))?;
             fs::create_dir_all(staged.join("reftable"))?;
             fs_err::write(staged.join("refs/heads"), "this repository uses the reftable format\n")?;
             fs_err::write(staged.join("HEAD"), "ref: refs/heads/.invalid\n")?;
-            self.inside(&staged).run(&["symbolic-ref", "HEAD", &head])?;
+            self.main().inside(staged).run(&["symbolic-ref", "HEAD", &head])?;
         } else {
             fs_err::write(staged.join("HEAD"), format!("ref: {head}\n"))?;
         }
+        Ok(())
+    }
+
+    /// Makes an empty worktree. As with git, it takes over the sparse patterns and the private
+    /// config of the checkout that the call comes from.
+    pub fn register(&self, current: &Path) -> Result<()> {
+        let staged = self.aside("new", &self.checkout.id);
+        self.stage(&staged)?;
         self.inherit_config(
             &Layout::at(current)
                 .filter(|from| from.common == self.layout.common)
@@ -141,6 +142,23 @@ impl<'a> Site<'a> {
             let _ = (config.remove("core.bare"), config.remove("core.worktree"));
         }
         Ok(())
+    }
+
+    /// Gives the two new folders the mode that git would under `core.sharedRepository`.
+    pub fn share_with_group(&self, config: &Config) -> Result<()> {
+        let (keep, add) = match config.get("core.sharedrepository") {
+            Some("group" | "true" | "1") => (0o777, 0o770),
+            Some("all" | "world" | "everybody" | "2") => (0o777, 0o775),
+            other => {
+                match other.and_then(|octal| u32::from_str_radix(octal, 8).ok()).filter(|mode| *mode != 0) {
+                    Some(mode) => (0, mode | (mode & 0o444) >> 2),
+                    None => return Ok(()),
+                }
+            }
+        };
+        let share =
+            |dir| fs::set_mode(dir, fs::Stamp::of(dir).unwrap_or_default().mode & keep | add | 0o2000);
+        share(&self.checkout.path).and_then(|()| share(&self.git_dir))
     }
 
     pub fn make_branch(&self, spec: &Spec) -> Result<()> {

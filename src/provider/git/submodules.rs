@@ -84,7 +84,10 @@ fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
 pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
     for (name, path) in declared(&Git::new(root, cx))? {
         let (repository, dir) = (git_dir.join("modules").join(name), root.join(path));
-        if repository.is_dir() && dir.join(".git").is_file() {
+        let was_checked_out = fs::read(&repository.join("config"))?
+            .is_some_and(|config| String::from_utf8_lossy(&config).contains("worktree = "));
+        let is_unwritten = was_checked_out && fs::is_vacant(&dir);
+        if is_unwritten || (repository.is_dir() && dir.join(".git").is_file()) {
             fs_err::write(dir.join(".git"), [b"gitdir: ", fs::bytes_of(&repository), b"\n"].concat())?;
             let args = [
                 "config".as_ref(),
@@ -95,6 +98,9 @@ pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
             ]
             .map(Path::to_owned);
             Git::new(root, cx).run(&args)?;
+            if is_unwritten {
+                Git::new(&dir, cx).without_hooks().run(&["checkout-index", "--force", "-u", "--all"])?;
+            }
             relink(&repository, &dir, cx)?;
         }
     }

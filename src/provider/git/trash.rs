@@ -20,6 +20,9 @@ pub const SEAL: &str = "ramet-sealed";
 /// In the private git directory; lists the tracked files that slimming deleted.
 const ELIDED: &str = "ramet-elided";
 
+/// In the private git directory; says that no file of the tree is written yet.
+const UNWRITTEN: &str = "ramet-unwritten";
+
 pub struct Trash;
 
 struct Entry<'a> {
@@ -87,10 +90,35 @@ impl<'a> Entry<'a> {
         Ok(ordinary.filter(is_regenerable).map(|entry| index.path(entry).into()).collect())
     }
 
+    /// Writes the tracked files that are not there. This happens while the tree is still in the
+    /// trash, so that a half-written file is never taken for the user's.
+    fn regenerate(&self, saved: &Saved, restored: &Site) -> Result<()> {
+        let (elided, unwritten) = (self.git_dir.join(ELIDED), self.git_dir.join(UNWRITTEN));
+        if !saved.had_directory && !fs::exists(&self.tree) {
+            // Git may have pruned the registration, too.
+            if !fs::exists(&self.git_dir.join("HEAD")) {
+                restored.stage(&self.git_dir)?;
+            }
+            fs::touch(&unwritten)?;
+            fs::create_dir_all(&self.tree)?;
+        }
+        let git = self.git()?.config("checkout.workers=0");
+        if fs::exists(&unwritten) {
+            if let Some(head) = saved.head.filter(|_| !fs::exists(&self.git_dir.join("index"))) {
+                git.run(&["read-tree", head])?;
+            }
+            git.run(&["checkout-index", "--force", "-u", "--all"])?;
+        } else if let Some(paths) = fs::read(&elided)? {
+            git.input(paths).run(&["checkout-index", "--force", "-u", "-z", "--stdin"])?;
+        }
+        restored.cx.step("files written again");
+        fs::remove(&elided).and_then(|()| fs::remove(&unwritten))
+    }
+
     /// Puts HEAD on its branch if that is still at the saved commit, and detaches it otherwise.
     fn attach(&self, saved: &Saved, restored: &Site) -> Result<()> {
         let Some(head) = saved.head else { return Ok(()) };
-        let (inside, refs) = (self.site.inside(&self.git_dir), Refs::open(&restored.main()));
+        let (inside, refs) = (self.site.main().inside(&self.git_dir), Refs::open(&restored.main()));
         let Some(was_on) = Refs::open(&inside).current_branch()? else { return Ok(()) };
         let is_own = Some(&was_on) == saved.checkout.branch.as_ref() || refs.branch(&was_on)?.is_none();
         let branch = if is_own { restored.checkout.branch.clone() } else { Some(was_on.clone()) };
@@ -120,6 +148,7 @@ impl Rescue for Trash {
         if !fs::exists(&entry.git_dir) {
             let has_staged = !saved.unsaved.is_empty() || !has_directory;
             entry.pins.pin(&entry.site.git_dir, saved.checkout.branch.as_deref(), has_staged)?;
+            entry.pins.keep_baseline(&entry.site.baseline_ref())?;
             cx.step("objects pinned");
         }
         entry.take_in(&entry.site, has_directory)
@@ -165,7 +194,14 @@ impl Rescue for Trash {
         let (branch, branch_origin) = match tip {
             None if old.branch_origin == BranchOrigin::Own => (wanted, BranchOrigin::Own),
             None => (wanted, BranchOrigin::Requested),
-            Some(tip) if Some(&tip) == entry.pins.branch_tip()?.as_ref() => (wanted, BranchOrigin::Existing),
+            Some(tip) if Some(&tip) == entry.pins.branch_tip()?.as_ref() => (
+                wanted,
+                if same_name && old.branch_origin == BranchOrigin::Own {
+                    BranchOrigin::Own
+                } else {
+                    BranchOrigin::Existing
+                },
+            ),
             // The name has been used again, and the saved commits need a branch of their own.
             Some(_) => (
                 wanted.map(|branch| format!("{branch}-restored-{}", crate::text::random_hex(2))),
@@ -189,20 +225,10 @@ impl Rescue for Trash {
         cx: &Context,
     ) -> Result<Checkout> {
         let (entry, site) = (Entry::of(saved, cx)?, Site::of(planned, cx)?);
-        // While still in the trash, so that a half-written file is never taken for the user's.
-        if let Some(elided) = fs::read(&entry.git_dir.join(ELIDED))? {
-            entry.git()?.config("checkout.workers=0").input(elided).run(&[
-                "checkout-index",
-                "--force",
-                "-u",
-                "-z",
-                "--stdin",
-            ])?;
-            fs::remove(&entry.git_dir.join(ELIDED))?;
-            cx.step("files written again");
-        }
+        entry.regenerate(saved, &site)?;
+        entry.pins.restore_baseline(&site.baseline_ref())?;
         if let (Some(branch), Some(tip)) = (&planned.branch, entry.pins.branch_tip()?)
-            && planned.branch_origin != BranchOrigin::Existing
+            && Refs::open(&site.main()).branch(branch)?.is_none()
         {
             site.create_branch(branch, &tip)?;
         }

@@ -110,10 +110,17 @@ impl<'a> Answer<'a> {
             "the project root or a parent of it"
         } else if cx.home().is_some_and(|home| fs::resolve(&home).starts_with(path)) {
             "the home folder or a parent of it"
-        } else if fs::resolve(&state).starts_with(path) || path == &project.join(".ramet") {
+        } else if fs::resolve(&state).starts_with(path)
+            || path.starts_with(fs::resolve(&state))
+            || path == &project.join(".ramet")
+        {
             "a folder with ramet's own files"
         } else if inside.unwrap_or(path).iter().any(fs::is_metadata)
-            || Layout::at(path).is_some_and(|layout| layout.is_bare())
+            || (!checkout.fresh
+                && path
+                    .ancestors()
+                    .take_while(|dir| dir != project)
+                    .any(|dir| Layout::at(dir).is_some_and(|layout| layout.is_bare())))
         {
             "version control metadata"
         } else if path.ancestors().any(is_others) {

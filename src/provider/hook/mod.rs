@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use answer::Answer;
 
 use super::{Created, Provider, Removal, Spec, listing};
-use crate::git::{Git, Refs, changes};
+use crate::git::{Git, Layout, Refs, changes};
 use crate::hook::{self, Call, scripts};
 use crate::model::{Checkout, Method, Vars, Work};
 use crate::project::Vcs;
@@ -123,13 +123,29 @@ impl Provider for HookProvider {
             let (base, branch) = (refs.commit("HEAD").ok().flatten(), refs.current_branch().ok().flatten());
             drop(refs);
             // In a checkout that was there before, HEAD may be somebody's unpushed work.
+            checkout.registration = Layout::at(&checkout.path)
+                .filter(Layout::is_linked)
+                .and_then(|layout| Some(layout.git_dir.file_name()?.to_str()?.into()));
             (checkout.base, checkout.branch) = (base.filter(|_| checkout.fresh), branch);
         }
         Ok(Created::new(checkout, Method::Hook, started))
     }
 
     fn recover(&self, planned: &Checkout, cx: &Context) -> Result<Option<Checkout>> {
-        Answer::recover(planned, cx)
+        // The built-in scripts always take the suggested path, which was vacant.
+        if self.name == NAME { Answer::recover(planned, cx) } else { Ok(Some(planned.clone())) }
+    }
+
+    /// A plain copy brings the project's virtualenvs along.
+    fn prepare(&self, checkout: &Checkout, is_new: bool, _: &Context) -> Result<Vec<PathBuf>> {
+        if is_new && self.name == "copy" {
+            crate::populate::virtualenv::repoint_all(
+                &checkout.project,
+                &checkout.path,
+                &listing::current(checkout)?,
+            )?;
+        }
+        Ok(Vec::new())
     }
 
     fn inspect(&self, checkout: &Checkout, cx: &Context) -> Result<Work> {

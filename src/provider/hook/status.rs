@@ -15,6 +15,8 @@ use crate::provider::inspect_by_listing;
 use crate::settings::Hook;
 use crate::{Context, Result, fs};
 
+const MOST_PROBES: usize = 500;
+
 /// What a `WorktreeStatus` hook prints.
 #[derive(Deserialize)]
 struct Status {
@@ -28,9 +30,6 @@ struct Status {
 }
 
 pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Result<Work> {
-    if !fs::exists(&checkout.path) {
-        return Ok(Work::default());
-    }
     let is_git = Vcs::at(&checkout.path) == Some(Vcs::Git);
     let inspection = Inspection {
         git: if is_git { Git::in_checkout(checkout, cx)? } else { Git::new(&checkout.path, cx) },
@@ -39,6 +38,15 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
         doomed_branch: checkout.branch.as_deref(),
         project: Some(&checkout.project),
     };
+    if !fs::exists(&checkout.path) {
+        let gone = |layout: Layout| {
+            git::inspect_gone(
+                &Inspection { git: Git::new(&checkout.project, cx), ..inspection },
+                &layout.git_dir,
+            )
+        };
+        return Layout::registered(checkout).map_or_else(|| Ok(Work::default()), gone);
+    }
     let Some(hook) = provider.hook_for(checkout, |hooks| &hooks.status) else {
         return if is_git { inspection.run() } else { inspect_by_listing(checkout, cx) };
     };
@@ -48,8 +56,9 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
         || nested_repositories(&checkout.path, Path::new("")),
     );
     let mut work = status?;
-    if is_git && work.head.is_none() {
-        work.head = git::Refs::open(&inspection.git).commit("HEAD")?;
+    if let Some(layout) = Layout::at(&checkout.path).filter(|_| is_git) {
+        work.head = work.head.or(git::Refs::open(&inspection.git).commit("HEAD")?);
+        work.locked = git::lock_reason(&layout.git_dir)?;
     }
     // A system's own nested checkouts, such as externals, are its status hook's to report.
     for path in
@@ -104,13 +113,14 @@ pub fn ignored(
     for path in
         paths.iter().filter(|path| !fs::exists(&root.join(path)) && fs::obstacle(root, path).is_none())
     {
-        let probe = if checkout.project.join(path).is_dir() {
-            root.join(path).join("probe")
-        } else {
-            root.join(path)
-        };
-        made.extend(probe.ancestors().take_while(|dir| !fs::exists(dir)).last().map(PathBuf::from));
-        fs::touch(&probe)?;
+        made.extend(root.join(path).ancestors().take_while(|dir| !fs::exists(dir)).last().map(PathBuf::from));
+        // A rule may un-ignore a part of a folder, so its own names are tried, the shallowest first.
+        let mut files = fs::Listing::take(&checkout.project, path, |_| true)?.0;
+        files.retain(|(_, stamp)| !stamp.is_dir());
+        files.sort_by_cached_key(|(path, _)| path.components().count());
+        let probes =
+            files.iter().map(|(path, _)| path).take(MOST_PROBES).chain(files.is_empty().then_some(path));
+        probes.into_iter().try_for_each(|probe| fs::touch(&root.join(probe)))?;
     }
     let ignored = match hook.filter(|_| Vcs::at(root) != Some(Vcs::Git)) {
         None => git::ignored_and_untracked(&Git::new(root, cx), paths),

@@ -178,7 +178,7 @@ impl Sandbox {
             if [ -d .git ]; then
                 find .git/worktrees .git/ramet -mindepth 1 ! -name spares 2>/dev/null || true
                 git for-each-ref 'refs/heads/worktree-*' 'refs/heads/worktree-*/**' refs/ramet
-                git fsck --no-dangling --no-progress 2>&1
+                git fsck --no-dangling --no-progress 2>&1 | grep -v ^notice || true
             fi
             [ ! -d $STATE ] || find $STATE ! -type d ! -path '*/stamps/*' ! -name project.json ! -name approvals.json ! -name proofs";
         // A background job may still hold a lock for a moment.

@@ -1,0 +1,68 @@
+"""Uses the daemon's page in Chromium as a person would. Arguments: its URL, and a folder for screenshots."""
+
+import shutil
+import subprocess
+import sys
+
+from playwright.sync_api import expect, sync_playwright
+
+URL, SHOTS = sys.argv[1:]
+MARKUP = "<img src=x onerror=alert(1)>"
+QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+def sh(script: str) -> None:
+    subprocess.run(["bash", "-ec", script], check=True, stdout=subprocess.DEVNULL)
+
+
+expect.set_options(timeout=30_000)
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    page = browser.new_page(viewport={"width": 1280, "height": 760})
+    errors, requests = [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("dialog", lambda dialog: errors.append(dialog.message))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(URL)
+    section, detail = lambda name: page.get_by_role("region", name=name), page.locator("#detail")
+    expect(page.get_by_text("No sessions or worktrees yet")).to_be_visible()
+
+    # By keyboard alone.
+    page.get_by_label("Worktree name").fill("bad name")
+    page.keyboard.press("Enter")
+    expect(page.locator("#form-note")).to_contain_text("not a valid name")
+    page.get_by_label("Worktree name").fill("fix-login")
+    page.keyboard.press("Enter")
+    expect(section("Sessions")).to_contain_text("worktree-fix-login")
+    expect(detail).to_contain_text(f"started {MARKUP}")
+    assert section("Sessions").get_by_role("link").get_attribute("href").startswith("http://127.0.0.1:")
+
+    sh(f"cd $W/fix-login; echo '{MARKUP}' | tee -a a.txt '{MARKUP}'; cd $P; cd $(ramet new from-cli); git commit -qm mine --allow-empty")
+    expect(section("Worktrees")).to_contain_text("↑1 ↓0")
+    page.get_by_role("tab", name="Changes").click()
+    expect(detail.locator(".line.green").first).to_contain_text(MARKUP)
+    expect(page.locator("img")).to_have_count(0)
+    page.screenshot(path=f"{SHOTS}/light.png")
+    background = lambda: page.evaluate("getComputedStyle(document.body).backgroundColor")
+    light = background()
+    page.get_by_role("button", name="Theme").click()
+    assert background() != light
+
+    page.get_by_role("button", name="End session").click()
+    expect(page.get_by_role("dialog")).to_contain_text("You have 2 uncommitted files.")
+    page.screenshot(path=f"{SHOTS}/dark.png")
+    page.keyboard.press("Escape")
+    expect(section("Needs cleanup")).to_contain_text("fix-login")
+    detail.get_by_role("button", name="Remove").click()
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    section("Recently removed").get_by_role("button", name="Restore").click()
+    expect(section("Worktrees")).to_contain_text("2 files")
+
+    sh("seq 6000000 > $W/from-cli/huge")
+    page.get_by_role("button", name="fix-login").press("ArrowDown")
+    expect(detail).to_contain_text("Too large to show in full")
+    assert page.locator(".line").count() <= 1200
+    assert not errors and all(url.startswith((URL.split("?")[0], "data:")) for url in requests), (errors, requests)
+
+    sh("kill $DAEMON")
+    expect(page.get_by_role("alert")).to_contain_text("The daemon does not answer")
