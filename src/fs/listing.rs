@@ -112,6 +112,12 @@ impl Listing {
         at.ok().map(|at| &self.0[at].1)
     }
 
+    pub fn is_childless(&self, dir: &Path) -> bool {
+        let prefix = [bytes_of(dir), b"/"].concat();
+        let first = self.0.partition_point(|(path, _)| bytes_of(path) < prefix.as_slice());
+        self.0.get(first).is_none_or(|(path, _)| !bytes_of(path).starts_with(&prefix))
+    }
+
     /// The entries that `other` lacks or has in another state.
     pub fn unlike(&self, other: &Self) -> Self {
         let mut others = other.0.iter().peekable();

@@ -149,6 +149,8 @@ fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing) -> Result<Listi
         };
         changed.0.extend(now.0.iter().filter(|entry| !is_in_project(entry)).cloned());
     }
+    // Version control keeps no empty folder.
+    changed.0.extend(now.0.iter().filter(|(path, stamp)| stamp.is_dir() && now.is_childless(path)).cloned());
     let in_regenerable = saved.disposable.covering(root, changed.0.iter().map(|(path, _)| path.as_path()));
     for dir in &in_regenerable {
         precious.extend(nested_repositories(root, dir)?);

@@ -37,7 +37,7 @@ fn each_layout_creates_refuses_removes_and_restores() {
             ramet new a; echo two > "$w/a.txt"; git -C "$w" commit -qam second; echo three > "$w/c.txt"; git -C "$w" add c.txt
             if ramet remove a; then exit 9; fi
             ramet remove --discard a; ramet gc; git gc -q --prune=now; ramet restore a
-            test "$(git -C "$w" status -sb | xargs) $(cat "$w/a.txt")" = '## worktree-a A c.txt two'; git fsck"#
+            test "$(git -C "$w" status -sb | xargs) $(cat "$w/a.txt")" = '## worktree-a A c.txt two'; git -C "$w" commit -qm third; git fsck"#
         ));
         assert_eq!(ran.code, 0, "{name}: {ran:#?}");
     }

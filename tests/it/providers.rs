@@ -69,7 +69,7 @@ fn contract(system: &System) {
         "{provider}\nworktree.include = ['*.log']\nworktree.includeForHooks = true\nresources.p.type = 'port'"
     ));
     assert_eq!(s.sh("echo kept > main.log; cd $(ramet new e); cat main.log; cut -d= -f1 .env"), "kept\nPORT");
-    s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; printf \"\\0\" > binary; rm src/b.txt; ramet apply e; test ! -e $P/src/b.txt; cmp binary $P/binary; echo two > $P/src/b.txt; cd $P; ramet remove --discard e");
+    s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; printf \"\\0\" > binary; rm src/b.txt; ramet apply e; test ! -e $P/src/b.txt; cmp binary $P/binary; mkdir -p $P/src; echo two > $P/src/b.txt; cd $P; ramet remove --discard e");
     assert_eq!(s.sh("cat a.txt src/new.txt | xargs; test ! -e .env; rm src/new.txt"), "changed new");
 
     if !system.first.is_empty() {
@@ -132,7 +132,7 @@ fn subversion() {
     contract(&System {
         provider: "svn",
         init: "svnadmin create ../repo; svn import -qm first . file://$ROOT/repo/trunk; svn import -qm lib src file://$ROOT/repo/lib; rm -r ./*; svn checkout -q file://$ROOT/repo/trunk .
-            svn propset -q svn:global-ignores '.env *.log' .; svn propset -q svn:externals '^/lib lib' .; svn commit -qm props; svn update -q; touch stray",
+            svn propset -q svn:ignore $'.env\\n*.log' .; svn propset -q svn:externals '^/lib lib' .; svn commit -qm props; svn update -q; touch stray",
         commit: "svn commit -m second a.txt",
         first: "3",
         own_work: &[("svn propset -q colour red a.txt", "a.txt"), ("echo x > lib/b.txt", "lib/b.txt")],

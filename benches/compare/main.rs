@@ -1,0 +1,42 @@
+//! ramet beside git and its peers. Run it with `scripts/bench`.
+
+mod interfaces;
+mod lab;
+mod resources;
+mod systems;
+mod trees;
+
+use lab::Lab;
+
+type Section = (&'static str, fn(&mut Lab));
+
+const SECTIONS: [Section; 12] = [
+    ("small", trees::small),
+    ("django", trees::django),
+    ("linux", trees::linux),
+    ("reflink", trees::reflink),
+    ("includes", trees::includes),
+    ("shapes", trees::shapes),
+    ("many", interfaces::many),
+    ("interfaces", interfaces::front_ends),
+    ("daemon", interfaces::daemon),
+    ("systems", systems::all),
+    ("resources", resources::speed),
+    ("soak", resources::soak),
+];
+
+/// A project of 20 files.
+const SMALL: &str = "git init -q -b main; for i in $(seq 19); do echo $i > f$i; done; printf '.env\\nnode_modules\\n' > .gitignore; git add .; git commit -qm files; sleep 1; git status -s";
+const CLEAR: &str = "ramet remove --discard x; ramet gc --empty-trash";
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let mut lab = Lab::open();
+    for (_, section) in
+        SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    {
+        section(&mut lab);
+    }
+    lab.write_chart();
+    lab.sh("rm -rf $B/work");
+}
