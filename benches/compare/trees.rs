@@ -8,6 +8,8 @@ const ADD: &str = "git worktree add -q -b g ../by-git";
 const CLEAR_GIT: &str = "git worktree remove --force ../by-git; git branch -qD g";
 const SWITCH: &str = "wt switch --create w --no-cd";
 const CLEAR_WT: &str = "wt remove --force --foreground -D w";
+const FILL_CACHES: &str =
+    "{ git ls-files -z; find .git/objects -type f -print0; } | xargs -0 cat > /dev/null";
 const DROP_CACHES: &str = "sync; echo 3 > /proc/sys/vm/drop_caches";
 
 fn cold<'a>(lab: &Lab, with_worktrunk: bool) -> Vec<Contender<'a>> {
@@ -18,7 +20,7 @@ fn cold<'a>(lab: &Lab, with_worktrunk: bool) -> Vec<Contender<'a>> {
     contenders.extend(with_worktrunk.then(|| {
         run("worktrunk", format!("{SWITCH} && git -C {}.w status", lab.dir.display())).after(CLEAR_WT)
     }));
-    contenders
+    contenders.into_iter().map(|contender| contender.before(FILL_CACHES)).collect()
 }
 
 fn from_spare<'a>(commands: &str) -> Contender<'a> {
@@ -33,9 +35,9 @@ fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
         rounds,
         cold(lab, true),
     );
-    let first = cold(lab, false)
-        .into_iter()
-        .map(|contender| contender.before("rm -f ~/.local/state/ramet/projects/*/proofs"));
+    let first = cold(lab, false).into_iter().map(|contender| {
+        contender.before(format!("rm -f ~/.local/state/ramet/projects/*/proofs; {FILL_CACHES}"))
+    });
     lab.compare(&format!("{tree}: the same, first time in a clone"), "2×", rounds, first.collect());
     if lab.sh("test -w /proc/sys/vm/drop_caches && echo yes || true") == "yes" {
         lab.compare(
@@ -44,7 +46,6 @@ fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
             rounds,
             cold(lab, false).into_iter().map(|contender| contender.before(DROP_CACHES)).collect(),
         );
-        lab.sh("git ls-files -z | xargs -0 cat .git/objects/pack/* > /dev/null");
     }
 
     let settled = |create: &str, dir: &str| format!("{create}; sleep 1; git -C {dir} status; sync -f .");
@@ -68,7 +69,7 @@ fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
     lab.sh("warmtree init --no-skill --no-instructions; sed -i 's/^size *=.*/size = 1/' .warmtree.toml; echo .warmtree.toml >> .git/info/exclude; warmtree fill");
     let spares = vec![
         from_spare(NEW),
-        run("git", ADD).after(CLEAR_GIT),
+        run("git", ADD).before("cat .git/objects/pack/* > /dev/null").after(CLEAR_GIT),
         run("warmtree", "warmtree take t --no-refill").after("warmtree release t --force"),
         call("ramet's library", || drop(engine.create(&ramet::CreateRequest::named("x")).unwrap()))
             .before("ramet warm; sync -f .")
@@ -138,6 +139,7 @@ fn report_memory(lab: &Lab, work: &str, target: &str) {
         let measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3); print(resource.getrusage(-1).ru_maxrss // 1024)";
         lab.sh(&format!("python3 -c '{measure}' {command}; {{ {clear}; }} >&2"))
     };
+    lab.sh(FILL_CACHES);
     let (copied, git) = (peak(NEW, CLEAR), peak(ADD, CLEAR_GIT));
     lab.sh("git ls-files -z | xargs -0 rm -f");
     lab.report(
@@ -166,7 +168,9 @@ pub fn reflink(lab: &mut Lab) {
         lab.clone_of("linux", &format!("{filesystem}/linux"));
         let mut contenders = cold(lab, false);
         contenders.push(
-            run("git-sprout", "git-sprout add -q -b g ../by-git && git -C ../by-git status").after(CLEAR_GIT),
+            run("git-sprout", "git-sprout add -q -b g ../by-git && git -C ../by-git status")
+                .before(FILL_CACHES)
+                .after(CLEAR_GIT),
         );
         lab.compare(
             &format!("Linux on {filesystem}: cold create and first status"),
@@ -191,13 +195,17 @@ pub fn reflink(lab: &mut Lab) {
 pub fn includes(lab: &mut Lab) {
     lab.project("includes", &format!("{SMALL}; cp -a $B/sources/modules/node_modules .; echo node_modules > .worktreeinclude; git add .; git commit -qm include"));
     let work = format!("`node_modules`, {} files", lab.sh("find node_modules -type f | wc -l"));
-    let by_hand = || run("git", format!("{ADD} && cp -a node_modules ../by-git/")).after(CLEAR_GIT);
-    let worktrunk = || run("worktrunk", format!("{SWITCH} && wt step copy-ignored --to w")).after(CLEAR_WT);
+    let cached = "tar -c node_modules | cat > /dev/null";
+    let by_hand =
+        || run("git", format!("{ADD} && cp -a node_modules ../by-git/")).before(cached).after(CLEAR_GIT);
+    let worktrunk = || {
+        run("worktrunk", format!("{SWITCH} && wt step copy-ignored --to w")).before(cached).after(CLEAR_WT)
+    };
     lab.compare(
         &format!("{work}: cold"),
         "1.5× git and `cp -a`",
         5,
-        vec![run("ramet", NEW).after(CLEAR), by_hand(), worktrunk()],
+        vec![run("ramet", NEW).before(cached).after(CLEAR), by_hand(), worktrunk()],
     );
     lab.compare(
         &format!("{work}: from a spare"),

@@ -67,7 +67,7 @@ impl Engine {
             provider: name,
             prefix: format!("contract-{}", text::random_hex(3)),
         };
-        let checks: [(&str, fn(&Trial) -> Result<()>); 7] = [
+        let checks: [(&str, Check); 7] = [
             ("creates a worktree, and prints its path after any other output", Trial::creates),
             ("a new worktree has no unsaved work", Trial::starts_clean),
             ("takes a name with a slash", Trial::takes_slashes),
@@ -86,6 +86,8 @@ impl Engine {
         Ok(results)
     }
 }
+
+type Check = fn(&Trial) -> Result<()>;
 
 struct Trial {
     engine: Engine,

@@ -15,7 +15,7 @@ impl Engine {
     pub(super) fn resource_type(&self, kind: &str) -> Result<&dyn Resource> {
         let registered =
             self.resource_types.iter().map(|resource| &**resource).find(|resource| resource.kind() == kind);
-        registered.or_else(|| Some(resource::built_in(kind)?)).ok_or_else(|| {
+        registered.or(resource::built_in(kind)).ok_or_else(|| {
             let known: Vec<&str> = resource::all_built_in().iter().map(|resource| resource.kind()).collect();
             err!(InvalidSettings, "there is no resource type `{kind}`")
                 .hint(format!("The types are: {}.", known.join(", ")))

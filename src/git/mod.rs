@@ -125,10 +125,7 @@ impl<'a> Git<'a> {
     }
 
     pub fn process(&self, args: &[impl AsRef<OsStr>]) -> Result<Process<'a>> {
-        tracing::debug!(
-            "git {}",
-            args.first().map(|verb| verb.as_ref().to_string_lossy()).unwrap_or_default()
-        );
+        tracing::debug!("git {}", verb_of(args));
         let process = Process::new("git", self.dir, self.cx)?.args(&self.options).args(args);
         let process = process.envs(self.env.iter().cloned()).input(self.input.clone());
         Ok(match self.timeout {
@@ -173,8 +170,11 @@ impl<'a> Git<'a> {
     }
 }
 
+fn verb_of(args: &[impl AsRef<OsStr>]) -> std::borrow::Cow<'_, str> {
+    args.first().map(|verb| verb.as_ref().to_string_lossy()).unwrap_or_default()
+}
+
 fn failure(args: &[impl AsRef<OsStr>], output: &Output) -> crate::Error {
-    let verb = args.first().map(|verb| verb.as_ref().to_string_lossy()).unwrap_or_default();
     let cause = if output.stderr.is_empty() { output.exit.to_string() } else { output.stderr.clone() };
-    err!(GitFailed, "git {verb} failed: {cause}")
+    err!(GitFailed, "git {} failed: {cause}", verb_of(args))
 }

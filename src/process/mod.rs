@@ -168,7 +168,7 @@ impl<'a> Process<'a> {
     }
 
     fn spawn(&mut self) -> Result<Child> {
-        tracing::debug!(program = ?self.command.get_program(), "spawn");
+        tracing::trace!(program = ?self.command.get_program(), "spawn");
         self.command.spawn().map_err(|error| {
             let dir = self.command.get_current_dir().unwrap_or(Path::new(""));
             crate::Error::from(error).during(format!(

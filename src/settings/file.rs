@@ -132,7 +132,6 @@ impl fmt::Display for Scalar {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "PascalCase")]
-#[expect(clippy::struct_field_names, reason = "they are the hook events' names")]
 pub struct HooksFile {
     /// Makes the worktree in place of git, and prints its path.
     pub worktree_create: HookList,

@@ -13,8 +13,9 @@ use crate::git::Git;
 use crate::process::Stream;
 
 /// A larger object is streamed by git, not held in memory.
-const LARGEST_IN_MEMORY: usize = 8 << 20;
-const DELTA_CACHE: usize = 8 << 20;
+const LARGEST_IN_MEMORY: usize = 32 << 20;
+/// For all threads together.
+const DELTA_CACHE: usize = 64 << 20;
 
 pub struct Objects {
     /// One for each worker, and one for the calling thread.
@@ -42,7 +43,11 @@ impl Objects {
         };
         let mut store =
             gix_odb::at_opts(common.join("objects"), hash, None, options).ok()?.into_arc().ok()?;
-        store.set_pack_cache(|| Box::new(gix_pack::cache::lru::MemoryCappedHashmap::new(DELTA_CACHE)));
+        store.set_pack_cache(|| {
+            Box::new(gix_pack::cache::lru::MemoryCappedHashmap::new(
+                DELTA_CACHE / rayon::current_num_threads(),
+            ))
+        });
         let reader = |_| Mutex::new(Reader { store: store.clone(), buffer: Vec::new() });
         Some(Self { readers: (0..=rayon::current_num_threads()).map(reader).collect() })
     }
@@ -80,10 +85,9 @@ pub fn streaming<'a>(git: &Git<'a>) -> Git<'a> {
 pub fn stream_blob(git: &Git, id: ObjectId, mut file: &std::fs::File) -> Result<()> {
     let process =
         streaming(git).config("core.packedGitLimit=32m").process(&["cat-file", "blob", &id.to_string()])?;
-    let exit = process.stream(&mut |stream, bytes| {
-        Ok(if stream == Stream::Stdout {
-            file.write_all(bytes)?
-        })
+    let exit = process.stream(&mut |stream, bytes| match stream {
+        Stream::Stdout => Ok(file.write_all(bytes)?),
+        Stream::Stderr => Ok(()),
     })?;
     if exit.success() {
         Ok(())

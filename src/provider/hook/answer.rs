@@ -144,11 +144,14 @@ impl<'a> Answer<'a> {
         if self.planned.path.starts_with(path) || (lost_its_name && !is_checkout) {
             return Ok(true);
         }
-        if is_checkout && checkout.fresh {
-            return Ok(false);
+        if checkout.fresh {
+            // Only a create that runs beside this one can have put a worktree into it.
+            let is_worktree =
+                |child: &PathBuf| store::record_at(state, child).is_ok_and(|record| record.is_some());
+            return Ok(!is_checkout && fs::children(path)?.iter().any(is_worktree));
         }
         let linked = |child: &PathBuf| Layout::at(child).is_some_and(|layout| layout.is_linked());
-        if !checkout.fresh && fs::children(path)?.iter().any(linked) {
+        if fs::children(path)?.iter().any(linked) {
             return Ok(true);
         }
         for project in Store::projects(state)? {

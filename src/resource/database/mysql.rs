@@ -72,7 +72,6 @@ fn tls_of(url: &DatabaseUrl) -> (Option<SslOpts>, bool) {
     }
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "for map_err")]
 pub fn sql_error(error: mysql::Error) -> Error {
     match &error {
         mysql::Error::MySqlError(error) if [1044, 1142].contains(&error.code) => {

@@ -46,7 +46,6 @@ fn explain(error: &dyn std::error::Error) -> String {
         .join(": ")
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "for map_err")]
 fn sql_error(error: postgres::Error) -> Error {
     match error.code() {
         Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
