@@ -14,7 +14,9 @@ export LC_ALL=C.UTF-8
 ignores='*.o *.lo *.la *.al .libs *.so *.so.[0-9]* *.a *.pyc *.pyo __pycache__ *.rej *~ #*# .#* .*.swp .DS_Store [Tt]humbs.db'
 svn() { command svn --non-interactive --config-option "config:miscellany:global-ignores=$ignores" "$@"; }
 # After a commit the root of a working copy stays at its old revision, and only the files move on.
-newest_revision() { svnversion . | sed 's/.*://; s/[^0-9]//g'; }
+newest() { sed 's/.*://; s/[^0-9]//g'; }
+# Far quicker than a status, which is asked only after this.
+may_hold_locks() { grep -q locktoken: .svn/wc.db; }
 # The only path ever given to svn is `.`, since it reads an `@` in one as a revision.
 
 case ${1-} in
@@ -22,7 +24,7 @@ create)
     url=$(svn info --show-item url .)
     # A base is a revision, or a URL such as ^/branches/x, with or without @REVISION.
     case $RAMET_BASE in
-    '') revision=$(newest_revision) ;;
+    '') ;;
     */*)
         url=$(svn info --show-item url -- "$RAMET_BASE")
         revision=$(svn info --show-item revision -- "$RAMET_BASE")
@@ -30,19 +32,23 @@ create)
     *) revision=$(svn info --show-item revision --revision "$RAMET_BASE" .) ;;
     esac
     # The path comes before the work, so that ramet can clean up after a kill.
-    printf 'RAMET_BASE=%s@%s\n%s\n' "$url" "$revision" "$RAMET_PATH"
-    trap 'rm -rf "$RAMET_PATH"' EXIT
+    printf '%s\n' "$RAMET_PATH"
+    trap 'wait; rm -rf "$RAMET_PATH"' EXIT
     mkdir -p "$RAMET_PATH"
-    cp -Rp .svn "$RAMET_PATH/"
-    cd "$RAMET_PATH"
     # The main checkout's pristine copies save the download. Its locks must not come along.
-    if svn cleanup --quiet . && svn revert --quiet --recursive . && ! svn status . | grep -q '^.....K'; then
-        svn switch --quiet --ignore-ancestry --set-depth infinity "$url@$revision" .
-    else
+    { ! may_hold_locks && cp -Rp .svn "$RAMET_PATH/" && cd "$RAMET_PATH" && svn revert --quiet --recursive .; } >/dev/null 2>&1 &
+    copying=$!
+    version=$(svnversion .)
+    [ -n "$RAMET_BASE" ] || revision=$(echo "$version" | newest)
+    cd "$RAMET_PATH"
+    if ! wait "$copying"; then
         find . -mindepth 1 -maxdepth 1 -exec rm -rf {} +
         svn checkout --quiet "$url@$revision" .
+    elif [ -n "$RAMET_BASE" ] || [ "${version%M}" != "$revision" ] || grep -q svn:externals .svn/wc.db; then
+        svn switch --quiet --ignore-ancestry --set-depth infinity "$url@$revision" .
     fi >&2
     trap - EXIT
+    printf 'RAMET_BASE=%s@%s\n%s\n' "$url" "$revision" "$RAMET_PATH"
     ;;
 status)
     cd "$RAMET_PATH"
@@ -52,7 +58,7 @@ status)
     other=$(find .svn/experimental/shelves -name '*.current' 2>/dev/null | sed 's/.*/a shelf/')
     printf '{"files": [%s], "commits": 0, "other": [%s], "revision": "%s@%s"}\n' \
         "$(printf '%s\n' "$changed" | json_list)" "$(printf '%s\n' "$other" | json_list)" \
-        "$(svn info --show-item url .)" "$(newest_revision)"
+        "$(svn info --show-item url .)" "$(svnversion . | newest)"
     ;;
 diff)
     cd "$RAMET_PATH"
@@ -71,7 +77,7 @@ diff)
 remove)
     [ -e "$RAMET_PATH" ] || exit 0
     # A lock whose token goes with the working copy would block everyone else.
-    (cd "$RAMET_PATH" && svn status --quiet . | sed -n 's/^.....K..//p' | while IFS= read -r file; do svn unlock --quiet -- "$file@"; done) || true
+    (cd "$RAMET_PATH" && may_hold_locks && svn status --quiet . | sed -n 's/^.....K..//p' | while IFS= read -r file; do svn unlock --quiet -- "$file@"; done) || true
     rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
     ;;
 *)

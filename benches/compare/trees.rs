@@ -9,7 +9,7 @@ const CLEAR_GIT: &str = "git worktree remove --force ../by-git; git branch -qD g
 const SWITCH: &str = "wt switch --create w --no-cd";
 const CLEAR_WT: &str = "wt remove --force --foreground -D w";
 const FILL_CACHES: &str =
-    "{ git ls-files -z; find .git/objects -type f -print0; } | xargs -0 cat > /dev/null";
+    "{ git ls-files -z; find .git/objects -type f -print0; } | xargs -0 cat &> /dev/null || true";
 const DROP_CACHES: &str = "sync; echo 3 > /proc/sys/vm/drop_caches";
 
 fn cold<'a>(lab: &Lab, with_worktrunk: bool) -> Vec<Contender<'a>> {

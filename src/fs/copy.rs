@@ -103,7 +103,7 @@ fn copy_one(source: &Path, target: &Path, stamp: &Stamp, backdate: i64, cloner: 
     let source = if stamp.is_file() { if_present(File::open(source))? } else { None };
     let Some(source) = source else { return Ok(()) };
     let target = File::options().write(true).create_new(true).mode(0o600).open(target)?;
-    let stamp = Stamp::from(&source.metadata()?);
+    let stamp = Stamp::of_open(&source)?;
     cloner.copy(&source, &target, stamp.size)?;
     finish(&target, &stamp, backdate)
 }

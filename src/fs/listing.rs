@@ -1,15 +1,13 @@
 //! A folder's entries with enough of their metadata to tell later what has changed.
 
-use std::fs::Metadata;
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Stat};
 
-use super::{Entry, bytes_of, if_present, path_from, walk};
+use super::{Entry, bytes_of, path_from, walk};
 use crate::Result;
 
 const NANOS: i64 = 1_000_000_000;
@@ -25,15 +23,16 @@ pub struct Stamp {
     pub ctime: i64,
 }
 
-impl From<&Metadata> for Stamp {
-    fn from(metadata: &Metadata) -> Self {
+impl From<&Stat> for Stamp {
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
+    fn from(stat: &Stat) -> Self {
         let nanos = |seconds: i64, rest| seconds.saturating_mul(NANOS).saturating_add(rest);
         Self {
-            mode: metadata.mode(),
-            size: metadata.len(),
-            inode: metadata.ino(),
-            mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
-            ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
+            mode: stat.st_mode as u32,
+            size: stat.st_size as u64,
+            inode: stat.st_ino as u64,
+            mtime: nanos(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
+            ctime: nanos(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
         }
     }
 }
@@ -43,7 +42,11 @@ impl Stamp {
 
     /// The entry itself, not what a link points at.
     pub fn of(path: &Path) -> Option<Self> {
-        path.symlink_metadata().ok().as_ref().map(Self::from)
+        rustix::fs::lstat(path).ok().as_ref().map(Self::from)
+    }
+
+    pub fn of_open(file: &std::fs::File) -> std::io::Result<Self> {
+        Ok(Self::from(&rustix::fs::fstat(file)?))
     }
 
     pub fn nanos(time: SystemTime) -> i64 {
@@ -83,10 +86,9 @@ impl Listing {
         let mut entries = Vec::from_iter(own.map(|stamp| (start.to_owned(), stamp)));
         if own.is_none_or(|stamp| stamp.is_dir()) {
             entries.extend(walk(root, start, &|entry, found| {
-                let metadata = if keep(entry) { if_present(entry.metadata())? } else { None };
-                found
-                    .extend(metadata.as_ref().map(|metadata| (entry.path.to_owned(), Stamp::from(metadata))));
-                Ok(metadata.is_some())
+                let stamp = if keep(entry) { entry.stamp()? } else { None };
+                found.extend(stamp.map(|stamp| (entry.path.to_owned(), stamp)));
+                Ok(stamp.is_some())
             })?);
         }
         Ok(Self::sorted(entries))

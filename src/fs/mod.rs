@@ -230,10 +230,10 @@ pub fn free_space(path: &Path) -> u64 {
     stats.map_or(0, |stats| stats.f_bavail.saturating_mul(stats.f_frsize))
 }
 
-/// Bytes on disk below `dir`, as far as they can be read.
+/// About how many bytes `dir` takes on disk, if none of them are shared.
 pub fn disk_use(dir: &Path) -> u64 {
     let sizes = walk(dir, Path::new(""), &|entry, sizes| {
-        sizes.extend(entry.metadata().map(|metadata| metadata.blocks() * 512));
+        sizes.extend(entry.stamp()?.map(|stamp| stamp.size.next_multiple_of(4096)));
         Ok(true)
     });
     sizes.map_or(0, |sizes| sizes.iter().sum())

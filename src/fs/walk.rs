@@ -1,13 +1,14 @@
-//! A parallel walk that never follows links.
+//! A parallel walk that never follows links. It works on descriptors, since its cost is all in the
+//! kernel's looking up of paths.
 
-use std::ffi::OsStr;
-use std::fs::{DirEntry, Metadata};
-use std::io;
+use std::ffi::{CStr, OsStr};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, openat, statat};
 
-use super::{at, if_present};
+use super::{Stamp, at, if_present, path_from};
 use crate::Result;
 
 pub struct Entry<'a> {
@@ -15,13 +16,26 @@ pub struct Entry<'a> {
     pub path: &'a Path,
     pub name: &'a OsStr,
     pub is_dir: bool,
-    inner: &'a DirEntry,
+    dir: BorrowedFd<'a>,
+    c_name: &'a CStr,
 }
 
 impl Entry<'_> {
-    pub fn metadata(&self) -> io::Result<Metadata> {
-        self.inner.metadata()
+    /// `None` if it has vanished meanwhile.
+    pub fn stamp(&self) -> Result<Option<Stamp>> {
+        stamp_in(self.dir, self.c_name).map_err(at(self.path))
     }
+}
+
+fn stamp_in(dir: BorrowedFd, name: &CStr) -> std::io::Result<Option<Stamp>> {
+    if_present(
+        statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).map(|stat| Stamp::from(&stat)).map_err(Into::into),
+    )
+}
+
+fn open_dir(from: BorrowedFd, path: &Path) -> std::io::Result<Option<std::os::fd::OwnedFd>> {
+    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    if_present(openat(from, path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map_err(Into::into))
 }
 
 /// Visits everything below `root/start`. The visitor collects what it wants, and says for a folder
@@ -31,22 +45,45 @@ where
     T: Send,
     V: Fn(&Entry, &mut Vec<T>) -> Result<bool> + Sync,
 {
-    let dir = root.join(start);
+    match open_dir(CWD, root).map_err(at(root))? {
+        Some(opened) => walk_from(opened.as_fd(), root, start, visit),
+        None => Ok(Vec::new()),
+    }
+}
+
+fn walk_from<T, V>(opened: BorrowedFd, root: &Path, start: &Path, visit: &V) -> Result<Vec<T>>
+where
+    T: Send,
+    V: Fn(&Entry, &mut Vec<T>) -> Result<bool> + Sync,
+{
+    let failed = |error: std::io::Error| at(&root.join(start))(error);
+    let Some(dir) = open_dir(opened, start).map_err(failed)? else { return Ok(Vec::new()) };
+    let (mut dir, mut path) = (Dir::new(dir)?, PathBuf::new());
     let (mut found, mut subdirs) = (Vec::new(), Vec::<PathBuf>::new());
-    let mut path = start.to_owned();
-    for inner in if_present(dir.read_dir()).map_err(at(&dir))?.into_iter().flatten() {
-        let inner = inner.map_err(at(&dir))?;
-        let (name, is_dir) = (inner.file_name(), inner.file_type().map_err(at(&dir))?.is_dir());
+    while let Some(listed) = dir.read() {
+        let listed = listed.map_err(|errno| failed(errno.into()))?;
+        let (c_name, name) = (listed.file_name(), path_from(listed.file_name().to_bytes()).as_os_str());
+        if name == "." || name == ".." {
+            continue;
+        }
+        let is_dir = match listed.file_type() {
+            FileType::Unknown => {
+                stamp_in(dir.fd()?, c_name).map_err(failed)?.is_some_and(|stamp| stamp.is_dir())
+            }
+            known => known == FileType::Directory,
+        };
         path.as_mut_os_string().clear();
         path.push(start);
-        path.push(&name);
-        if visit(&Entry { path: &path, name: &name, is_dir, inner: &inner }, &mut found)? && is_dir {
+        path.push(name);
+        if visit(&Entry { path: &path, name, is_dir, dir: dir.fd()?, c_name }, &mut found)? && is_dir {
             subdirs.push(path.clone());
         }
     }
+    // Closed before going deeper, so that the number of open files does not grow with the depth.
+    drop(dir);
     let below: Result<Vec<_>> = match subdirs.len() {
-        0 | 1 => subdirs.iter().map(|subdir| walk(root, subdir, visit)).collect(),
-        _ => subdirs.par_iter().map(|subdir| walk(root, subdir, visit)).collect(),
+        0 | 1 => subdirs.iter().map(|subdir| walk_from(opened, root, subdir, visit)).collect(),
+        _ => subdirs.par_iter().map(|subdir| walk_from(opened, root, subdir, visit)).collect(),
     };
     found.extend(below?.into_iter().flatten());
     Ok(found)

@@ -46,9 +46,9 @@ impl Scan {
             let key = fs::bytes_of(item.path);
             match lookup.files.get(key).map(|at| (*at, entries[*at].mode == Mode::COMMIT)) {
                 Some((at, is_submodule)) if item.is_dir == is_submodule => {
-                    let Some(metadata) = fs::if_present(item.metadata())? else { return Ok(false) };
+                    let Some(stamp) = item.stamp()? else { return Ok(false) };
                     seen[at].store(true, Ordering::Relaxed);
-                    found.extend(compare(index, at, root, &Stamp::from(&metadata)));
+                    found.extend(compare(index, at, root, &stamp));
                 }
                 _ if item.is_dir && lookup.dirs.contains(key) => return Ok(true),
                 _ if key == b".git" => {}

@@ -8,6 +8,7 @@ mod daemon;
 mod databases;
 mod docs;
 mod everyday;
+mod formats;
 mod gc;
 mod hooks;
 mod layouts;

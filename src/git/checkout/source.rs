@@ -95,7 +95,7 @@ impl Source {
             source.rewind()?;
         }
         self.cloner.copy(&source, target, stamp.size)?;
-        if Stamp::from(&source.metadata()?) == stamp {
+        if Stamp::of_open(&source)? == stamp {
             entry.proof = Some(proof);
             return Ok(true);
         }
@@ -132,6 +132,6 @@ fn open_dir(root: &Path, dir: &Dir) -> Option<OwnedFd> {
 fn open_file(dir: &OwnedFd, entry: &tree::File) -> Option<(File, Stamp)> {
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = File::from(openat(dir, &*entry.name, flags, Mode::empty()).ok()?);
-    let stamp = Stamp::from(&file.metadata().ok()?);
+    let stamp = Stamp::of_open(&file).ok()?;
     stamp.is_file().then_some((file, stamp))
 }

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -129,16 +128,7 @@ impl Writer<'_> {
         };
         creating(made)?;
         rustix::fs::utimensat(dir, name, &self.times, AtFlags::SYMLINK_NOFOLLOW)?;
-        let stat = rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
-        let stamp = Stamp {
-            mode: 0,
-            size: stat.st_size as u64,
-            inode: stat.st_ino,
-            mtime: stat.st_mtime * Stamp::SECOND + stat.st_mtime_nsec as i64,
-            ctime: stat.st_ctime * Stamp::SECOND + stat.st_ctime_nsec as i64,
-        };
-        file.stamp =
-            Some(Stat { dev: stat.st_dev as u32, uid: stat.st_uid, gid: stat.st_gid, ..stat_of(&stamp) });
+        file.stamp = Some(index_stat(&rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?));
         Ok(())
     }
 
@@ -165,12 +155,13 @@ impl Writer<'_> {
             }
         }
         rustix::fs::futimens(&target, &self.times)?;
-        let metadata = target.metadata()?;
-        let stat = stat_of(&Stamp::from(&metadata));
-        file.stamp =
-            Some(Stat { dev: metadata.dev() as u32, uid: metadata.uid(), gid: metadata.gid(), ..stat });
+        file.stamp = Some(index_stat(&rustix::fs::fstat(&target)?));
         Ok(())
     }
+}
+
+fn index_stat(stat: &rustix::fs::Stat) -> Stat {
+    Stat { dev: stat.st_dev as u32, uid: stat.st_uid, gid: stat.st_gid, ..stat_of(&Stamp::from(stat)) }
 }
 
 /// Marks what `old` says is on disk already as done, and deletes the rest of what it lists.

@@ -111,9 +111,12 @@ fn head(spec: &Spec, cx: &Context) -> Result<Option<String>> {
 /// The commit that `baseRef` means.
 pub fn default_start(site: &Site, spec: &Spec, may_force_fetch: bool) -> Result<Option<String>> {
     let git = site.main();
-    let fresh = spec.settings.base_ref != Some(BaseRef::Head);
-    let Some((branch, known)) = fresh.then(|| Refs::open(&git).default_branch()).transpose()?.flatten()
-    else {
+    let refs = Refs::open(&git);
+    // Without origin's word, its default branch is a guess; and a CI job's detached HEAD is what it must test.
+    let is_a_guess = refs.target("refs/remotes/origin/HEAD")?.is_none();
+    let fresh =
+        spec.settings.base_ref != Some(BaseRef::Head) && !(is_a_guess && refs.current_branch()?.is_none());
+    let Some((branch, known)) = fresh.then(|| refs.default_branch()).transpose()?.flatten() else {
         return head(spec, git.cx());
     };
     let max_age = match spec.fetch {
