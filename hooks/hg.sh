@@ -64,6 +64,13 @@ diff)
     cd "$RAMET_PATH"
     bare_hg diff --git --rev "$RAMET_BASE"
     hg status --unknown --no-status | added_patch
+    # Mercurial's own diff leaves out a file that is gone without `hg remove`.
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    bare_hg status --deleted --no-status | while IFS= read -r file; do
+        bare_hg archive --config ui.archivemeta=false --rev "$RAMET_BASE" --include "path:$file" "$scratch" 2>/dev/null || continue
+        (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- "$file" /dev/null) || [ $? = 1 ]
+    done
     ;;
 remove)
     [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }

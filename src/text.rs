@@ -31,7 +31,8 @@ pub fn mask_passwords(text: &str) -> String {
     if text.contains("://") {
         text = IN_URL.with(|pattern| pattern.replace_all(&text, "$1***$2").into_owned());
     }
-    if text.contains('=') {
+    // Hooks print a lot, and looking for a word is far quicker than the pattern.
+    if text.contains('=') && ["passw", "_pwd"].iter().any(|word| text.to_ascii_lowercase().contains(word)) {
         text = ASSIGNED.with(|pattern| pattern.replace_all(&text, "$1***").into_owned());
     }
     text
