@@ -17,7 +17,7 @@ impl App {
     pub(super) fn init(&self) -> Exit {
         let done = self.engine()?.init()?;
         let next = if done.trusted {
-            "and approved it. Next: `ramet new`."
+            "and approved it. Commit it to share it. Next: `ramet new`."
         } else {
             "and other settings here need approval too. Next: `ramet trust`."
         };

@@ -70,8 +70,7 @@ impl App {
 
     fn run_command(&self, session: &Session, command: &[String], end_leftovers: bool) -> Result<i32> {
         let runnable = session.runnable()?;
-        let process =
-            Process::new(&command[0], &runnable.dir, &self.cx)?.args(&command[1..]).envs(&runnable.env);
+        let process = runnable.process(&command[0], &self.cx)?.args(&command[1..]);
         if !end_leftovers {
             return process.run_in_foreground();
         }

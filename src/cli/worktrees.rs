@@ -5,7 +5,6 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{App, Exit};
-use crate::process::Process;
 use crate::{Code, CreateRequest, Error, RemoveRequest, Removed, RestoreRequest};
 
 #[derive(Serialize)]
@@ -63,6 +62,9 @@ impl App {
             new_name: new_name.map(Into::into),
             no_setup,
         })?;
+        if !outcome.worktree.resources.is_empty() {
+            self.ui.note("Its resources are new: ports have changed, and databases are fresh copies.");
+        }
         self.ui.result(&outcome, || outcome.worktree.path.display())
     }
 
@@ -88,11 +90,9 @@ impl App {
 
     pub(super) fn exec(&self, name: &str, command: &[String]) -> Exit {
         let runnable = self.engine_of(name)?.runnable(name)?;
-        let process = Process::new(&command[0], &runnable.dir, &self.cx);
-        let error = process.map_or_else(
-            |error| error,
-            |process| process.args(&command[1..]).envs(&runnable.env).replace_this_process(),
-        );
+        let process = runnable.process(&command[0], &self.cx);
+        let error =
+            process.map_or_else(|error| error, |process| process.args(&command[1..]).replace_this_process());
         self.not_started(&error)
     }
 

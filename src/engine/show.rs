@@ -53,6 +53,17 @@ pub struct Runnable {
     pub env: Vars,
 }
 
+impl Runnable {
+    /// A program, looked up on the `PATH` that it will have.
+    #[cfg(feature = "cli")]
+    pub(crate) fn process<'a>(&self, program: &str, cx: &'a crate::Context) -> Result<process::Process<'a>> {
+        let lookup =
+            self.env.get("PATH").map_or_else(|| cx.clone(), |path| cx.clone().with_var("PATH", path));
+        let found = process::find(program.as_ref(), &self.dir, &lookup)?;
+        Ok(process::Process::new(found, &self.dir, cx)?.envs(&self.env))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct LogFile {
     /// `hooks`, or a service's name.
@@ -175,7 +186,8 @@ impl Engine {
     pub fn runnable(&self, target: &str) -> Result<Runnable> {
         let record = self.ready(target)?;
         self.mark_used(&record);
-        let mut env = if record.checkout.quarantined { Vars::new() } else { record.all_env() };
+        let mut env = hook::own_tools(&record.checkout, &self.cx);
+        env.extend(if record.checkout.quarantined { Vars::new() } else { record.all_env() });
         // An agent that is started here must take the worktree for its project, not the main checkout.
         env.extend(
             hook::worktree_vars(&record.checkout).into_iter().filter(|(name, _)| name.starts_with("RAMET_")),

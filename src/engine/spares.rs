@@ -71,7 +71,7 @@ impl Engine {
                 && self.has_room(&created.checkout.path)
             {
                 let _ = fs::touch(&stamp("auto-spare"));
-                self.cx.note("From now on ramet keeps one checkout ready in the background, so that `new` is instant. `spares = 0` turns that off.");
+                self.cx.note("From now on ramet keeps one checkout ready in the background, so that `new` is instant. `worktree.spares = 0` in the settings turns that off.");
             }
             let _ = fs::touch(&stamp("slow-create"));
         }

@@ -52,6 +52,20 @@ pub fn worktree_vars(checkout: &Checkout) -> Vars {
     vars
 }
 
+/// `PATH` and `VIRTUAL_ENV` with the main checkout's folders swapped for the worktree's own. Otherwise
+/// a shell with the project's virtualenv active would have `pip` install into the main checkout.
+pub fn own_tools(checkout: &Checkout, cx: &Context) -> Vars {
+    let swap = |dir: PathBuf| {
+        let own = dir.strip_prefix(&checkout.project).map(|inside| checkout.path.join(inside)).ok();
+        own.filter(|own| !checkout.quarantined && own.is_dir()).unwrap_or(dir)
+    };
+    let swapped = ["PATH", "VIRTUAL_ENV"].into_iter().filter_map(|name| {
+        let value = std::env::join_paths(std::env::split_paths(cx.var(name)?).map(swap)).ok()?;
+        Some((name.into(), value.into_string().ok()?))
+    });
+    swapped.collect()
+}
+
 pub fn log_dir(checkout: &Checkout, cx: &Context) -> Result<PathBuf> {
     Ok(store::data_dir(&checkout.id, cx)?.join("logs"))
 }
@@ -169,6 +183,9 @@ impl<'a> Call<'a> {
         sink: &mut dyn FnMut(Stream, &[u8]) -> Result<()>,
     ) -> Result<Exit> {
         let mut env = if hook.origin.imported { self.imported_env.clone() } else { Vars::new() };
+        if self.dir == self.checkout.path {
+            env.extend(own_tools(self.checkout, cx));
+        }
         env.extend(self.env.clone());
         env.extend(worktree_vars(self.checkout));
         env.insert("HOOK_EVENT".into(), self.event.into());

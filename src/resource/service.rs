@@ -61,7 +61,11 @@ fn ready_port(lease: &Lease, site: &Site) -> Option<u16> {
 pub fn start(command: &str, dir: &Path, port: Option<u16>, lease: &Lease, site: &Site) -> Result<()> {
     let log = hook::log_dir(site.checkout, site.cx)?.join(format!("{}.service.log", lease.name));
     let process = Process::shell(WRAPPER, dir, site.cx)?.args(["service", &command.replace("\r\n", "\n")]);
-    process.envs(site.command_vars(lease)).envs([(SERVICE, &lease.id)]).detach(Some(fs::append(&log)?))?;
+    process
+        .envs(hook::own_tools(site.checkout, site.cx))
+        .envs(site.command_vars(lease))
+        .envs([(SERVICE, &lease.id)])
+        .detach(Some(fs::append(&log)?))?;
     site.cx.step("service started");
 
     let (started, mark, limit) =

@@ -98,6 +98,8 @@ fn a_copied_virtualenv_installs_into_itself() {
     let before = s.contents(".venv");
     let used = s.sh(r#"cd "$(ramet new a)"; .venv/bin/pip install -q --no-index $ROOT/dep-1-*.whl; . .venv/bin/activate; python -c 'import dep, sys; print(dep.__file__); print(sys.path[-1])'"#);
     assert!(used.lines().all(|line| line.contains("/with space/a/")), "{used}");
+    let prefix = s.sh(". .venv/bin/activate; ramet exec a -- python -c 'import sys; print(sys.prefix)'");
+    assert!(prefix.ends_with("/with space/a/.venv"), "{prefix}");
     assert_eq!(s.contents(".venv"), before);
 }
 
