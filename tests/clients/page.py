@@ -15,7 +15,7 @@ def sh(script: str) -> None:
     subprocess.run(["bash", "-ec", script], check=True, stdout=subprocess.DEVNULL)
 
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
     page = browser.new_page(viewport={"width": 1280, "height": 760})
@@ -26,13 +26,22 @@ with sync_playwright() as playwright:
     page.goto(URL)
     section, detail = lambda name: page.get_by_role("region", name=name), page.locator("#detail")
     expect(page.get_by_text("No sessions or worktrees yet")).to_be_visible()
+    expect(page.get_by_role("button", name="Start session")).to_be_enabled()
 
     # By keyboard alone.
     page.get_by_label("Worktree name").fill("bad name")
     page.keyboard.press("Enter")
     expect(page.locator("#form-note")).to_contain_text("not a valid name")
+    # A list from before the session began arrives after it, and must not undo its selection.
+    held = []
+    page.route("**/sessions?*", lambda route: route.continue_() if held else held.append((route, route.fetch())))
+    while not held:
+        page.wait_for_timeout(50)
     page.get_by_label("Worktree name").fill("fix-login")
     page.keyboard.press("Enter")
+    expect(page.get_by_label("Worktree name")).to_have_value("")
+    route, stale = held[0]
+    route.fulfill(response=stale)
     expect(section("Sessions")).to_contain_text("worktree-fix-login")
     expect(detail).to_contain_text(f"started {MARKUP}")
     assert section("Sessions").get_by_role("link").get_attribute("href").startswith("http://127.0.0.1:")

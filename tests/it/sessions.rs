@@ -112,9 +112,10 @@ fn a_ci_step_in_a_shallow_detached_checkout_cleans_up_on_sigterm() {
     );
     s.sh("git add .; git commit -qm make; git commit -qm head --allow-empty; git init -q ../ci; cd ../ci; git remote add origin file://$P
         git fetch -q --depth 1 origin $(git -C $P rev-parse HEAD); git checkout -q FETCH_HEAD; git fetch -q --depth 1 origin $(git -C $P rev-parse HEAD~2):refs/remotes/origin/main; rm ~/.gitconfig");
-    let step = "setsid ramet -C ../ci run --discard --ttl 2h -- make test";
-    s.says(0, "Done.", &format!("{step}; rm $ROOT/started"));
-    let mut job = s.spawn(&format!("env HANG=1 {step}"));
+    let run = "setsid ramet -C ../ci run --discard --ttl 2h --";
+    s.says(0, "Done.", &format!("{run} make test; rm $ROOT/started"));
+    // The exit code is the shell's, since make's is 2 or 143 by whether it or its child dies first.
+    let mut job = s.spawn(&format!("env HANG=1 {run} sh -c 'make test; true'"));
     s.wait_until("test -e $ROOT/started");
     job.signal("TERM");
     assert_eq!(job.wait(), Some(143));

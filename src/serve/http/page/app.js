@@ -3,7 +3,9 @@
 const token = new URLSearchParams(location.search).get("token");
 /** Edits inside worktrees send no event, so a visible page also looks by itself. */
 const LOOK_EVERY_MS = 4000;
-const state = { items: [], removals: [], foreign: [], selected: null, tab: "changes", shown: null, command: [] };
+const state = { items: [], removals: [], foreign: [], selected: null, tab: "changes", choices: 0, shown: null, command: [] };
+/** The views whose content has been asked for and is not here yet. */
+const loading = new Set();
 
 async function api(method, path, params = {}) {
   const inBody = method === "POST";
@@ -73,9 +75,13 @@ function row(item) {
 
 function removalRow(removal) {
   const restore = async () => {
-    const taken = state.items.some(({ worktree }) => worktree?.name === removal.name);
-    const restored = await api("POST", "/trash/restore", { cwd: removal.project, name: removal.id, as: taken ? removal.id.slice(-64).replaceAll("+", "/") : undefined });
-    state.selected = restored.path;
+    const show = laterSelect();
+    const attempt = (as) => api("POST", "/trash/restore", { cwd: removal.project, name: removal.id, as });
+    const restored = await attempt().catch((error) => {
+      if (error.code !== "path_in_use") throw error;
+      return attempt(removal.id.slice(-64).replaceAll("+", "/"));
+    });
+    show(restored.path);
     return `Restored ${restored.name}.`;
   };
   return el("li", null, el("div", null, el("span.name", null, removal.name), " ", unsavedTags(removal.unsaved), " ", ago(removal.removedAt)), action("Restore", removal.id, restore));
@@ -146,32 +152,45 @@ function drawDetail() {
       worktree && !isActive(item) && action("Remove", key, () => remove(item), "danger")),
     el("div.facts.mono", null, worktree?.path ?? session.cwd),
     el("div", { role: "tablist" }, tab("changes", "Changes"), session && tab("output", "Output"), worktree && tab("logs", "Setup and services")));
-  return loadTab(item);
+  loadTab(item);
 }
 
 async function loadTab(item) {
-  const [tab, body] = [state.tab, $("detail-body")];
+  const [tab, view, body] = [state.tab, `${item.key} ${state.tab}`, $("detail-body")];
+  if (state.shown?.view !== view) {
+    state.shown = { view };
+    body.replaceChildren(el("p.empty", null, "Loading …"));
+  }
+  if (loading.has(view)) return;
   const load = {
     changes: async () => (item.worktree ? api("GET", "/worktree/diff", target(item)) : isActive(item) ? api("GET", `/session/${item.key}/diff`) : {}),
     output: () => api("GET", `/session/${item.key}/output`),
     logs: () => api("GET", "/worktree/logs", target(item)),
   };
+  loading.add(view);
   const content = await load[tab]().catch((error) => ({ problem: error.message }));
-  const [view, shown] = [`${item.key} ${tab}`, state.shown];
+  loading.delete(view);
+  const [json, shown] = [JSON.stringify(content), state.shown];
   // Unchanged content is left alone, with its scroll position and its open files.
-  if (item.key !== state.selected || tab !== state.tab || (shown?.view === view && shown.json === JSON.stringify(content))) return;
-  const follows = tab !== "changes" && (shown?.view !== view || body.scrollTop + body.clientHeight >= body.scrollHeight - 8);
-  state.shown = { view, json: JSON.stringify(content) };
+  if (shown?.view !== view || shown.json === json) return;
+  const follows = tab !== "changes" && body.scrollTop + body.clientHeight >= body.scrollHeight - 8;
+  state.shown = { view, json };
   if (content.problem) body.replaceChildren(el("p.problem", null, content.problem));
   else if (tab === "changes") body.replaceChildren(...diffView(content));
   else body.replaceChildren(content.text ? el("pre.mono", null, content.text) : empty("No output", "Nothing has been printed yet."));
-  if (follows || shown?.view !== view) body.scrollTop = follows ? body.scrollHeight : 0;
+  if (follows) body.scrollTop = body.scrollHeight;
 }
 
 function select(key, tab = "changes") {
-  Object.assign(state, { selected: key, tab });
+  Object.assign(state, { selected: key, tab, choices: state.choices + 1 });
   drawLists();
   drawDetail();
+}
+
+/** A `select` for when an answer comes. It does nothing if something else was chosen meanwhile. */
+function laterSelect() {
+  const { choices } = state;
+  return (key, tab) => choices === state.choices && select(key, tab);
 }
 
 /** One at a time: a request that comes meanwhile is answered by one more round. */
@@ -182,12 +201,15 @@ async function refresh() {
   while (refresh.wanted) {
     refresh.wanted = false;
     try {
+      const { choices } = state;
       const [{ sessions }, { worktrees, foreign, damaged }, { removals }] = await Promise.all(["/sessions", "/worktrees", "/trash"].map((path) => api("GET", path)));
       Object.assign(state, { items: itemsOf(sessions, worktrees), foreign, removals });
       Object.assign($("problem"), { textContent: damaged.map(({ message, hint }) => `${message}\n${hint}`).join("\n"), hidden: !damaged.length });
-      if (!state.items.some(({ key }) => key === state.selected)) Object.assign(state, { selected: state.items[0]?.key, tab: "changes" });
+      // Lists that were asked for before the last choice may not have it yet.
+      const isGone = choices === state.choices && !state.items.some(({ key }) => key === state.selected);
+      if (isGone) Object.assign(state, { selected: state.items[0]?.key, tab: "changes" });
       drawLists();
-      await drawDetail();
+      drawDetail();
     } catch (error) {
       Object.assign($("problem"), { textContent: error.message, hidden: false });
     }
@@ -207,9 +229,10 @@ $("new-session").onsubmit = async (event) => {
   [$("start").disabled, $("progress").hidden] = [true, false];
   formNote("Starting …");
   try {
+    const show = laterSelect();
     const worktree = $("isolated").checked ? { slug: $("slug").value.trim() || undefined } : undefined;
     const { sessionId } = await api("POST", "/session", { cwd: $("project").value, worktree });
-    Object.assign(state, { selected: sessionId, tab: state.command.length ? "output" : "changes" });
+    show(sessionId, state.command.length ? "output" : "changes");
     $("slug").value = "";
     formNote();
   } catch (error) {
@@ -257,4 +280,5 @@ $("project").append(...projects.map((path) => el("option", { value: path }, path
 $("project").hidden = projects.length < 2;
 $("project-name").textContent = projects.map((path) => path.split("/").pop()).join(", ");
 document.title = `${$("project-name").textContent} · ramet`;
+$("start").disabled = false;
 formNote();
