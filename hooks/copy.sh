@@ -2,6 +2,9 @@
 # ramet's provider for a plain folder, on the public hook protocol. Usage: copy.sh create|remove
 set -eu
 
+# shellcheck source=hooks/common.sh
+. "$(dirname "$0")/common.sh"
+
 # There is no status hook: ramet compares the copy with a listing that it takes once it is ready.
 case ${1-} in
 create)
@@ -28,7 +31,7 @@ create)
     trap - EXIT
     ;;
 remove)
-    [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
+    delete_worktree
     ;;
 *)
     echo "usage: $0 create|remove" >&2

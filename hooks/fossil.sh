@@ -3,11 +3,8 @@
 set -eu
 command -v fossil >/dev/null || { echo 'the program fossil was not found; install Fossil' >&2; exit 127; }
 
-# Lines on stdin become the items of a JSON array.
-json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
-
-# A patch that adds the files named on stdin.
-added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
+# shellcheck source=hooks/common.sh
+. "$(dirname "$0")/common.sh"
 
 field() { sed -n "s/^$1: *//p"; }
 
@@ -49,7 +46,7 @@ diff)
     tar -xzf "$scratch/a.tgz" -C "$scratch"
     for generated in manifest manifest.uuid manifest.tags; do fossil ls -r "$RAMET_BASE" | grep -qx "$generated" || rm -f "$scratch/a/$generated"; done
     fossil ls | while IFS= read -r file; do [ ! -e "$file" ] || printf './%s\n' "$file"; done | tar -cf - -T - | tar -xf - -C "$scratch/b"
-    (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --no-renames --no-prefix a b) || [ $? = 1 ]
+    (cd "$scratch" && patch_between --no-prefix a b)
     fossil extras --dotfiles --rel-paths | added_patch
     ;;
 remove)
@@ -58,7 +55,7 @@ remove)
         quoted=$(printf '%s' "ckout:$RAMET_PATH/" | sed "s/'/''/g")
         fossil sql "DELETE FROM repository.config WHERE name = '$quoted'" </dev/null
     fi
-    [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
+    delete_worktree
     ;;
 *)
     echo "usage: $0 create|status|diff|remove" >&2

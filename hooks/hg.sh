@@ -3,11 +3,8 @@
 set -eu
 command -v hg >/dev/null || { echo 'the program hg was not found; install Mercurial' >&2; exit 127; }
 
-# Lines on stdin become the items of a JSON array.
-json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
-
-# A patch that adds the files named on stdin.
-added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
+# shellcheck source=hooks/common.sh
+. "$(dirname "$0")/common.sh"
 
 export HGPLAIN=1
 # The checkout's revision. Starting Mercurial takes longer than most of what it does, and the
@@ -33,8 +30,9 @@ create)
     printf '%s\n' "$RAMET_PATH"
     trap 'rm -rf "$RAMET_PATH"' EXIT
     if [ -n "$RAMET_BASE" ]; then
-        base=$(hg log --rev "$RAMET_BASE" --template '{node}\n' | tail -n 1)
-        [ -n "$base" ] || { echo "unknown revision $RAMET_BASE" >&2; exit 1; }
+        base=$(hg log --rev "$RAMET_BASE" --template '\n{node}')
+        base=$(echo "$base" | tail -n 1)
+        [ -n "$base" ] || { echo "the revision $RAMET_BASE is empty" >&2; exit 1; }
     else
         base=$(parent)
     fi
@@ -53,6 +51,7 @@ status)
     other=$(
         for shelf in .hg/shelved/*.patch; do [ ! -f "$shelf" ] || echo "the shelf $(basename "$shelf" .patch)"; done
         [ ! -f .hg/sharedpath ] || [ ! -s .hg/bookmarks ] || sed 's/^[^ ]* /the bookmark /' .hg/bookmarks
+        ! grep -qsvx default .hg/branch || bare_hg log --rev 'wdir()' --template '{ifeq(branch, revset(".") % "{branch}", "", "the uncommitted branch {branch}\n")}'
         for state in merge/state rebasestate histedit-state graftstate shelvedstate; do
             [ ! -f ".hg/$state" ] || { echo 'a merge or rebase is under way'; break; }
         done
@@ -69,11 +68,11 @@ diff)
     trap 'rm -rf "$scratch"' EXIT
     bare_hg status --deleted --no-status | while IFS= read -r file; do
         bare_hg archive --config ui.archivemeta=false --rev "$RAMET_BASE" --include "path:$file" "$scratch" 2>/dev/null || continue
-        (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- "$file" /dev/null) || [ $? = 1 ]
+        (cd "$scratch" && patch_between --src-prefix=a/ --dst-prefix=b/ -- "$file" /dev/null)
     done
     ;;
 remove)
-    [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
+    delete_worktree
     ;;
 *)
     echo "usage: $0 create|status|diff|remove" >&2

@@ -3,11 +3,8 @@
 set -eu
 command -v jj >/dev/null || { echo 'the program jj was not found; install Jujutsu' >&2; exit 127; }
 
-# Lines on stdin become the items of a JSON array.
-json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
-
-# A patch that adds the files named on stdin.
-added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
+# shellcheck source=hooks/common.sh
+. "$(dirname "$0")/common.sh"
 
 jj() { command jj --no-pager --color=never "$@"; }
 # Prints a template for each commit of a revset, without taking a snapshot.
@@ -15,6 +12,13 @@ each() { jj --ignore-working-copy log --no-graph -r "$1" -T "$2"; }
 # Takes a snapshot by the user's own rules, and prints what they leave out: tracking that here would
 # put it into the user's next commit.
 untracked() { listed=$(jj status 2>/dev/null) || jj status >&2; printf '%s\n' "$listed" | sed -n 's/^? //p'; }
+# jj does not see the files outside a sparse workspace's patterns.
+unseen() {
+    patterns=$(jj --ignore-working-copy sparse list)
+    [ "$patterns" = . ] || find . -name .jj -prune -o ! -type d -print | cut -c3- | patterns=$patterns awk '
+        BEGIN { split(ENVIRON["patterns"], seen, "\n") }
+        { for (at in seen) if (index($0 "/", seen[at] "/") == 1) next; print }'
+}
 # Two `workspace add` at once can leave the main workspace at an operation that the log has lost.
 take_turn() { if command -v flock >/dev/null; then exec 9<.jj && flock 9; fi; }
 workspace=ramet-${RAMET_NAME:?}
@@ -55,7 +59,7 @@ create)
 status)
     cd "$RAMET_PATH"
     # Commits outlive a workspace, so only the working-copy commit's changes are unsaved.
-    new=$(untracked)
+    new=$(unseen & untracked && wait $!)
     state=$(each @ '"edit:" ++ change_id ++ ":" ++ parents.map(|p| p.change_id()).join("|") ++ "\n" ++ diff.files().map(|f| f.path() ++ "\n").join("")')
     files=$(printf '%s\n%s\n' "$state" "$new" | sed 1d | json_list)
     printf '{"files": [%s], "commits": 0, "revision": "%s"}\n' "$files" "$(printf '%s\n' "$state" | sed 1q)"
@@ -71,7 +75,7 @@ remove)
     take_turn
     jj --quiet --ignore-working-copy workspace forget "$workspace"
     exec 9<&-
-    [ ! -e "$RAMET_PATH" ] || rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
+    delete_worktree
     ;;
 *)
     echo "usage: $0 create|status|diff|remove" >&2

@@ -3,11 +3,8 @@
 set -eu
 command -v svn >/dev/null || { echo 'the program svn was not found; install Subversion' >&2; exit 127; }
 
-# Lines on stdin become the items of a JSON array.
-json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
-
-# A patch that adds the files named on stdin.
-added_patch() { while IFS= read -r file; do git diff --no-index --binary --no-color --no-ext-diff --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file" || [ $? = 1 ]; done; }
+# shellcheck source=hooks/common.sh
+. "$(dirname "$0")/common.sh"
 
 # Names that are not ASCII need a locale that has them, and the user's config must hide no file.
 export LC_ALL=C.UTF-8
@@ -70,7 +67,7 @@ diff)
     (cd "$scratch/a" && svn revert --quiet --recursive . && svn switch --quiet --ignore-ancestry --ignore-externals "$RAMET_BASE" . && rm -rf .svn)
     svn info --recursive --show-item kind . | sed -n 's/^file  *//p' |
         while IFS= read -r file; do if [ -e "$file" ] || [ -L "$file" ]; then printf './%s\n' "$file"; fi; done | tar -cf - -T - | tar -xf - -C "$scratch/b"
-    (cd "$scratch" && git diff --no-index --binary --no-color --no-ext-diff --no-renames --no-prefix a b) || [ $? = 1 ]
+    (cd "$scratch" && patch_between --no-prefix a b)
     svn status --ignore-externals . | sed -n 's/^?.\{7\}//p' | while IFS= read -r path; do find "./$path" -name .git -prune -o ! -type d -print; done |
         sed 's|^\./||' | added_patch
     ;;
@@ -78,7 +75,7 @@ remove)
     [ -e "$RAMET_PATH" ] || exit 0
     # A lock whose token goes with the working copy would block everyone else.
     (cd "$RAMET_PATH" && may_hold_locks && svn status --quiet . | sed -n 's/^.....K..//p' | while IFS= read -r file; do svn unlock --quiet -- "$file@"; done) || true
-    rm -rf "$RAMET_PATH" 2>/dev/null || { chmod -R u+w "$RAMET_PATH" && rm -rf "$RAMET_PATH"; }
+    delete_worktree
     ;;
 *)
     echo "usage: $0 create|status|diff|remove" >&2

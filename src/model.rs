@@ -26,6 +26,9 @@ pub struct Checkout {
     pub branch: Option<String>,
     /// The revision that the worktree started from.
     pub base: Option<String>,
+    /// That revision was another worktree's unmerged work.
+    #[serde(default)]
+    pub stacked: bool,
     pub branch_origin: BranchOrigin,
     /// What the version control system has it registered as, if that must be remembered.
     pub registration: Option<String>,

@@ -23,6 +23,13 @@ fn read_payload() -> Result<AgentPayload> {
         // A full buffer says that more is on its way.
         if length == 0 || (length < buffer.len() && bytes.trim_ascii_end().ends_with(b"}")) {
             match parse_message(&bytes) {
+                // A field that ramet skips may hold half a surrogate pair, which no `Value` can.
+                Err(error)
+                    if error.code == Code::Usage
+                        && let Ok(payload) = serde_json::from_slice(&bytes) =>
+                {
+                    return Ok(payload);
+                }
                 Err(_) if length > 0 => {}
                 message => {
                     return serde_json::from_value(message?)

@@ -91,7 +91,7 @@ pub enum Command {
         #[arg(required = true, value_name = "NAME", add = ArgValueCandidates::new(worktree_names))]
         names: Vec<String>,
         /// Remove even unsaved work; `restore` can bring it back
-        #[arg(long)]
+        #[arg(long, alias = "force", short_alias = 'f')]
         discard: bool,
         /// Keep the worktree's branch
         #[arg(long)]
@@ -319,7 +319,7 @@ impl New {
             keep_on_failure: self.keep_on_failure,
             ephemeral: self.ephemeral,
             ttl: self.ttl,
-            prefer_head: false,
+            ..CreateRequest::default()
         }
     }
 }

@@ -9,14 +9,15 @@ use super::{App, Exit};
 use crate::error::err;
 use crate::process::{Mark, OPERATION, Process};
 use crate::text::{count, is_variable_name};
-use crate::{Code, Ending, ExitAction, Result, Session, SessionWorktree, Unsaved};
+use crate::{Code, CreateRequest, Ending, ExitAction, Result, Session, SessionWorktree, Unsaved};
 
 impl App {
     pub(super) fn run_session(&self, run: &Run) -> Exit {
         if run.tmux {
             return self.open_in_tmux(run);
         }
-        let mut session = self.open_session(run)?;
+        let request = if run.discard { run.new.request().provisional() } else { run.new.request() };
+        let mut session = self.open_session(run, &request)?;
         let shell = || {
             vec![self.cx.var("SHELL").map_or("/bin/sh".into(), |shell| shell.to_string_lossy().into_owned())]
         };
@@ -27,7 +28,7 @@ impl App {
             .unwrap_or_else(shell);
         let ran = session
             .update(|info| info.command.clone_from(&command))
-            .and_then(|()| self.run_command(&session, &command, run.discard));
+            .and_then(|()| self.run_command(&session, &command, request.runner.as_deref()));
         let code = match ran {
             Ok(code) => Ok(code as u8),
             Err(error) if error.code == Code::MissingProgram => self.not_started(&error),
@@ -39,17 +40,19 @@ impl App {
         if let Err(error) = self.clean_up(&mut session, run) {
             self.ui.explain(&error);
         }
-        if !session.has_worktree() {
-            session.close()?;
+        if session.has_worktree() {
+            session.keep()?
+        } else {
+            session.close()?
         }
         code
     }
 
-    fn open_session(&self, run: &Run) -> Result<Session> {
+    fn open_session(&self, run: &Run, request: &CreateRequest) -> Result<Session> {
         let engine = self.engine()?;
         let Some(id) = &run.resume else {
             let mut session = engine.start_session()?;
-            let outcome = session.enter(&run.new.request())?;
+            let outcome = session.enter(request)?;
             let verb = if outcome.is_new { "Created" } else { "Entering" };
             self.ui.note(format!(
                 "{verb} worktree {} at {}",
@@ -68,16 +71,13 @@ impl App {
         Ok(session)
     }
 
-    fn run_command(&self, session: &Session, command: &[String], end_leftovers: bool) -> Result<i32> {
+    fn run_command(&self, session: &Session, command: &[String], mark: Option<&str>) -> Result<i32> {
         let runnable = session.runnable()?;
         let process = runnable.process(&command[0], &self.cx)?.args(&command[1..]);
-        if !end_leftovers {
-            return process.run_in_foreground();
-        }
+        let Some(mark) = mark else { return process.run_in_foreground() };
         // A server that a CI step left running would go on writing into the removed worktree.
-        let mark = Mark::new_operation();
-        let code = process.envs([(OPERATION, &mark)]).run_in_foreground()?;
-        Mark::operation(&mark).end().map(|()| code)
+        let code = process.envs([(OPERATION, mark)]).run_in_foreground()?;
+        Mark::operation(mark).end().map(|()| code)
     }
 
     fn clean_up(&self, session: &mut Session, run: &Run) -> Result<()> {

@@ -24,7 +24,11 @@ impl App {
             );
         }
         let own = listed.worktrees.iter().map(|worktree| {
-            let branch = worktree.work.as_ref().map_or(worktree.branch.as_ref(), |work| work.branch.as_ref());
+            let branch = worktree
+                .work
+                .as_ref()
+                .filter(|_| worktree.state != State::Missing)
+                .map_or(worktree.branch.as_ref(), |work| work.branch.as_ref());
             let distance = worktree
                 .work
                 .as_ref()

@@ -63,7 +63,8 @@ impl App {
             no_setup,
         })?;
         if !outcome.worktree.resources.is_empty() {
-            self.ui.note("Its resources are new: ports have changed, and databases are fresh copies.");
+            self.ui
+                .note("Its resources are new: any port may have changed, and any database is a fresh copy.");
         }
         self.ui.result(&outcome, || outcome.worktree.path.display())
     }

@@ -152,19 +152,19 @@ impl Engine {
             program: &program,
             has_status_line: request.agent == Agent::Claude,
         };
-        if request.uninstall {
-            return installation
-                .uninstall()
-                .map(|()| Installed { file: installation.file(), moved_to: Vec::new() });
-        }
         // An approval follows the hooks that move, but only if it was given, and for exactly these.
         let before = self.approval().ok().filter(|approval| approval.trusted && !self.cx.is_trusted());
-        let (moved_to, after) = (installation.install()?, self.with_context(&self.cx));
+        let moved_to = if request.uninstall {
+            installation.uninstall().map(|()| Vec::new())?
+        } else {
+            installation.install()?
+        };
+        let after = self.with_context(&self.cx);
         let is_covered = |item: &String| before.as_ref().is_some_and(|before| before.items.contains(item));
         if after.approval().is_ok_and(|approval| !approval.trusted && approval.items.iter().all(is_covered)) {
             after.trust()?;
         }
-        if after.settings().is_ok_and(|settings| settings.has_imported_create_hook()) {
+        if !request.uninstall && after.settings().is_ok_and(|settings| settings.has_imported_create_hook()) {
             self.cx.warn("another of the agent's settings files has a WorktreeCreate hook, which would run twice; install there too");
         }
         Ok(Installed { file: installation.file(), moved_to })

@@ -40,26 +40,35 @@ pub struct ArenaResult {
 impl Engine {
     /// Makes all worktrees or none, runs the commands in parallel, and leaves the worktrees for `diff` and `apply`.
     pub fn arena(&self, request: &ArenaRequest) -> Result<Vec<ArenaResult>> {
+        let names: Vec<Name> =
+            request.entries.iter().map(|entry| Name::new(&entry.name)).collect::<Result<_>>()?;
         let mut keys = std::collections::BTreeSet::new();
-        for entry in &request.entries {
-            let name = Name::new(&entry.name)?;
-            if !keys.insert(name.key()) || self.store.record(&name)?.is_some() {
+        for name in &names {
+            if !keys.insert(name.key())
+                || self.store.record(name)?.is_some_and(|record| !self.is_abandoned(&record))
+            {
                 return Err(
                     err!(Usage, "the name `{name}` is taken").hint("Give each entry a new name of its own.")
                 );
             }
         }
+        names.iter().try_for_each(|name| self.clear_abandoned(name))?;
+        let holds: Vec<_> = names.iter().map(|name| self.hold(name)).collect::<Result<_>>()?;
         let mut made = Vec::new();
         if let Err(error) = self.make_entries(&request.entries, &mut made) {
+            drop(holds);
             let engine = self.with_context(&self.cx.uninterruptible());
             for name in made {
                 engine.remove(&RemoveRequest { discard: true, ..RemoveRequest::named(name) })?;
             }
             return Err(error);
         }
-        process::each(&request.entries, usize::MAX, |entry| self.compete(entry, request.check.as_deref()))
-            .into_iter()
-            .collect()
+        let results = process::each(&request.entries, usize::MAX, |entry| {
+            self.compete(entry, request.check.as_deref())
+        });
+        let results = results.into_iter().collect::<Result<_>>()?;
+        names.iter().try_for_each(|name| self.keep_for_good(name))?;
+        Ok(results)
     }
 
     fn make_entries(&self, entries: &[ArenaEntry], made: &mut Vec<String>) -> Result<()> {
@@ -74,7 +83,7 @@ impl Engine {
                 carry,
                 no_setup: carry,
                 prefer_head: true,
-                ..CreateRequest::named(&entry.name)
+                ..CreateRequest::named(&entry.name).provisional()
             };
             let worktree = source.create(&request)?.worktree;
             made.push(worktree.name);
@@ -91,7 +100,6 @@ impl Engine {
 
     fn compete(&self, entry: &ArenaEntry, check: Option<&str>) -> Result<ArenaResult> {
         let record = self.get(&entry.name)?;
-        let _hold = self.hold(&record.checkout.name)?;
         let run = |command: &str| {
             let Exit::Code(code) = self.run_logged(&record, &entry.name, command)? else { return Ok(124) };
             Ok::<_, crate::Error>(code)
@@ -122,6 +130,7 @@ impl Engine {
         let mut log = Log::of(&record.checkout, label, &self.cx)?;
         let process = process::Process::shell(command, &runnable.dir, &self.cx)?
             .envs(&runnable.env)
+            .envs(record.runner.iter().map(|mark| (process::OPERATION, mark)))
             .late_output(log.path());
         process.stream(&mut |stream, bytes| {
             log.write(stream, bytes);

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use super::show::{not_ready, state_of};
-use crate::Result;
-use crate::git::{Git, changes};
+use crate::error::err;
+use crate::git::{self, Git};
 use crate::model::State;
-use crate::store::{Record, Stage};
+use crate::{Result, fs, store};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DiffStat {
@@ -113,13 +113,7 @@ impl Engine {
         if !matches!(state_of(&record), State::Ready | State::Failed | State::Left) {
             return Err(not_ready(&record));
         }
-        let record = self.approve_undo(Record {
-            teardown: Vec::new(),
-            resources: Vec::new(),
-            stage: Stage::Populated,
-            ..record
-        })?;
-        self.provider_of(&record)?.write_diff(&record.checkout, out, &self.cx)
+        self.provider_to_look_at(&record)?.write_diff(&record.checkout, &record.placed, out, &self.cx)
     }
 
     /// The changes, with the patch cut at `limit` bytes.
@@ -131,21 +125,31 @@ impl Engine {
     pub fn apply(&self, target: &str) -> Result<Applied> {
         let record = self.get(target)?;
         let name = record.checkout.name.to_string();
-        let patch = tempfile::Builder::new().prefix("ramet-").tempfile()?;
-        let mut tally = Tally::new(patch.as_file(), usize::MAX);
+        let scratch = fs::scratch_dir()?;
+        let patch = scratch.path().join("patch");
+        let mut tally = Tally::new(fs_err::File::create(&patch)?, usize::MAX);
         self.write_diff(target, &mut tally)?;
-        let nested =
-            self.work_of(&record).unsaved.other.into_iter().find(|other| other.starts_with("the submodule "));
-        if tally.has_gitlink || nested.is_some() {
-            return Err(crate::error::err!(
+
+        let unsaved = self.work_of(&record).unsaved;
+        let files = || unsaved.files.iter().map(|file| record.checkout.path.join(file));
+        // Git leaves out a file that it cannot read.
+        files()
+            .filter(|file| fs::Stamp::of(file).is_some_and(|stamp| stamp.is_file()))
+            .try_for_each(|file| fs_err::File::open(file).map(drop))?;
+        if tally.has_gitlink
+            || unsaved.other.iter().any(|other| other.starts_with("the submodule "))
+            || files().any(|file| fs::is_real_dir(&file) && fs::exists(&file.join(".git")))
+        {
+            return Err(err!(
                 Conflict,
                 "`{name}` has changes in a submodule or a nested repository, which no patch can hold"
             )
             .hint("Push those from inside it, and merge the worktree's branch."));
         }
-        if patch.as_file().metadata()?.len() > 0 {
+        if patch.metadata()?.len() > 0 {
             let _one_at_a_time = self.store.lock("apply", &self.cx)?;
-            changes::apply(&Git::new(&self.project.root, &self.cx.uninterruptible()), patch.path())?;
+            let memory = store::data_dir(&record.checkout.id, &self.cx)?.join("applied");
+            git::apply(&Git::new(&self.project.root, &self.cx.uninterruptible()), &patch, &memory)?;
         }
         Ok(Applied { name, stat: tally.stat })
     }

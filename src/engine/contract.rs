@@ -51,7 +51,7 @@ impl Engine {
     }
 
     /// A built-in provider's script, as a start for one's own.
-    pub fn provider_script(name: &str) -> Result<&'static str> {
+    pub fn provider_script(name: &str) -> Result<String> {
         scripts::source(name).ok_or_else(|| {
             err!(Usage, "there is no script for a provider `{name}`")
                 .hint(format!("These have one: {}.", scripts::BUILT_IN.map(|(name, _)| name).join(", ")))

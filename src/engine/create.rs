@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Engine, Operation};
 use crate::error::err;
 use crate::fs::{self, Lock};
-use crate::git::{Git, Layout, Refs, exclude, fetch};
+use crate::git::{Git, Layout, exclude, fetch};
 use crate::model::{BranchOrigin, Checkout, Method, State, Worktree};
 use crate::provider::{self, Base, Created, Provider, Spec};
 use crate::resource::Phase;
@@ -46,11 +46,21 @@ pub struct CreateRequest {
     /// Start from HEAD unless the settings name a `baseRef`, as suits a subagent.
     #[serde(skip)]
     pub prefer_head: bool,
+    /// Set by [`CreateRequest::provisional`].
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub runner: Option<String>,
 }
 
 impl CreateRequest {
     pub fn named(name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..Self::default() }
+    }
+
+    /// For a session that will discard the worktree. If that is killed, its next run replaces the
+    /// worktree, and `gc` removes it unless it has unsaved work.
+    pub fn provisional(self) -> Self {
+        Self { runner: Some(process::Mark::new_operation()), ..self }
     }
 }
 
@@ -120,8 +130,11 @@ impl Engine {
         match super::show::state_of(&record) {
             State::Ready => {
                 self.provider_of(&record)?.verify(&record.checkout, &self.cx)?;
-                if request.base.is_some() || request.carry {
+                if request.base.is_some() || request.carry || request.fetch == Some(true) {
                     self.cx.warn(format!("`{name}` exists already, and stays as it is"));
+                }
+                if self.is_abandoned(&record) {
+                    self.keep_locked(record.clone())?;
                 }
                 self.mark_used(&record);
                 Ok(Reattached::Ready(Box::new(self.outcome(&record, false, Method::Existing))))
@@ -191,26 +204,6 @@ impl Engine {
         }
     }
 
-    /// A stranger's code stays that under any name: in a sibling made from it, or on a branch that was kept.
-    fn must_quarantine(&self, planned: &Checkout, is_request: bool) -> Result<bool> {
-        let Some(base) = &planned.base else { return Ok(false) };
-        if is_request {
-            return fs::touch(&self.store.stranger_stamp(base)).map(|()| true);
-        }
-        let head_of =
-            |dir| Layout::at(dir).and_then(|_| Refs::open(&Git::new(dir, &self.cx)).commit("HEAD").ok()?);
-        let current = crate::store::record_at(self.store.state(), &self.project.current).ok().flatten();
-        let is_from_one = current.is_some_and(|current| current.checkout.quarantined)
-            && head_of(&self.project.current).as_ref() == Some(base);
-        if !is_from_one && !fs::exists(&self.store.stranger_stamp(base)) {
-            return Ok(false);
-        }
-        // Once merged, it is the project's own.
-        let default =
-            Refs::open(&Git::new(&self.project.root, &self.cx)).default_branch()?.map(|(_, commit)| commit);
-        Ok(![head_of(&self.project.root), default].contains(&Some(base.clone())))
-    }
-
     pub(super) fn spec(&self, name: &Name, provider: &dyn Provider, request: &CreateRequest) -> Result<Spec> {
         let mut settings = self.settings()?.worktree.clone();
         settings.base_ref = settings.base_ref.or(request.prefer_head.then_some(BaseRef::Head));
@@ -221,6 +214,7 @@ impl Engine {
             path: self.root_for(provider)?.join(name.slug()),
             branch: None,
             base: None,
+            stacked: false,
             branch_origin: BranchOrigin::Existing,
             registration: None,
             hook_based: false,
@@ -257,6 +251,8 @@ impl Engine {
             handed_out: false,
             operation: None,
             resources: Vec::new(),
+            resource_variables: Default::default(),
+            runner: request.runner.clone(),
             env: settings.env.clone(),
             placed: Vec::new(),
             removal: None,

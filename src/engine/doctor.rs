@@ -185,9 +185,23 @@ impl Engine {
                 }
             },
             State::Failed | State::Left => drop(diagnosis.report::<()>(Err(super::show::not_ready(record)))),
-            State::Ready => drop(diagnosis.report(
-                self.provider_of(record).and_then(|provider| provider.verify(&record.checkout, &self.cx)),
-            )),
+            State::Ready => {
+                diagnosis.report(
+                    self.provider_of(record).and_then(|provider| provider.verify(&record.checkout, &self.cx)),
+                );
+                // Nothing need listen on a port.
+                for lease in record.resources.iter().filter(|lease| {
+                    lease.settings.kind != "port" && self.is_alive(record, lease) == Some(false)
+                }) {
+                    let hint = format!("Start its server, or run `ramet setup {name}`.");
+                    diagnosis.report::<()>(Err(err!(
+                        ResourceFailed,
+                        "the resource `{}` of `{name}` is down",
+                        lease.name
+                    )
+                    .hint(hint)));
+                }
+            }
         }
     }
 

@@ -100,11 +100,14 @@ impl Engine {
             failures: damaged.into_iter().map(|error| error.message).collect(),
             ..GcReport::default()
         };
-        // A worktree's own services do not make it busy.
+        // A worktree's own services do not make it busy, nor does what a killed run has left.
+        let orphans =
+            records.iter().filter(|record| self.is_abandoned(record)).flat_map(|record| &record.runner);
         let services: Vec<Mark> = records
             .iter()
             .flat_map(|record| &record.resources)
             .map(|lease| Mark::service(&lease.id))
+            .chain(orphans.map(|mark| Mark::operation(mark)))
             .collect();
         let collector = Collector {
             engine: self,
@@ -125,7 +128,7 @@ impl Engine {
         }
 
         self.collect_orphans(request.dry_run, &mut report)?;
-        for (entry, result) in self.collect_trash(request.empty_trash, request.dry_run, !light)? {
+        for (entry, result) in self.collect_trash(request, light)? {
             report.add(result.map(|()| vec![format!("the trash of `{}`", entry.record.checkout.name)]));
         }
         let leases: Vec<_> = self.records().into_iter().flat_map(|record| record.resources).collect();
@@ -159,7 +162,7 @@ impl Engine {
             let release = || {
                 let _lock = self.store.lock("orphans", &self.cx)?;
                 let Some(Orphan { record }) = orphans.get(&key)? else { return Ok(Vec::new()) };
-                let record = self.approve_undo(Record { stage: store::Stage::Populated, ..record })?;
+                let record = self.approve_undo(record.without_teardown())?;
                 let names = record
                     .resources
                     .iter()
@@ -305,6 +308,7 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
             .filter_map(|path| fs::modified(&path));
         let idle = age(used.chain([record.created_at]).max().unwrap_or(record.created_at));
         Ok(match record.expires_at {
+            _ if record.runner.is_some() => Some("the run that made it was interrupted"),
             Some(expiry) => (expiry <= SystemTime::now()).then_some("its --ttl has passed"),
             None => (record.ephemeral && idle >= self.engine.settings()?.worktree.stale_after.0)
                 .then_some("it is ephemeral and idle"),

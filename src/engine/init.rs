@@ -1,5 +1,6 @@
 //! `init`: looks at a project and writes settings that work as they are.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::PathBuf;
 
@@ -8,10 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use crate::error::err;
-use crate::git::{self, Git, Layout};
-use crate::populate::dotenv;
+use crate::git::{self, Git, Layout, exclude};
+use crate::populate::{Disposable, dotenv, virtualenv};
 use crate::project::Vcs;
 use crate::{Result, fs, process, settings};
+
+const PIP_LOCKFILE: &str = "requirements.txt";
 
 /// For each language, the first lockfile found says how to install, and which folder that fills.
 const INSTALLERS: [&[(&str, &str, &str)]; 5] = [
@@ -22,19 +25,16 @@ const INSTALLERS: [&[(&str, &str, &str)]; 5] = [
         ("package-lock.json", "npm install --prefer-offline --no-audit --no-fund --no-save", "node_modules"),
     ],
     &[
-        ("uv.lock", "uv sync --frozen", ".venv"),
-        ("poetry.lock", "poetry install", ".venv"),
-        (
-            "requirements.txt",
-            "test -d .venv || python3 -m venv .venv; .venv/bin/python -m pip install --quiet -r requirements.txt",
-            ".venv",
-        ),
+        ("uv.lock", "uv sync --frozen", ""),
+        ("poetry.lock", "poetry install", ""),
+        (PIP_LOCKFILE, "python3", ""),
     ],
-    &[("Cargo.toml", "", "target")],
+    &[("Cargo.lock", "", "target"), ("Cargo.toml", "", "target")],
     &[("Gemfile.lock", "bundle install", "")],
     &[("composer.lock", "composer install", "vendor")],
 ];
 
+const SQLITE_ENDINGS: [&str; 3] = [".db", ".sqlite", ".sqlite3"];
 const COMPOSE_FILES: [&str; 4] = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -50,8 +50,29 @@ pub struct Initialised {
 struct Draft {
     found: Vec<String>,
     include: Vec<String>,
-    setup: Vec<&'static str>,
+    /// What could be included, and is not so far.
+    left_out: BTreeSet<String>,
+    setup: Vec<String>,
     resources: String,
+}
+
+impl Draft {
+    fn copy(&mut self, name: &str, pattern_end: &str, remark: &str) {
+        if self.left_out.remove(name) {
+            self.include
+                .push(format!("{}{pattern_end}", String::from_utf8_lossy(&exclude::pattern(name.as_ref()))));
+            self.found.push(format!("{name}: {remark}"));
+        }
+    }
+}
+
+/// Into the project's virtualenv, or else a new one that ignores itself, as those of Python 3.13 do.
+fn pip_install(venv: Option<&String>) -> String {
+    let venv = shell_words::quote(venv.map_or(".venv", String::as_str));
+    format!(
+        "test -d {venv} || {{ python3 -m venv {venv} && echo '*' > {venv}/.gitignore; }}; \
+         {venv}/bin/python -m pip install --quiet -r {PIP_LOCKFILE}"
+    )
 }
 
 impl Engine {
@@ -64,15 +85,16 @@ impl Engine {
         }
         let was_trusted =
             self.approval()?.trusted && (self.approval()?.items.is_empty() || !self.cx.is_trusted());
-        let mut draft = Draft::default();
+        let mut draft = Draft { left_out: self.includable()?, ..Draft::default() };
         let has_hooks = !self.settings()?.provider_hooks.create.is_empty();
         draft.found.push(match self.project.vcs {
             _ if has_hooks => "a WorktreeCreate hook, which makes the worktrees".into(),
             Some(vcs) => format!("a {} checkout", vcs.name()),
             None => "no version control: worktrees are copies".into(),
         });
-        self.find_installers(&mut draft)?;
+        self.find_installers(&mut draft);
         self.find_variables(&mut draft)?;
+        self.find_the_rest(&mut draft);
 
         let mut text =
             String::from("# Settings for ramet. After a change here, run `ramet trust`.\n\n[worktree]\n");
@@ -100,36 +122,39 @@ impl Engine {
         Ok(Initialised { file, found: draft.found, trusted: was_trusted })
     }
 
-    /// Whether a path is there to be copied. Only git is asked now; other systems are at each create.
-    fn is_includable(&self, path: &str) -> Result<bool> {
+    /// The names at the top that could be copied. Only git is asked now; other systems are at each create.
+    fn includable(&self) -> Result<BTreeSet<String>> {
         let root = &self.project.root;
-        let is_ignored =
-            || Ok(!git::ignored_and_untracked(&Git::new(root, &self.cx), &[path.into()])?.is_empty());
-        if path.is_empty() || !fs::exists(&root.join(path)) {
-            Ok(false)
-        } else {
-            Layout::at(root).map_or(Ok(true), |_| is_ignored())
+        let mut names: Vec<PathBuf> =
+            fs::children(root)?.iter().filter_map(|path| Some(path.file_name()?.into())).collect();
+        names.retain(|name| !fs::is_metadata(name.as_os_str()) && name.as_os_str() != ".ramet");
+        if Layout::at(root).is_some_and(|layout| !layout.is_bare()) {
+            names = git::ignored_and_untracked(&Git::new(root, &self.cx), &names)?.into_iter().collect();
         }
+        Ok(names.into_iter().filter_map(|name| name.into_os_string().into_string().ok()).collect())
     }
 
-    fn find_installers(&self, draft: &mut Draft) -> Result<()> {
+    fn find_installers(&self, draft: &mut Draft) {
         let root = &self.project.root;
+        let is_venv = |name: &&String| root.join(name).join(virtualenv::MARKER).is_file();
+        let venvs: Vec<String> = draft.left_out.iter().filter(is_venv).cloned().collect();
+        for venv in &venvs {
+            draft.copy(venv, "/", "copied, and pointed at the worktree");
+        }
         for (lockfile, command, folder) in INSTALLERS
             .iter()
             .filter_map(|choices| choices.iter().find(|(lockfile, ..)| root.join(lockfile).is_file()))
         {
-            if self.is_includable(folder)? {
-                draft.include.push(format!("/{folder}/"));
-                draft.found.push(format!("{folder}: copied, to save time"));
+            draft.copy(folder, "/", "copied, to save time");
+            if self.project.vcs == Some(Vcs::Git) {
+                draft.copy(lockfile, "", "copied, since git ignores it");
             }
-            let program = if command.starts_with("test") {
-                "python3"
-            } else {
-                command.split(' ').next().unwrap_or_default()
-            };
+            let program = command.split(' ').next().unwrap_or_default();
             if process::find(program.as_ref(), root, &self.cx).is_ok() {
-                draft.setup.push(command);
+                let command =
+                    if *lockfile == PIP_LOCKFILE { pip_install(venvs.first()) } else { command.to_string() };
                 draft.found.push(format!("{lockfile}: setup runs `{command}`"));
+                draft.setup.push(command);
             } else if !command.is_empty() {
                 draft.found.push(format!("{lockfile}, but {program} is not installed: no setup for it"));
             }
@@ -140,23 +165,18 @@ impl Engine {
                 [resources.compose]\ntype = \"command\"\nenv = \"COMPOSE_PROJECT_NAME\"\ncreate = \"true\"\n\
                 destroy = 'if docker info >/dev/null 2>&1; then cd / && docker compose --project-name \"$RAMET_RESOURCE_ID\" down --volumes; fi'";
         }
-        Ok(())
     }
 
     fn find_variables(&self, draft: &mut Draft) -> Result<()> {
-        for file in dotenv::FILES {
-            if self.is_includable(file)? {
-                draft.include.push(format!("/{file}"));
-                draft.found.push(format!("{file}: copied"));
-            }
-        }
-        let mut seen = std::collections::BTreeSet::new();
+        dotenv::FILES.iter().for_each(|file| draft.copy(file, "", "copied"));
+        let mut seen = BTreeSet::new();
         for (variable, value) in dotenv::read(&self.project.root)? {
             let Some((kind, gives)) =
                 resource_for(&variable, &value).filter(|_| crate::text::is_variable_name(&variable))
             else {
                 continue;
             };
+            draft.left_out.retain(|name| !value.ends_with(name));
             // Two variables for one database, such as a pooled and a direct URL, must not get two copies.
             let obstacle = if seen.insert(value) {
                 self.obstacle_to(kind, &variable)
@@ -178,6 +198,28 @@ impl Engine {
             }));
         }
         Ok(())
+    }
+
+    /// Only git says what it ignores, and so what a worktree will lack.
+    fn find_the_rest(&self, draft: &mut Draft) {
+        if self.project.vcs != Some(Vcs::Git) {
+            return;
+        }
+        let is_database = |name: &&String| SQLITE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        for database in Vec::from_iter(draft.left_out.iter().filter(is_database).cloned()) {
+            // With the log beside it, which may hold committed rows.
+            draft.copy(&database, "*", "copied");
+        }
+        let is_cache =
+            |name: &str| name == "__pycache__" || Disposable::is_regenerable(&self.project.root.join(name));
+        let rest: Vec<&str> =
+            draft.left_out.iter().map(String::as_str).filter(|name| !is_cache(name)).collect();
+        if !rest.is_empty() {
+            draft.found.push(format!(
+                "ignored, and not copied unless you add them to `include`: {}",
+                rest.join(", ")
+            ));
+        }
     }
 
     /// Why a resource would not work as things stand.
@@ -202,7 +244,7 @@ fn resource_for(variable: &str, value: &str) -> Option<(&'static str, &'static s
         ["", "APP_", "WEB_", "HTTP_", "SERVER_", "API_", "VITE_", "DEV_"].contains(&rest)
     });
     let is_sqlite = starts(&["sqlite"])
-        || [".db", ".sqlite", ".sqlite3"].iter().any(|end| value.ends_with(end) && !value.contains("://"));
+        || SQLITE_ENDINGS.iter().any(|end| value.ends_with(end) && !value.contains("://"));
     match () {
         () if is_own_port && value.parse::<u16>().is_ok() => Some(("port", "a port of its own")),
         () if starts(&["postgres", "postgis"]) && value.contains("://") => {

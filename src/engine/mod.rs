@@ -10,6 +10,8 @@ mod doctor;
 mod gc;
 mod guard;
 mod init;
+mod provisional;
+mod quarantine;
 mod remove;
 mod resources;
 mod session;
@@ -17,6 +19,7 @@ mod setup;
 mod show;
 mod spares;
 mod teardown;
+mod tidy;
 mod trash;
 mod trust;
 

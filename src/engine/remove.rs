@@ -153,16 +153,12 @@ impl Engine {
     pub fn forget(&self, target: &str) -> Result<Removed> {
         let (lock, record) = self.lock_existing(target)?;
         self.refuse_held(&record)?;
-        let record = Record {
-            hooks: Default::default(),
-            teardown: Vec::new(),
-            stage: store::Stage::Populated,
-            ..record
-        };
+        let record = Record { hooks: Default::default(), ..record }.without_teardown();
         let operation = self.begin(lock, self.approve_undo(record)?)?;
         let record = operation.record();
         let mut outcome = Removed { removed: false, ..Removed::of(&record, None, self) };
         operation.release_resources(&record, &mut outcome)?;
+        operation.provider.forget(&record.checkout, &self.cx)?;
         fs::remove(&store::data_dir(&record.checkout.id, &self.cx)?)?;
         operation.journal.delete()?;
         Ok(outcome)
@@ -201,7 +197,7 @@ impl Operation<'_> {
 
 pub(super) fn refuse_locked(record: &Record, work: &Work) -> Result<()> {
     match &work.locked {
-        Some(reason) => Err(err!(InUse, "`{}` cannot be removed: {reason}", record.checkout.name)
+        Some(reason) => Err(err!(InUse, "`{}` stays as it is, since {reason}", record.checkout.name)
             .hint("Do that, then run the command again.")),
         None => Ok(()),
     }

@@ -48,6 +48,11 @@ impl Engine {
             .map_err(|error| error.during(format!("resource `{}`", lease.name)))
     }
 
+    pub(super) fn is_alive(&self, record: &Record, lease: &Lease) -> Option<bool> {
+        self.with_resource_of(record, lease, &self.cx, |resource, site| Ok(resource.is_alive(lease, site)))
+            .ok()?
+    }
+
     /// Releases all leases, the last made first. Returns those that could not be, each with the cause.
     pub(super) fn release_all(&self, record: &Record, cx: &Context) -> Vec<(Lease, Error)> {
         let failures = record.resources.iter().rev().filter_map(|lease| {

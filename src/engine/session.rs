@@ -203,6 +203,9 @@ impl Session {
         }
         // Held from before it exists, so that there is no moment at which it could be taken away.
         let (name, _) = self.engine.name_for(request)?;
+        if request.runner.is_some() {
+            self.engine.clear_abandoned(&name)?;
+        }
         let hold = self.engine.hold(&name)?;
         let outcome = self.engine.create(&CreateRequest {
             name: request.name.clone().or(Some(name.to_string())),
@@ -304,13 +307,8 @@ impl Session {
             None => self.project_git().map_or_else(
                 || Ok(Work::default()),
                 |git| {
-                    Inspection {
-                        base: Refs::open(&git).commit("HEAD")?.as_deref(),
-                        git: git.clone(),
-                        doomed_branch: None,
-                        project: Some(git.dir()),
-                    }
-                    .run()
+                    Inspection::new(git.clone(), Refs::open(&git).commit("HEAD")?.as_deref(), Some(git.dir()))
+                        .run()
                 },
             ),
         }
@@ -327,6 +325,11 @@ impl Session {
 
     pub fn diff(&self, limit: usize) -> Result<Diff> {
         Diff::collect(limit, |out| self.write_diff(out))
+    }
+
+    /// Says that a [provisional](CreateRequest::provisional) worktree is to stay after all.
+    pub fn keep(&self) -> Result<()> {
+        self.record()?.map_or(Ok(()), |record| self.engine.keep_for_good(&record.checkout.name))
     }
 
     /// Lets others remove its worktree, now that nothing runs there.

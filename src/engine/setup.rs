@@ -11,8 +11,9 @@ use crate::fs::{self, Lock};
 use crate::hook::{self, Call};
 use crate::model::{Checkout, State, Vars, Worktree};
 use crate::populate::{Copier, Includes, dotenv, links};
+use crate::provider::write_under_seal;
 use crate::resource::Phase;
-use crate::store::{Record, Stage};
+use crate::store::{Lease, Record, Stage};
 
 impl Engine {
     /// Finishes or repeats a worktree's setup, and restarts its services. For a pull request, this
@@ -53,8 +54,8 @@ impl Engine {
             (record.env, record.handed_out) = (settings.env.clone(), true);
         })?;
         let record = operation.record();
-        if let Some(base) = record.checkout.base.as_ref().filter(|_| lift_quarantine) {
-            fs::remove(&self.store.stranger_stamp(base))?;
+        if lift_quarantine {
+            self.clear_stranger(&record.checkout)?;
         }
         let result = operation
             .populate(sources_dated(&record), None)
@@ -129,9 +130,22 @@ impl Operation<'_> {
             record
                 .placed
                 .extend(placed.into_iter().filter(|path| !record.placed.contains(path)).collect::<Vec<_>>());
+            record.resource_variables.extend(withheld);
             record.stage = record.stage.max(Stage::Populated);
         });
         Ok(())
+    }
+
+    /// Takes the values of resources that are gone out of a restored worktree's dotenv files.
+    pub(super) fn clear_dotenv(&self) -> Result<()> {
+        let Record { checkout, placed, resource_variables, .. } = self.record();
+        let clear = |file: &Path| dotenv::copy_without(file, file, &resource_variables);
+        let mut files = placed.iter().filter(|path| {
+            !resource_variables.is_empty()
+                && dotenv::FILES.iter().any(|name| *path == Path::new(name))
+                && checkout.path.join(path).is_file()
+        });
+        files.try_for_each(|name| write_under_seal(&checkout, name, clear, &self.cx))
     }
 
     /// Leaves out what would slip into a commit, where the provider cannot hide it.
@@ -192,6 +206,31 @@ impl Operation<'_> {
         if files.is_empty() {
             self.cx.note("Version control ignores neither .env nor .env.local, so none is written. `ramet env` and `ramet exec` give the variables.");
         }
-        files.iter().try_for_each(|name| dotenv::write(&root.join(name), &vars))
+        self.warn_of_shared_data(&record, &files)?;
+        self.journal.note(|record| record.resource_variables.extend(vars.keys().cloned()));
+        files.iter().try_for_each(|name| {
+            write_under_seal(&record.checkout, name, |file| dotenv::write(file, &vars), &self.cx)
+        })
+    }
+
+    /// A tracked dotenv file is never edited, and a program may read only that one.
+    fn warn_of_shared_data(&self, record: &Record, written: &[PathBuf]) -> Result<()> {
+        let holds_data = |lease: &&Lease| {
+            self.engine.resource_type(&lease.settings.kind).is_ok_and(|kind| kind.data(lease).is_some())
+        };
+        for file in dotenv::FILES
+            .iter()
+            .filter(|file| !written.contains(&file.into()) && record.checkout.path.join(file).is_file())
+        {
+            let set_there = dotenv::names_in(&record.checkout.path.join(file))?;
+            let variables = record.resources.iter().filter(holds_data).flat_map(|lease| lease.env.keys());
+            for variable in variables.filter(|variable| set_there.contains(*variable)) {
+                self.cx.warn(format!(
+                    "{file} is tracked, and its {variable} is still the shared one. Start a program that reads only {file} with `ramet exec {} --`",
+                    record.checkout.name
+                ));
+            }
+        }
+        Ok(())
     }
 }

@@ -1,7 +1,8 @@
 //! The operations that only look.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::error::err;
 use crate::fs::{self, Lock};
 use crate::git::{Git, Layout, Refs};
 use crate::model::{ResourceStatus, State, Unsaved, Vars, Work, Worktree};
+use crate::provider::Provider;
 use crate::settings::Setting;
 use crate::store::{self, Record};
 use crate::text::{mask_passwords, mask_variable};
@@ -157,12 +159,7 @@ impl Engine {
         };
         let mut worktree = self.examine(&record);
         for (status, lease) in worktree.resources.iter_mut().zip(&record.resources) {
-            status.alive = self
-                .with_resource_of(&record, lease, &self.cx, |resource, site| {
-                    Ok(resource.is_alive(lease, site))
-                })
-                .ok()
-                .flatten();
+            status.alive = self.is_alive(&record, lease);
         }
         Ok(worktree)
     }
@@ -187,6 +184,18 @@ impl Engine {
         let record = self.ready(target)?;
         self.mark_used(&record);
         let mut env = hook::own_tools(&record.checkout, &self.cx);
+        let is_mains = |venv: &&String| {
+            Path::new(venv).starts_with(&record.checkout.project)
+                && !Path::new(venv).starts_with(&record.checkout.path)
+        };
+        if let Some(venv) = env.get("VIRTUAL_ENV").filter(is_mains) {
+            self.cx.warn(format!(
+                "the active virtualenv {venv} is not this worktree's, so its editable installs run other code; add it to `worktree.include`"
+            ));
+        }
+        // Until a resource is made, the caller's own value would aim the command at the main checkout's.
+        let inherited = record.resource_variables.iter().filter(|name| self.cx.var(name).is_some());
+        env.extend(inherited.map(|name| (name.clone(), String::new())));
         env.extend(if record.checkout.quarantined { Vars::new() } else { record.all_env() });
         // An agent that is started here must take the worktree for its project, not the main checkout.
         env.extend(
@@ -293,17 +302,18 @@ impl Engine {
         Worktree { work: is_settled.then(|| self.work_of(record)), ..self.describe(record) }
     }
 
-    /// Runs no status hook that is not approved.
+    /// A worktree's provider, once the hooks that would look at it are approved.
+    pub(super) fn provider_to_look_at(&self, record: &Record) -> Result<Arc<dyn Provider>> {
+        if record.hooks.create.is_empty() {
+            return self.provider_of(record);
+        }
+        self.provider_of(
+            &self.approve_undo(Record { resources: Vec::new(), ..record.clone() }.without_teardown())?,
+        )
+    }
+
     pub(super) fn work_of(&self, record: &Record) -> Work {
-        let inspecting = Record {
-            teardown: Vec::new(),
-            resources: Vec::new(),
-            stage: store::Stage::Populated,
-            ..record.clone()
-        };
-        let approved =
-            if record.hooks.create.is_empty() { Ok(inspecting) } else { self.approve_undo(inspecting) };
-        match approved.and_then(|record| self.provider_of(&record)) {
+        match self.provider_to_look_at(record) {
             Ok(provider) => Self::work_in(&*provider, record, &self.cx),
             Err(error) => Work {
                 unsaved: Unsaved::unverifiable(

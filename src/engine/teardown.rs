@@ -1,6 +1,7 @@
 //! The one teardown, behind rollback, removal, recovery and gc. Every step can be repeated, so a
 //! teardown that was killed is finished by running it again.
 
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::remove::Removed;
@@ -123,6 +124,7 @@ impl Operation<'_> {
             written.or_else(|error| if removal.trash.is_none() { Ok(()) } else { Err(error) })
         };
         if first_attempt {
+            before.runner.as_deref().map_or(Ok(()), |mark| Mark::operation(mark).end())?;
             if self.has_teardown(&before) || !before.resources.is_empty() {
                 record_step(&removal)?;
                 self.run_teardown_hooks(&before);
@@ -142,9 +144,8 @@ impl Operation<'_> {
             checkout = self.provider.recover(&before.checkout, cx)?;
             engine.put_back(&before, cx)?;
         }
-        if let Some(id) = &removal.trash
-            && let Err(error) = self.save(id, &removal, &before)
-        {
+        let saved = removal.trash.as_ref().map_or(Ok(None), |id| self.save(id, &removal, &before));
+        if let (Some(id), Err(error)) = (&removal.trash, saved.clone()) {
             // Nothing has moved, so the worktree is as usable as it was.
             if first_attempt
                 && before.handed_out
@@ -160,10 +161,11 @@ impl Operation<'_> {
             )));
         }
         let mut outcome = Removed::of(&before, removal.trash.as_ref().map(|_| &removal.unsaved), engine);
+        let with_scrap = cx.clone().with_var("RAMET_SCRAP", saved?.unwrap_or_default());
         let removed = checkout
             .as_ref()
             .filter(|_| removal.call_provider)
-            .map(|checkout| self.provider.remove(checkout, cx))
+            .map(|checkout| self.provider.remove(checkout, &with_scrap))
             .transpose()?;
         cx.step("provider done");
         if let (Some(provider::Removal::Left(reason)), Some(checkout)) = (removed, checkout) {
@@ -214,7 +216,8 @@ impl Operation<'_> {
         self.cx.step("teardown hooks done");
     }
 
-    fn save(&self, id: &str, removal: &Removal, record: &Record) -> Result<()> {
+    /// Returns the place that the tree may be moved to for deletion, if there is one.
+    fn save(&self, id: &str, removal: &Removal, record: &Record) -> Result<Option<PathBuf>> {
         let (trash, cx) = (self.engine.store.trash(), &self.cx.uninterruptible());
         let earlier = trash.get(id)?.filter(|entry| entry.state != TrashState::Expiring);
         let entry = Trashed {
@@ -232,10 +235,12 @@ impl Operation<'_> {
             had_directory: earlier.is_some_and(|entry| entry.had_directory)
                 || fs::exists(&record.checkout.path),
             state: TrashState::Whole,
+            restoring_as: None,
         };
         trash.put(id, &entry)?;
         cx.step("trash entry written");
-        self.engine.with_saved(&entry, |_, saved| self.provider.rescue().save(saved, cx))
+        let rescue = self.provider.rescue();
+        self.engine.with_saved(&entry, |_, saved| rescue.save(saved, cx).map(|()| rescue.scrap(saved, cx)))
     }
 
     /// What cannot be released moves to a record of its own, for `gc`, so that the name is free.

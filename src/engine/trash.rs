@@ -1,4 +1,4 @@
-//! The trash: `restore`, freeing what can be made again, and expiry.
+//! The trash's entries, and `restore`.
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -14,7 +14,7 @@ use crate::model::{Method, State, Unsaved};
 use crate::provider::{Base, Disposable, Provider, Saved};
 use crate::settings::WorktreeSettings;
 use crate::store::{Record, Stage, TrashState, Trashed};
-use crate::{Context, Name, Result, text};
+use crate::{Context, Name, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -146,9 +146,11 @@ impl Engine {
             restored_from: Some(entry.id.clone()),
             pull_request: old.pull_request.clone(),
             placed: old.placed.clone(),
+            resource_variables: old.resource_variables.clone(),
             ..self.new_record(&*provider, planned.clone(), request)?
         };
 
+        self.store.trash().put(&entry.id, &Trashed { restoring_as: Some(name.clone()), ..entry.clone() })?;
         let operation = self.start(lock, record, provider.clone())?;
         let stage = if entry.had_directory { Stage::Populated } else { Stage::CheckedOut };
         let bring_back = || {
@@ -161,6 +163,8 @@ impl Engine {
             operation.populate(super::setup::sources_dated(&operation.record()), None)?;
             if !request.no_setup && !planned.quarantined {
                 operation.set_up()?;
+            } else {
+                operation.clear_dotenv()?;
             }
             operation.hand_out(State::Ready)
         };
@@ -236,18 +240,14 @@ impl Engine {
     }
 
     /// The worktrees that are on their way into this entry, or out of it.
-    fn users_of(&self, entry: &Trashed) -> Vec<Record> {
-        let mut records = self.records();
-        records.retain(|record| record.trash_in_use().any(|id| *id == entry.id));
-        records
-    }
-
-    fn entry_lock_file(&self, entry: &Trashed) -> PathBuf {
-        self.store.lock_file(&format!("{}.trash", entry.id))
-    }
-
-    pub(super) fn lock_entry(&self, entry: &Trashed) -> Result<Lock> {
-        Lock::acquire(&self.entry_lock_file(entry), "the trash", &self.cx)
+    pub(super) fn users_of(&self, entry: &Trashed) -> Vec<Record> {
+        let names = entry
+            .restoring_as
+            .iter()
+            .filter(|name| **name != entry.record.checkout.name)
+            .chain([&entry.record.checkout.name]);
+        let records = names.filter_map(|name| self.store.record(name).ok()?);
+        records.filter(|record| record.trash_in_use().any(|id| *id == entry.id)).collect()
     }
 
     pub(super) fn discard_locked(&self, entry: &Trashed) -> Result<()> {
@@ -259,53 +259,5 @@ impl Engine {
             provider.rescue().discard(saved, &self.cx.uninterruptible())
         })?;
         self.store.trash().delete(&entry.id)
-    }
-
-    pub(super) fn tidy_trash(&self) -> Result<()> {
-        let results = self.collect_trash(false, false, false)?;
-        results.into_iter().try_for_each(|(_, result)| result)
-    }
-
-    /// Slims new entries and deletes expired ones, or with `empty` all. Returns the deleted ones.
-    pub(super) fn collect_trash(
-        &self,
-        empty: bool,
-        dry_run: bool,
-        wait: bool,
-    ) -> Result<Vec<(Trashed, Result<()>)>> {
-        // With settings that cannot be read, nobody knows how long the user wants things kept.
-        let keep = self.settings()?.worktree.keep_removed.0;
-        let is_due = |entry: &Trashed| {
-            empty || entry.state == TrashState::Expiring || text::age(entry.removed_at) >= keep
-        };
-        let mut results = Vec::new();
-        for listed in self.trashed()?.iter().filter(|entry| is_due(entry) || entry.state == TrashState::Whole)
-        {
-            let lock = if wait {
-                Some(self.lock_entry(listed)?)
-            } else {
-                Lock::try_acquire(&self.entry_lock_file(listed))?
-            };
-            let entry = self
-                .store
-                .trash()
-                .get(&listed.id)?
-                .filter(|entry| lock.is_some() && self.users_of(entry).is_empty());
-            match entry {
-                Some(entry) if is_due(&entry) => {
-                    let result = if dry_run { Ok(()) } else { self.discard_locked(&entry) };
-                    results.push((entry, result));
-                }
-                Some(entry) if entry.state == TrashState::Whole && !dry_run => {
-                    // An entry that cannot be slimmed is only larger than it need be.
-                    let slimmed =
-                        self.with_saved(&entry, |provider, saved| provider.rescue().slim(saved, &self.cx));
-                    slimmed.unwrap_or_else(|error| tracing::debug!("cannot slim {}: {error}", entry.id));
-                    self.store.trash().put(&listed.id, &Trashed { state: TrashState::Slim, ..entry })?;
-                }
-                _ => {}
-            }
-        }
-        Ok(results)
     }
 }

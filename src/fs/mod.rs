@@ -106,6 +106,11 @@ pub fn create_private_dir(dir: &Path) -> Result<()> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(at(dir))
 }
 
+/// A private folder that goes when it is dropped.
+pub fn scratch_dir() -> Result<tempfile::TempDir> {
+    Ok(tempfile::Builder::new().prefix("ramet-").tempdir()?)
+}
+
 pub fn create_parent(path: &Path) -> Result<()> {
     Ok(path.parent().map_or(Ok(()), create_dir_all)?)
 }
@@ -196,6 +201,11 @@ pub fn resolve(path: &Path) -> PathBuf {
         resolved
     }
     follow(PathBuf::new(), path, &mut 40)
+}
+
+/// Whether a path leads down from wherever it starts: relative, not empty, and without `..`.
+pub fn is_downward(path: &Path) -> bool {
+    !path.as_os_str().is_empty() && path.components().all(|part| matches!(part, Component::Normal(_)))
 }
 
 /// The first folder on the way from `root` to `root/relative` that is a link or a file.

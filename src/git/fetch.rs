@@ -1,9 +1,9 @@
-//! The two fetches that ramet makes: origin's default branch, and a pull request.
-//! Neither reads `FETCH_HEAD`, which any other fetch may be rewriting.
+//! The fetches that ramet makes: a branch of origin, and a pull request.
+//! None takes its commit from `FETCH_HEAD`, which any other fetch may be rewriting.
 
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Git, Layout};
+use super::{Git, Layout, Refs};
 use crate::error::err;
 use crate::process::{Exit, Output};
 use crate::store::Store;
@@ -29,12 +29,10 @@ pub fn refresh(
     branch: Option<&str>,
     max_age: Duration,
 ) -> Result<()> {
-    let (fetched, tried, by_user) =
-        (store.stamp_file("fetched"), store.stamp_file("fetch-tried"), layout.common.join("FETCH_HEAD"));
-    // A fetch that failed leaves FETCH_HEAD empty.
-    let user_fetched =
-        fs::touched_within(&by_user, max_age) && by_user.metadata().is_ok_and(|file| file.len() > 0);
-    if user_fetched || fs::touched_within(&fetched, max_age) {
+    let (fetched, tried) = (store.stamp_file("fetched"), store.stamp_file("fetch-tried"));
+    if fs::touched_within(&fetched, max_age)
+        || branch.is_some_and(|branch| user_fetched(git, layout, branch, max_age))
+    {
         return Ok(());
     }
     let asked = SystemTime::now();
@@ -42,9 +40,7 @@ pub fn refresh(
     if branch.is_some() && fs::modified(&tried).is_some_and(|tried| tried > asked) {
         return Ok(());
     }
-    let refspec = branch.map(|branch| format!("+refs/heads/{branch}:refs/remotes/origin/{branch}"));
-    let args: Vec<&str> = FETCH.into_iter().chain(["origin"]).chain(refspec.as_deref()).collect();
-    let output = git.timeout(BRANCH_LIMIT).output(&args)?;
+    let output = from_origin(git, branch)?;
     if output.exit.success() {
         fs::touch(&fetched)?;
     } else {
@@ -52,6 +48,36 @@ pub fn refresh(
             .warn(format!("could not fetch from origin ({}); using the last known commit", cause(&output)));
     }
     fs::touch(&tried)
+}
+
+/// Whether the user's last fetch was recent, and brought this branch from origin.
+fn user_fetched(git: &Git, layout: &Layout, branch: &str, max_age: Duration) -> bool {
+    let (file, marker) = (layout.common.join("FETCH_HEAD"), format!("\tbranch '{branch}' of "));
+    let url = fs::touched_within(&file, max_age).then(|| Refs::open(git).origin_url()).flatten();
+    url.zip(std::fs::read_to_string(&file).ok()).is_some_and(|(url, listed)| {
+        // Git writes the URL without its user and its `.git`.
+        let url = url.trim_end_matches('/').trim_end_matches(".git");
+        listed.lines().filter_map(|line| line.split_once(&marker)).any(|(_, source)| url.ends_with(source))
+    })
+}
+
+/// Fetches a branch that origin may or may not have.
+pub fn unknown_branch(git: &Git, store: &Store, branch: &str) -> Result<()> {
+    if git.ask(&["config", "remote.origin.url"])?.is_none() {
+        return Ok(());
+    }
+    let _lock = store.lock("fetch", git.cx())?;
+    let output = from_origin(&git.env("LC_ALL", "C"), Some(branch))?;
+    if !output.exit.success() && !output.stderr.contains("couldn't find remote ref") {
+        git.cx().warn(format!("could not ask origin for the branch {branch} ({})", cause(&output)));
+    }
+    Ok(())
+}
+
+fn from_origin(git: &Git, branch: Option<&str>) -> Result<Output> {
+    let refspec = branch.map(|branch| format!("+refs/heads/{branch}:refs/remotes/origin/{branch}"));
+    let args: Vec<&str> = FETCH.into_iter().chain(["origin"]).chain(refspec.as_deref()).collect();
+    git.timeout(BRANCH_LIMIT).output(&args)
 }
 
 /// Fetches a pull or merge request, and returns its commit.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use crate::error::err;
 use crate::{Result, fs};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +24,12 @@ fn pointer(file: &Path, prefix: &str, base: &Path) -> Option<PathBuf> {
     Some(fs::resolve(&base.join(fs::path_from(target))))
 }
 
+/// Set for a submodule, whose repository lies inside its superproject's.
+fn configured_checkout(repository: &Path) -> Option<PathBuf> {
+    let files = ["config.worktree", "config"].map(|name| repository.join(name));
+    files.iter().find_map(|file| git2::Config::open(file).ok()?.get_path("core.worktree").ok())
+}
+
 impl Layout {
     /// The repository whose checkout has its root exactly here, or that is bare here.
     pub fn at(dir: &Path) -> Option<Self> {
@@ -35,6 +42,11 @@ impl Layout {
         };
         let common = pointer(&git_dir.join("commondir"), "", &git_dir).unwrap_or_else(|| git_dir.clone());
         fs::exists(&git_dir.join("HEAD")).then(|| Self { dir: dir.into(), git_dir, common })
+    }
+
+    /// The same where there must be one.
+    pub fn require(dir: &Path) -> Result<Self> {
+        Self::at(dir).ok_or_else(|| err!(GitFailed, "{} is not a git checkout", dir.display()))
     }
 
     /// Where the `.git` file in `dir` points, whether or not anything is there.
@@ -74,14 +86,18 @@ impl Layout {
         if !self.is_linked() && !self.is_bare() {
             return self.dir.clone();
         }
-        // Set for a submodule, whose repository lies inside its superproject's.
-        let configured =
-            || git2::Config::open(&self.common.join("config")).ok()?.get_path("core.worktree").ok();
         let is_main = |dir: &PathBuf| Self::at(dir).is_some_and(|layout| layout.git_dir == self.common);
         let candidate = self.common.parent().map(PathBuf::from).filter(is_main);
         candidate
-            .or_else(|| Some(fs::resolve(&self.common.join(configured()?))).filter(is_main))
+            .or_else(|| {
+                Some(fs::resolve(&self.common.join(configured_checkout(&self.common)?))).filter(is_main)
+            })
             .unwrap_or_else(|| self.common.clone())
+    }
+
+    /// Whether a submodule's repository has a checkout, which `git submodule deinit` takes away.
+    pub fn names_a_checkout(repository: &Path) -> bool {
+        configured_checkout(repository).is_some()
     }
 
     /// The private git directories of all linked worktrees.

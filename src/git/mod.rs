@@ -1,5 +1,6 @@
 //! What ramet knows of git, for the git provider and for any other worktree that is a git checkout.
 
+mod apply;
 pub mod changes;
 pub mod checkout;
 mod config;
@@ -17,7 +18,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
+pub use apply::apply;
 pub use config::Config;
+pub use history::ahead_behind;
 pub use index::{Index, has_content};
 pub use layout::Layout;
 pub use refs::Refs;

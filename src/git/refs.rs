@@ -73,6 +73,16 @@ impl<'a> Refs<'a> {
         Ok(None)
     }
 
+    /// The commits of HEAD and of origin's default branch.
+    pub fn main_line(&self) -> Result<Vec<String>> {
+        Ok(self.commit("HEAD")?.into_iter().chain(self.default_branch()?.map(|(_, commit)| commit)).collect())
+    }
+
+    /// `None` also where the library cannot tell.
+    pub fn origin_url(&self) -> Option<String> {
+        self.library.as_ref()?.config().ok()?.get_string("remote.origin.url").ok()
+    }
+
     /// The checkout that is on this branch, or is rebasing or bisecting it.
     pub fn checkout_of(&self, branch: &str, layout: &Layout) -> Result<Option<PathBuf>> {
         let full = format!("refs/heads/{branch}");

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::{Git, Index, Layout, Refs, Scan, history, nested_repositories};
-use crate::error::err;
 use crate::model::{Unsaved, Work};
 use crate::{Result, fs};
 
@@ -26,18 +25,22 @@ pub struct Inspection<'a> {
     pub git: Git<'a>,
     /// The commit that it started from. Nothing up to there is its own.
     pub base: Option<&'a str>,
+    /// Unless that was another worktree's work, whose last holder it may be by now.
+    pub stacked: bool,
     /// The branch that would go with it.
     pub doomed_branch: Option<&'a str>,
     /// The main checkout, whose branch counts as merged into, as origin's default one does.
     pub project: Option<&'a Path>,
 }
 
-impl Inspection<'_> {
+impl<'a> Inspection<'a> {
+    /// Of a checkout that takes no branch with it.
+    pub fn new(git: Git<'a>, base: Option<&'a str>, project: Option<&'a Path>) -> Self {
+        Self { git, base, stacked: false, doomed_branch: None, project }
+    }
+
     pub fn run(&self) -> Result<Work> {
-        let dir = self.git.dir();
-        let layout =
-            Layout::at(dir).ok_or_else(|| err!(GitFailed, "{} is not a git checkout", dir.display()))?;
-        let refs = Refs::open(&self.git);
+        let (layout, refs) = (Layout::require(self.git.dir())?, Refs::open(&self.git));
         let mut work = Work { head: refs.commit("HEAD")?, branch: refs.current_branch()?, ..Work::default() };
         work.locked = lock_reason(&layout.git_dir)?;
         if !layout.is_bare() {
@@ -96,9 +99,7 @@ impl Inspection<'_> {
         unsaved: &mut Unsaved,
     ) -> Option<String> {
         let (dir, twin) = (self.git.dir().join(path), self.project.map(|project| project.join(path)));
-        let inspection =
-            Inspection { git: self.git.at(&dir), base, doomed_branch: None, project: twin.as_deref() };
-        let work = inspection
+        let work = Inspection::new(self.git.at(&dir), base, twin.as_deref())
             .run()
             .unwrap_or_else(|error| Work { unsaved: Unsaved::unverifiable(error), ..Work::default() });
         if !work.unsaved.is_empty() {
@@ -112,11 +113,9 @@ impl Inspection<'_> {
     fn shelved_submodules(&self, layout: &Layout, unsaved: &mut Unsaved) -> Result<()> {
         for module in nested_repositories(&layout.git_dir, Path::new("modules"))? {
             let (dir, twin) = (layout.git_dir.join(&module), layout.common.join(&module));
-            let config = fs::read(&dir.join("config"))?.unwrap_or_default();
-            if layout.is_linked() && !String::from_utf8_lossy(&config).contains("worktree = ") {
+            if layout.is_linked() && !Layout::names_a_checkout(&dir) {
                 let mut found = Unsaved::default();
-                Inspection { git: self.git.at(&dir), base: None, doomed_branch: None, project: Some(&twin) }
-                    .private_commits(&mut found)?;
+                Inspection::new(self.git.at(&dir), None, Some(&twin)).private_commits(&mut found)?;
                 unsaved.other.extend(
                     (!found.is_empty())
                         .then(|| format!("the deinitialised {}: {}", module.display(), found.summary())),
@@ -158,9 +157,11 @@ impl Inspection<'_> {
         let mut targets = Vec::new();
         if let Some(project) = self.project.filter(|project| Layout::at(project).is_some()) {
             let main = Refs::open(&self.git.at(project));
-            targets.extend(
-                main.default_branch()?.map(|(_, commit)| commit).into_iter().chain(main.commit("HEAD")?),
-            );
+            targets.extend(main.default_branch()?.map(|(_, commit)| commit));
+            // A detached HEAD is only trying something out, and holds nothing once it moves on.
+            if main.current_branch()?.is_some() {
+                targets.extend(main.commit("HEAD")?);
+            }
             targets.dedup();
         }
         if let (Some(head), Some(target)) = (&work.head, targets.first()) {
@@ -171,7 +172,8 @@ impl Inspection<'_> {
         let branch_tip = self.doomed_branch.map(|branch| refs.branch(branch)).transpose()?.flatten();
         let tips: BTreeSet<&str> = work.head.iter().chain(&branch_tip).map(String::as_str).collect();
         let (mut at_risk, mut merged) = (Vec::new(), None);
-        for tip in tips.into_iter().filter(|tip| Some(*tip) != self.base) {
+        let floor = self.base.filter(|_| !self.stacked);
+        for tip in tips.into_iter().filter(|tip| Some(*tip) != floor) {
             let (mut contained, mut absorbed) = (false, false);
             for target in &targets {
                 contained =
@@ -179,14 +181,14 @@ impl Inspection<'_> {
                 absorbed = absorbed || (!contained && history::is_absorbed(&self.git, tip, target)?);
             }
             let is_merged = absorbed || (contained && !history::made_here(&self.git)?.is_empty());
-            merged = Some(merged.unwrap_or(true) && is_merged);
+            merged = Some(merged.unwrap_or(true) && is_merged && Some(tip) != self.base);
             at_risk.extend((!contained && !absorbed).then_some(tip));
         }
         work.merged = merged == Some(true);
         if !at_risk.is_empty() {
             let exclude = self.doomed_branch.map(|branch| format!("--exclude={branch}"));
             let holders = exclude.as_deref().into_iter().chain(["--branches", "--tags", "--remotes"]);
-            at_risk.extend(["--not"].into_iter().chain(self.base).chain(holders));
+            at_risk.extend(["--not"].into_iter().chain(floor).chain(holders));
             set_commits(&mut work.unsaved, history::commits(&self.git, &at_risk)?);
         }
         Ok(())

@@ -87,6 +87,8 @@ pub struct Outcome {
     /// The end of what it printed there.
     pub stdout: String,
     pub stderr: String,
+    /// Its stdout was an answer for ramet, and explains no failure.
+    pub private_stdout: bool,
 }
 
 impl Outcome {
@@ -97,7 +99,8 @@ impl Outcome {
             let shown = lines[lines.len().saturating_sub(20)..].iter();
             shown.map(|line| strip_colour(&line[..line.floor_char_boundary(1000)])).collect::<Vec<_>>()
         };
-        let output = [last_lines(&self.stderr), last_lines(&self.stdout)].concat().join("\n");
+        let stdout = if self.private_stdout && !self.stderr.is_empty() { "" } else { &self.stdout };
+        let output = [last_lines(&self.stderr), last_lines(stdout)].concat().join("\n");
         match (self.exit.success(), output.is_empty()) {
             (true, true) => "no output".into(),
             (true, false) => output,
@@ -167,11 +170,15 @@ impl<'a> Call<'a> {
             stdout.push(bytes);
             on_stdout(bytes)
         });
+        let private_stdout = self.private_stdout;
         match exit {
-            Err(error) if error.code == crate::Code::MissingProgram => {
-                Ok(Outcome { exit: Exit::Code(127), stdout: String::new(), stderr: error.message })
-            }
-            exit => Ok(Outcome { exit: exit?, stdout: stdout.text(), stderr: stderr.text() }),
+            Err(error) if error.code == crate::Code::MissingProgram => Ok(Outcome {
+                exit: Exit::Code(127),
+                stdout: String::new(),
+                stderr: error.message,
+                private_stdout,
+            }),
+            exit => Ok(Outcome { exit: exit?, stdout: stdout.text(), stderr: stderr.text(), private_stdout }),
         }
     }
 
@@ -205,7 +212,7 @@ impl<'a> Call<'a> {
             Action::BuiltIn { provider, verb } => {
                 let script = scripts::source(provider)
                     .ok_or_else(|| err!(Usage, "no provider `{provider}` is built in"))?;
-                Process::shell(script, self.dir, cx)?.args([&format!("{provider}.sh"), verb])
+                Process::shell(&script, self.dir, cx)?.args([&format!("{provider}.sh"), verb])
             }
             #[cfg(feature = "http-hooks")]
             Action::Http { url, headers, allowed_env_vars } => {

@@ -15,8 +15,15 @@ pub const BUILT_IN: [(&str, &str); 5] = [
     ("copy", include_str!("../../hooks/copy.sh")),
 ];
 
-pub fn source(provider: &str) -> Option<&'static str> {
-    BUILT_IN.iter().find(|(name, _)| *name == provider).map(|(_, source)| *source)
+const READS_COMMON: &str = "# shellcheck source=hooks/common.sh\n. \"$(dirname \"$0\")/common.sh\"\n";
+
+/// A provider's script, as one file that needs no other.
+pub fn source(provider: &str) -> Option<String> {
+    let (_header, common) = include_str!("../../hooks/common.sh").split_once("\n\n")?;
+    BUILT_IN
+        .iter()
+        .find(|(name, _)| *name == provider)
+        .map(|(_, source)| source.replace(READS_COMMON, common))
 }
 
 pub fn hooks(provider: &str) -> Option<ProviderHooks> {

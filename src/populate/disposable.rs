@@ -42,15 +42,20 @@ impl Disposable {
         topmost.map(PathBuf::from).collect()
     }
 
-    /// Deletes, below the `ignored` paths of a removed tree, what is disposable and what still is
-    /// an exact copy of the project's file. Repositories stay whole wherever they are.
+    /// Moves to `scrap`, from below the `ignored` paths of a removed tree, what is disposable and what
+    /// still is an exact copy of the project's file. Repositories stay whole wherever they are.
+    /// Deleting in place could be stopped halfway, and half a `node_modules` is worse than none.
     pub(crate) fn free(
         &self,
         root: &Path,
         ignored: &[PathBuf],
         project: &Path,
         placed: &[PathBuf],
+        scrap: &Path,
     ) -> Result<()> {
+        let mut places = (0_u64..).map(|number| scrap.join(number.to_string()));
+        // A full disk has no room for it, and then things are deleted in place.
+        let has_scrap = fs::create_dir_all(scrap).is_ok();
         let covered = self.covering(root, ignored.iter().map(PathBuf::as_path));
         for start in ignored {
             let keep = nested_repositories(root, start)?;
@@ -65,8 +70,11 @@ impl Disposable {
                     continue;
                 }
                 if (disposable && !keep.iter().any(|kept| kept.starts_with(&path))) || is_copy() {
-                    // What cannot be deleted now goes when the trash expires.
-                    let _ = fs::remove(&full);
+                    // What cannot go now goes when the trash expires.
+                    let _ = match places.next().filter(|_| has_scrap && fs::is_real_dir(&full)) {
+                        Some(place) => fs::move_dir(&full, &place),
+                        None => fs::remove(&full),
+                    };
                 } else if fs::is_real_dir(&full) {
                     pending.extend(
                         fs::children(&full)?

@@ -29,6 +29,13 @@ pub fn read(root: &Path) -> Result<Vars> {
     Ok(vars)
 }
 
+/// The variables that one file has a line for.
+pub fn names_in(file: &Path) -> Result<BTreeSet<String>> {
+    let bytes = read_bytes(file)?;
+    let entries = entries(bytes.strip_prefix(BOM).unwrap_or(&bytes));
+    Ok(entries.filter_map(|entry| Some(entry.name?.1.into())).collect())
+}
+
 /// Copies a file with the values of `withheld` left out.
 pub fn copy_without(source: &Path, target: &Path, withheld: &BTreeSet<String>) -> Result<()> {
     let emptied = withheld.iter().map(|name| (name.clone(), String::new())).collect();

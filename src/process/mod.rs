@@ -66,7 +66,9 @@ pub struct Process<'a> {
 /// Finds a program on the call's `PATH`; one with a slash is relative to `dir`.
 pub fn find(program: &OsStr, dir: &Path, cx: &Context) -> Result<PathBuf> {
     which::which_in(program, cx.var("PATH"), dir).map_err(|_| {
-        err!(MissingProgram, "the program `{}` was not found", program.display())
+        let is_there = program.as_encoded_bytes().contains(&b'/') && dir.join(program).exists();
+        let what = if is_there { "is not executable" } else { "was not found" };
+        err!(MissingProgram, "the program `{}` {what}", program.display())
             .hint("Install it, or check its name, its permissions and PATH.")
     })
 }

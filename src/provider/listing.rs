@@ -36,6 +36,25 @@ pub fn sealed(checkout: &Checkout, cx: &Context) -> Option<Listing> {
     Listing::load(&file(checkout, cx).ok()?)
 }
 
+/// Lets ramet write one file of a sealed worktree, which is no more unsaved work for that.
+pub fn write_under_seal(
+    checkout: &Checkout,
+    path: &Path,
+    write: impl FnOnce(&Path) -> Result<()>,
+    cx: &Context,
+) -> Result<()> {
+    let (full, file) = (checkout.path.join(path), file(checkout, cx)?);
+    let sealed = Listing::load(&file).filter(|sealed| sealed.get(path) == Stamp::of(&full).as_ref());
+    write(&full)?;
+    let Some((Listing(mut entries), sealed_at)) = sealed.zip(Stamp::of(&file)) else { return Ok(()) };
+    entries.retain(|(other, _)| other != path);
+    entries.extend(Stamp::of(&full).map(|stamp| (path.into(), stamp)));
+    let listing = Listing::sorted(entries);
+    listing.save(&file)?;
+    listing.settle();
+    Ok(fs::set_mtime(&std::fs::File::open(&file)?, sealed_at.mtime)?)
+}
+
 /// The files that are new, changed or gone. Adding or removing an empty folder counts too.
 fn changed(checkout: &Checkout, cx: &Context) -> Result<(BTreeSet<PathBuf>, Listing)> {
     let why = if checkout.fresh { "it never became ready" } else { "it existed before ramet's create call" };
@@ -65,10 +84,12 @@ pub fn inspect_by_listing(checkout: &Checkout, cx: &Context) -> Result<Work> {
 }
 
 /// No earlier content is kept, so the project's file stands in for it while that is untouched.
-pub fn write_diff(checkout: &Checkout, out: &mut dyn Write, cx: &Context) -> Result<()> {
-    let (paths, sealed) = changed(checkout, cx)?;
+pub fn write_diff(checkout: &Checkout, placed: &[PathBuf], out: &mut dyn Write, cx: &Context) -> Result<()> {
+    let (mut paths, sealed) = changed(checkout, cx)?;
+    // Version control would ignore these, and a dotenv file among them names this worktree's databases.
+    paths.retain(|path| !placed.iter().any(|placed| path.starts_with(placed)));
     let sealed_at = Stamp::of(&file(checkout, cx)?).unwrap_or_default().mtime;
-    let scratch = tempfile::Builder::new().prefix("ramet-").tempdir()?;
+    let scratch = fs::scratch_dir()?;
     let (old, new) = (scratch.path().join("a"), scratch.path().join("b"));
     for (from, to) in [(&checkout.project, &old), (&checkout.path, &new)] {
         let mut entries = Vec::new();

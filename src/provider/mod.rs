@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub use listing::inspect_by_listing;
+pub(crate) use listing::write_under_seal;
 
 use crate::error::err;
 use crate::model::{Checkout, Method, Unsaved, Work};
@@ -155,9 +156,20 @@ pub trait Provider: Send + Sync {
         Ok(false)
     }
 
-    /// Writes the changes since the baseline as a patch that `git apply` takes.
-    fn write_diff(&self, checkout: &Checkout, out: &mut dyn Write, cx: &Context) -> Result<()> {
-        listing::write_diff(checkout, out, cx)
+    /// Drops what it keeps for ramet's sake about a worktree that stays, but is no longer ramet's.
+    fn forget(&self, _checkout: &Checkout, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes the changes since the baseline as a patch that `git apply` takes, less what ramet has `placed`.
+    fn write_diff(
+        &self,
+        checkout: &Checkout,
+        placed: &[PathBuf],
+        out: &mut dyn Write,
+        cx: &Context,
+    ) -> Result<()> {
+        listing::write_diff(checkout, placed, out, cx)
     }
 
     /// Mends the links between a worktree and its project after either has moved.
@@ -198,6 +210,11 @@ pub struct Saved<'a> {
 pub trait Rescue {
     /// Runs before [`Provider::remove`], which is not called if this fails.
     fn save(&self, saved: &Saved, cx: &Context) -> Result<()>;
+
+    /// A vacant path on the worktree's filesystem, for a remove hook to move the tree to. `slim` deletes it.
+    fn scrap(&self, _saved: &Saved, _cx: &Context) -> Option<PathBuf> {
+        None
+    }
 
     /// Frees what can be made again. It runs in the background.
     fn slim(&self, _saved: &Saved, _cx: &Context) -> Result<()> {
@@ -267,7 +284,7 @@ fn refuse_git_options(provider: &str, spec: &Spec) -> Result<()> {
     match given.iter().find(|(_, is_given)| *is_given) {
         Some((option, _)) => {
             Err(err!(Usage, "{option} needs the git provider, and this project uses `{provider}`")
-                .hint("Leave the option out, or add `--provider git`."))
+                .hint("Leave the option out, or in a git repository add `--provider git`."))
         }
         None => Ok(()),
     }

@@ -27,6 +27,9 @@ struct Places {
     detached: PathBuf,
     /// Names the repository that holds the pins.
     pinned_in: PathBuf,
+    /// Exists if all files were saved, since the create hook may not give the same ones again.
+    whole: PathBuf,
+    scrap: PathBuf,
 }
 
 impl Places {
@@ -38,6 +41,8 @@ impl Places {
             git_dir: dir.join("git"),
             detached: dir.join("detached"),
             pinned_in: dir.join("pinned-in"),
+            whole: dir.join("whole"),
+            scrap: dir.join("scrap"),
         })
     }
 }
@@ -57,22 +62,52 @@ impl Rescue for SavedCopy {
         if !fs::is_real_dir(&checkout.path) {
             return Ok(());
         }
-        let (now, sealed) = (listing::current(checkout)?, listing::sealed(checkout, cx).unwrap_or_default());
+        // A hook that names no revision takes none either, and will check out whatever is newest.
+        let whole = checkout.base.is_none() && Vcs::at(&checkout.path).is_some_and(|vcs| vcs != Vcs::Git);
+        let (now, sealed) = (
+            listing::current(checkout)?,
+            listing::sealed(checkout, cx).filter(|_| !whole).unwrap_or_default(),
+        );
         let mut kept = worth_keeping(saved, &now, &sealed)?;
         let has_moved_on =
-            !saved.unsaved.is_empty() || saved.head != checkout.base.as_deref() || !checkout.fresh;
+            whole || !saved.unsaved.is_empty() || saved.head != checkout.base.as_deref() || !checkout.fresh;
         for name in own_metadata(&checkout.path).filter(|name| has_moved_on || *name == ".git") {
             kept.0.extend(Listing::take(&checkout.path, Path::new(name), |_| true)?.0);
         }
         fs::create_private_dir(&places.files)?;
         lay_over(&checkout.path, &places.files, &kept, cx)?;
+        if whole {
+            fs::touch(&places.whole)?;
+        }
         cx.step("files saved");
-        let deleted = sealed.0.iter().map(|(path, _)| path).filter(|path| now.get(path).is_none());
+        // A file may also have been committed since the seal, and then deleted.
+        let unsaved = saved
+            .unsaved
+            .files
+            .iter()
+            .map(Path::new)
+            .filter(|path| fs::is_downward(path) && !fs::exists(&checkout.path.join(path)));
+        let deleted = sealed
+            .0
+            .iter()
+            .map(|(path, _)| path.as_path())
+            .filter(|path| now.get(path).is_none())
+            .chain(unsaved);
         if fs::exists(&places.deleted) {
             Ok(())
         } else {
             fs::replace(&places.deleted, &fs::join_nul(deleted))
         }
+    }
+
+    fn scrap(&self, saved: &Saved, cx: &Context) -> Option<PathBuf> {
+        let dir = Places::of(saved, cx).ok()?.scrap;
+        let is_usable = fs::same_device(&dir, &saved.checkout.path) && fs::create_private_dir(&dir).is_ok();
+        is_usable.then(|| dir.join(crate::text::random_hex(4)))
+    }
+
+    fn slim(&self, saved: &Saved, cx: &Context) -> Result<()> {
+        fs::remove(&Places::of(saved, cx)?.scrap)
     }
 
     fn restore(
@@ -97,18 +132,26 @@ impl Rescue for SavedCopy {
         if !saved.unsaved.is_empty() || Vcs::at(root).is_some() {
             provider.seal(&checkout, cx)?;
         }
-        if let (Some(layout), Some(head)) =
-            (Layout::at(root), saved.head.filter(|_| !fs::exists(&places.files.join(".git"))))
-        {
-            restore_git_state(saved, head, &Git::in_checkout(&checkout, cx)?, &layout, &places)?;
+        match (Layout::at(root), saved.head) {
+            (Some(_), _) if places.files.join(".git").is_dir() => {
+                restore_clone(&Git::in_checkout(&checkout, cx)?, &places)?
+            }
+            (Some(layout), Some(head)) if !fs::exists(&places.whole) => {
+                restore_git_state(saved, head, &Git::in_checkout(&checkout, cx)?, &layout, &places)?;
+            }
+            _ => {}
         }
         let deleted = fs::read(&places.deleted)?.unwrap_or_default();
-        let replaced: Vec<&Path> = own_metadata(&places.files).map(Path::new).collect();
-        for path in fs::split_nul(&deleted).chain(replaced).filter(|path| fs::obstacle(root, path).is_none())
-        {
+        let mut unwanted: Vec<PathBuf> = fs::split_nul(&deleted).map(PathBuf::from).collect();
+        unwanted.extend(own_metadata(&places.files).filter(|name| *name != ".git").map(PathBuf::from));
+        if fs::exists(&places.whole) {
+            unwanted.extend(listing::current(&checkout)?.topmost());
+        }
+        for path in unwanted.iter().filter(|path| fs::obstacle(root, path).is_none()) {
             fs::remove(&root.join(path))?;
         }
-        lay_over(&places.files, root, &Listing::take(&places.files, Path::new(""), |_| true)?, cx)?;
+        let files = Listing::take(&places.files, Path::new(""), |entry| entry.path != Path::new(".git"))?;
+        lay_over(&places.files, root, &files, cx)?;
         Ok(Checkout { base: saved.checkout.base.clone(), ..checkout })
     }
 
@@ -194,6 +237,15 @@ fn save_git_state(saved: &Saved, layout: &Layout, places: &Places, cx: &Context)
     let work = |entry: &fs::Entry| !OF_THE_PLACE.iter().any(|name| entry.path == Path::new(name));
     fs::create_private_dir(&places.git_dir)?;
     lay_over(&layout.git_dir, &places.git_dir, &Listing::take(&layout.git_dir, Path::new(""), work)?, cx)
+}
+
+/// Swaps a new clone's repository and tracked files for those of the saved one, which may be older.
+fn restore_clone(git: &Git, places: &Places) -> Result<()> {
+    let (git, root) = (git.without_hooks(), git.dir());
+    git.run(&["read-tree", "--reset", "-u", &git.run(&["mktree"])?])?;
+    fs::remove(&root.join(".git"))?;
+    lay_over(&places.files, root, &Listing::take(&places.files, Path::new(".git"), |_| true)?, git.cx())?;
+    git.run(&["checkout-index", "--force", "-u", "--all"]).map(drop)
 }
 
 /// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit.

@@ -40,8 +40,8 @@ impl JsonFile {
     fn open(path: &Path) -> Result<Self> {
         let text = read_user_file(path)?.unwrap_or_default();
         parse::parse::<serde_json::Map<String, Value>>(path, &text)?;
-        let root = CstRootNode::parse(&text, &ParseOptions::default())
-            .map_err(|cause| err!(InvalidSettings, "{}: {cause}", path.display()))?;
+        let root =
+            CstRootNode::parse(&text, &ParseOptions::default()).map_err(|cause| invalid(path, cause))?;
         Ok(Self { path: path.into(), text, root })
     }
 
@@ -98,6 +98,27 @@ fn save(path: &Path, text: &str) -> Result<()> {
     }
     let bom = fs::read_up_to(&path, 3)?.filter(|start| start == BOM).unwrap_or_default();
     fs::replace(&path, &[&bom, text.as_bytes()].concat())
+}
+
+fn invalid(path: &Path, cause: impl std::fmt::Display) -> crate::Error {
+    err!(InvalidSettings, "{}: {cause}", path.display())
+}
+
+fn open_toml(path: &Path) -> Result<toml_edit::DocumentMut> {
+    read_user_file(path)?.unwrap_or_default().parse().map_err(|cause| invalid(path, cause))
+}
+
+fn take_from_ramet(path: &Path) -> Result<()> {
+    if path.extension().is_some_and(|extension| extension == "json") {
+        let file = JsonFile::open(path)?;
+        PROVIDER_EVENTS.iter().for_each(|event| file.remove_handlers(event, |_| true));
+        return file.save();
+    }
+    let mut document = open_toml(path)?;
+    if let Some(hooks) = document.get_mut("hooks").and_then(toml_edit::Item::as_table_like_mut) {
+        PROVIDER_EVENTS.iter().for_each(|event| drop(hooks.remove(event)));
+    }
+    save(path, &document.to_string())
 }
 
 fn handler_of(node: &CstNode) -> Handler {
@@ -172,20 +193,29 @@ impl Installation<'_> {
         files.iter().try_for_each(JsonFile::save).map(|()| moved)
     }
 
-    /// The agent gets back the hooks that were moved. ramet keeps its copy, which still serves `ramet new`.
+    /// The agent gets back the hooks that were moved. They still serve `ramet new`, by the import.
     pub fn uninstall(&self) -> Result<()> {
         let files =
             [JsonFile::open(&self.file())?, JsonFile::open(&self.agent_dir.join("settings.local.json"))?];
-        let was_installed = files[0].text.contains(" hook");
+        let (was_installed, mut returned) = (files[0].text.contains(" hook"), Vec::new());
         for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
             PROVIDER_EVENTS
                 .iter()
                 .chain([&GUARD_EVENT])
                 .for_each(|event| file.remove_handlers(event, is_ours));
-            let hooks = read_layer(&self.ramet_dir, stem, Origin::default())?
-                .filter(|_| was_installed)
-                .map(|layer| layer.file.hooks)
-                .unwrap_or_default();
+            let layer = read_layer(&self.ramet_dir, stem, Origin::default())?.filter(|_| was_installed);
+            let (path, hooks) = layer.map(|layer| (layer.path, layer.file.hooks)).unwrap_or_default();
+            // Beside hooks that the user has added since, they are needed where they are.
+            let lists = [
+                &hooks.worktree_create,
+                &hooks.worktree_remove,
+                &hooks.worktree_status,
+                &hooks.worktree_diff,
+            ];
+            let groups: Vec<_> = lists.iter().flat_map(|list| &list.0).collect();
+            if !groups.is_empty() && groups.iter().all(|group| group.moved_from() == Some(self.agent)) {
+                returned.push(path);
+            }
             for (event, list) in
                 PROVIDER_EVENTS.into_iter().zip([hooks.worktree_create, hooks.worktree_remove])
             {
@@ -201,7 +231,8 @@ impl Installation<'_> {
             };
             status_line.filter(is_ours).into_iter().for_each(CstObjectProp::remove);
         }
-        files.iter().try_for_each(JsonFile::save)
+        files.iter().try_for_each(JsonFile::save)?;
+        returned.iter().try_for_each(|path| take_from_ramet(path))
     }
 
     fn add_to_ramet(&self, stem: &str, handlers: [Vec<Handler>; 2]) -> Result<PathBuf> {
@@ -240,12 +271,11 @@ impl Installation<'_> {
             }
             return file.save().map(|()| path);
         }
-        let invalid = |cause: &dyn std::fmt::Display| err!(InvalidSettings, "{}: {cause}", path.display());
-        let mut document: toml_edit::DocumentMut =
-            read_user_file(&path)?.unwrap_or_default().parse().map_err(|cause| invalid(&cause))?;
+        let mut document = open_toml(&path)?;
         for (event, groups) in additions {
-            let groups =
-                groups.serialize(toml_edit::ser::ValueSerializer::new()).map_err(|cause| invalid(&cause))?;
+            let groups = groups
+                .serialize(toml_edit::ser::ValueSerializer::new())
+                .map_err(|cause| invalid(&path, cause))?;
             document.entry("hooks").or_insert_with(toml_edit::table)[event] = toml_edit::value(groups);
         }
         save(&path, &document.to_string()).map(|()| path)

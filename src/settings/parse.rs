@@ -55,6 +55,10 @@ fn mistake(path: &Path, line: usize, message: &str) -> Error {
             err!(InvalidSettings, "{place}: unknown key `{key}`; the nearest valid key is `{near}`")
                 .hint(format!("The keys here are: {}.", valid.join(", ")))
         }
+        _ if message.contains("recursion") => {
+            err!(LimitExceeded, "{place}: it nests deeper than TOML's limit of 80 levels")
+                .hint("Flatten the file.")
+        }
         _ => err!(InvalidSettings, "{place}: {}", message.trim()),
     }
 }

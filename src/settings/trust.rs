@@ -110,11 +110,14 @@ fn named_files(commands: &[String], project: &Path) -> BTreeSet<PathBuf> {
                 .iter()
                 .map(|word| word.trim_end_matches(';').into()),
         );
-        // A word may start with the project's folder in any disguise, such as `$(pwd)` or `$dir`.
-        let disguised = words.iter().filter(|word| word.starts_with('/') || word.contains(['$', '}']));
+        // A word may start with the project's folder in any disguise, such as `$(pwd)`, `$dir` or `../..`.
+        let disguised = words
+            .iter()
+            .filter(|word| word.starts_with(['/', '~']) || word.contains("..") || word.contains(['$', '}']));
         let tails: Vec<String> =
             disguised.flat_map(|word| word.match_indices('/').map(|(at, _)| word[at + 1..].into())).collect();
-        words.extend(tails);
+        let glued = words.iter().filter_map(|word| Some(word.strip_prefix('-')?.get(1..)?.into()));
+        words.extend([tails, glued.collect()].concat());
         let entered = words.windows(2).filter(|pair| pair[0] == "cd").map(|pair| project.join(&pair[1]));
         let dirs: BTreeSet<PathBuf> = entered.filter(|dir| dir.is_dir()).chain([project.into()]).collect();
         for path in dirs.iter().flat_map(|dir| words.iter().flat_map(|word| expand(dir.join(word)))) {

@@ -217,11 +217,6 @@ impl Store {
         self.dir.join("stamps").join(event)
     }
 
-    /// Exists for the commit of a pull request that the user has not yet let run.
-    pub fn stranger_stamp(&self, commit: &str) -> PathBuf {
-        self.stamp_file(&format!("stranger-{}", short_hash(commit)))
-    }
-
     /// Remembers the latest names and paths whose trash is gone, so that removing them again succeeds.
     pub fn remember_removed(&self, checkout: &crate::Checkout, cx: &Context) -> Result<()> {
         const REMEMBERED: usize = 2000;

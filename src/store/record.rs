@@ -2,14 +2,15 @@
 //!
 //! These files outlive releases: add fields with defaults, and never change one's meaning.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::PullRequest;
 use crate::model::{Checkout, State, Unsaved, Vars};
 use crate::settings::{Hook, ProviderHooks, ResourceSettings, undo_commands};
+use crate::{Name, PullRequest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +38,12 @@ pub struct Record {
     /// Marks the child processes of the operation under way.
     pub operation: Option<String>,
     pub resources: Vec<Lease>,
+    /// The names of the variables that its resources give, or will give once it is set up.
+    #[serde(default)]
+    pub resource_variables: BTreeSet<String>,
+    /// Marks the processes of the `run --discard` or the arena that made it and is not done with it.
+    #[serde(default)]
+    pub runner: Option<String>,
     /// The settings' own variables.
     pub env: Vars,
     /// The files, folders and links that ramet added.
@@ -120,6 +127,8 @@ pub struct Trashed {
     /// False if the directory had been deleted by hand, so that only commits were left to save.
     pub had_directory: bool,
     pub state: TrashState,
+    /// The name under which a restore of it last began.
+    pub restoring_as: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,6 +142,11 @@ pub enum TrashState {
 }
 
 impl Record {
+    /// For an operation that runs no teardown hook, and so needs no approval of any.
+    pub fn without_teardown(self) -> Self {
+        Self { teardown: Vec::new(), stage: self.stage.min(Stage::Populated), ..self }
+    }
+
     /// The resources' variables.
     pub fn resource_env(&self) -> Vars {
         self.resources.iter().flat_map(|lease| lease.env.clone()).collect()

@@ -104,5 +104,18 @@ fn hooks_that_were_there_stay_the_provider() {
         ));
         assert_eq!(s.sh(&hook("WorktreeCreate", "$P", json!({"name": "a"}))), s.sh("echo $ROOT/v-a"));
         assert_eq!(s.json("ramet remove a; test ! -e ../v-a; ramet install claude --uninstall; cat .claude/settings.json"), agent);
+        assert_eq!(s.sh("grep -r mkdir .ramet || true; ramet new b"), s.sh("echo $ROOT/v-b"));
     }
+}
+
+#[test]
+fn half_a_surrogate_pair_in_an_edit_is_no_reason_to_deny_it() {
+    let s = Sandbox::git();
+    let edit = |file: &str| {
+        format!(
+            r#"printf %s '{{"hook_event_name": "PreToolUse", "cwd": "'$W/a'", "tool_input": {{"content": "\ud83d", "file_path": "'{file}'"}}}}' | ramet hook"#
+        )
+    };
+    s.sh(&format!("ramet new a; {}", edit("$W/a/x")));
+    s.says(2, "Access denied", &edit("$P/x"));
 }

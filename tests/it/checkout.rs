@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use crate::support::Sandbox;
 
+const INIT: &str = "git init -q; git config filter.rot.smudge 'tr a-z n-za-m'; git config filter.rot.clean 'tr a-z n-za-m'; git config core.safecrlf false";
 const NAMES: [&str; 12] =
     ["a", "a.txt", "a-b", "A.TXT", "b c.txt", "é.c", "d", "d.bat", "x.id", "y.rot", "-z", "q\"*"];
 const DIRS: [&str; 7] = ["", "", "dir/", "dir/sub/", "dir.x/", "dir-y/deep/er/", "Ü/"];
@@ -38,7 +39,7 @@ const CONFIG: [&str; 10] = [
     "feature.manyFiles true",
 ];
 /// What may have happened to the main checkout, whose files are a source of data.
-const STATES: [&str; 10] = [
+const STATES: [&str; 11] = [
     "git gc -q",
     "for f in *.txt; do [ ! -f \"$f\" ] || echo edit >> \"$f\"; done",
     "for f in a d; do [ ! -f $f ] || [ -L $f ] || { cp -p $f ../t; tr a-z A-Z < ../t > $f; touch -r ../t $f; git update-index --assume-unchanged $f; }; done",
@@ -49,6 +50,7 @@ const STATES: [&str; 10] = [
     "git ls-files -z | xargs -0 rm -rf --; git -c core.autocrlf=true checkout -q HEAD -- .",
     "echo '* filter=rot' > .git/info/attributes; git ls-files -z | xargs -0 rm -rf --; git checkout -q HEAD -- .; rm .git/info/attributes",
     "git replace $(git rev-parse HEAD:fixed) $(echo replaced | git hash-object -w --stdin) || true",
+    "git replace -f $(git rev-parse HEAD:fixed) $(echo packed | git hash-object -w --stdin); git pack-refs --all; rm -rf .git/refs/replace",
 ];
 
 fn generate(s: &Sandbox, random: &mut Rng) {
@@ -91,7 +93,7 @@ fn cold_and_spare_checkouts_equal_gits() {
     let mut methods = BTreeSet::new();
     for seed in 0..48 {
         let (s, random) = (Sandbox::plain(), &mut Rng::with_seed(seed));
-        s.sh("git init -q; git config filter.rot.smudge 'tr a-z n-za-m'; git config filter.rot.clean 'tr a-z n-za-m'; git config core.safecrlf false");
+        s.sh(INIT);
         generate(&s, random);
         if seed % 3 == 0 {
             s.settings("worktree.spares = 0").sh("ramet warm");
@@ -109,6 +111,28 @@ fn cold_and_spare_checkouts_equal_gits() {
         methods.insert(made["method"].as_str().unwrap().replace("reflink", "copy"));
     }
     assert_eq!(Vec::from_iter(methods), ["copy", "git", "objects", "spare"]);
+}
+
+#[test]
+fn sparse_checkouts_equal_gits() {
+    let mut tuned = 0;
+    for seed in 0..24 {
+        let (s, random) = (Sandbox::plain(), &mut Rng::with_seed(seed));
+        s.sh(INIT);
+        generate(&s, random);
+        if random.usize(..3) == 0 {
+            s.sh(&format!("git config {}", CONFIG[random.usize(..CONFIG.len())]));
+        }
+        let cone = random
+            .choose_multiple(["dir", "dir/sub", "dir-y/deep", "dir-y//deep/er", "Ü", "mod", "nope/x"], 2);
+        let made = s.json(&format!(
+            "ramet new a --json --sparse {0} --sparse {1}; git worktree add -q --no-checkout ../by-git; cd ../by-git; git sparse-checkout set {0} {1}; git reset -q --hard",
+            cone[0], cone[1]
+        ));
+        assert_eq!(state_of(&s, "$W/a"), state_of(&s, "../by-git"), "seed {seed}");
+        tuned += usize::from(made["method"] != "git");
+    }
+    assert!(tuned >= 20, "{tuned}");
 }
 
 #[test]

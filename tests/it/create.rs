@@ -152,3 +152,43 @@ fn sixty_four_processes_on_distinct_and_equal_names() {
     s.sh("ramet remove same");
     s.assert_no_debris();
 }
+
+#[test]
+fn only_a_fetch_of_origins_default_branch_counts_as_the_last_fetch() {
+    let s = Sandbox::with_origin();
+    let push = |subject: &str| {
+        s.sh(&format!("git -C ../origin.git update-ref refs/heads/main $(git -C ../origin.git commit-tree -m {subject} -p main main^{{tree}})"))
+    };
+    let base_after = |fetch: &str| {
+        s.sh(&format!(
+            "rm -f $STATE/projects/*/stamps/fetch*; {fetch}; git -C $(ramet new) log -1 --format=%s"
+        ))
+    };
+    s.sh("git clone -q --bare . ../fork.git; git remote add fork ../fork.git; git push -q origin main:other");
+    push("second");
+    assert_eq!(base_after("git fetch -q fork"), "second");
+    push("third");
+    assert_eq!(base_after("git fetch -q origin other"), "third");
+    s.sh("git fetch -q");
+    push("fourth");
+    assert_eq!(base_after("true"), "third");
+}
+
+#[test]
+fn a_branch_that_only_origin_knows_is_fetched() {
+    let s = Sandbox::with_origin();
+    s.sh("git push -q origin $(git commit-tree -m theirs -p HEAD HEAD^{tree}):refs/heads/only; git clone -q --depth 1 file://$ROOT/origin.git ../shallow");
+    assert_eq!(s.sh("cd $(ramet -C ../shallow new a --branch only); git log -1 --format=%s; git config branch.only.merge"), "theirs\nrefs/heads/only");
+    assert_eq!(s.says(0, "no branch new yet", "ramet new b --branch new").stderr.lines().count(), 1);
+}
+
+#[test]
+fn starting_without_the_users_unpushed_commits_is_said() {
+    let s = Sandbox::with_origin();
+    assert_eq!(s.run("ramet new a").stderr, "");
+    s.says(
+        0,
+        "without the 1 commit that only your main has",
+        "git commit -qm local --allow-empty; ramet new b",
+    );
+}

@@ -77,3 +77,20 @@ fn output_suits_where_it_goes() {
         "{screen}"
     );
 }
+
+#[test]
+fn init_copies_what_a_project_needs_and_names_what_it_leaves_out() {
+    let s = Sandbox::git();
+    let found = s.sh("printf 'venv\\nCargo.lock\\n*.sqlite3\\n' >> .gitignore; git commit -qam ignores
+        python3 -m venv --without-pip venv; touch Cargo.lock db.sqlite3 x.log; ramet init");
+    assert!(found.contains("add them to `include`: x.log\n"), "{found}");
+    assert_eq!(s.sh("ls $(ramet new a) | xargs"), "Cargo.lock a.txt db.sqlite3 src venv");
+    assert_eq!(s.run("VIRTUAL_ENV=$P/venv ramet exec a -- true").stderr, "");
+    s.says(0, "is not this worktree's", "rm -r $W/a/venv; VIRTUAL_ENV=$P/venv ramet exec a -- true");
+}
+
+#[test]
+fn the_virtualenv_that_inits_setup_makes_is_no_unsaved_work() {
+    let s = Sandbox::git();
+    s.sh("touch requirements.txt; git add .; git commit -qm python; ramet init; test -x $(ramet new a)/.venv/bin/python; ramet remove a");
+}

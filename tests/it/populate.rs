@@ -152,6 +152,7 @@ fn sparse_writes_only_the_cone() {
         "a.txt docs src\na.txt docs other src"
     );
     s.says(2, "sparse path", "ramet new b --sparse ../x");
+    s.says(0, "nope is not a folder", "ramet new b --sparse nope");
 }
 
 #[test]
@@ -271,4 +272,47 @@ fn a_plain_copy_does_not_keep_the_main_checkouts_values() {
         s.sh("ramet env a; echo $P.worktrees/a/v")
     );
     assert_eq!(s.sh("cat $(ramet new b --no-setup)/.env*"), "PORT=\nPORT=");
+}
+
+#[test]
+fn commits_run_hooks_whose_path_leads_out_of_the_checkout() {
+    for dir in [".git/hooks", "../hooks"] {
+        let s = Sandbox::git();
+        s.script(&format!("{dir}/pre-commit"), "echo checked >&2; false");
+        s.says(
+            1,
+            "checked",
+            &format!("git config core.hooksPath {dir}; git -C $(ramet new a) commit --allow-empty -m x"),
+        );
+        assert_eq!(s.sh("ramet remove a; git config core.hooksPath"), dir);
+    }
+}
+
+#[test]
+fn quarantine_covers_a_requests_earlier_commits_and_those_on_top_of_it() {
+    let s = Sandbox::with_origin();
+    s.settings("worktree.include = ['.env']");
+    s.sh("touch .env; first=$(git commit-tree -m 1 -p HEAD HEAD^{tree}); git push -q origin $(git commit-tree -m 2 -p $first HEAD^{tree}):refs/pull/1/head
+        git -C $(ramet new '#1') commit -qm review --allow-empty; ramet new earlier --base $first; ramet remove --keep-branch pr-1; ramet new pr-1
+        ramet new own --base $(git commit-tree -m own -p HEAD HEAD^{tree})");
+    assert_eq!(s.sh("cd $W; find . -name .env"), "./own/.env");
+}
+
+#[test]
+fn a_plain_copys_dotenv_is_neither_work_nor_applied() {
+    let s = Sandbox::plain();
+    s.settings("worktree.provider = 'copy'\nresources.p.type = 'port'")
+        .sh("echo PORT=1 > .env; ramet new a --no-setup; ramet setup a; ramet remove a");
+    assert_eq!(
+        s.sh("cd $(ramet new b); echo NEW=1 | tee -a .env > new; ramet apply b; cat $P/.env $P/new"),
+        "PORT=1\nNEW=1"
+    );
+}
+
+#[test]
+fn without_setup_no_variable_points_at_another_checkouts_resource() {
+    let s = Sandbox::git();
+    s.settings("resources.p.type = 'port'");
+    assert_eq!(s.sh("PORT=3000 ramet run --no-setup -- sh -c 'echo \"[$PORT]\"'"), "[]");
+    assert_eq!(s.sh("ramet new a >&2; ramet remove a; cat $(ramet restore a --no-setup)/.env"), "PORT=");
 }

@@ -122,6 +122,7 @@ fn mercurial() {
         own_work: &[
             ("echo x > a.txt; hg shelve -q --name idea", "the shelf idea"),
             ("hg bookmark mine", "the bookmark mine"),
+            ("hg branch -q next", "the uncommitted branch next"),
         ],
         registrations: "true",
     });
@@ -197,4 +198,21 @@ fn looking_at_a_jj_worktree_tracks_nothing_that_the_user_does_not() {
     let s = Sandbox::plain();
     s.says(3, "secret", "touch a; jj git init; jj commit -m first; jj config set --user snapshot.auto-track 'none()'; cd $(ramet new a); touch secret; ramet diff a; ramet remove a");
     assert_eq!(s.sh("cd $(ramet path a); jj file list"), "a");
+}
+
+#[test]
+fn a_file_outside_a_sparse_jj_workspace_is_unsaved() {
+    let s = project(&JJ);
+    let sparse = "cd $(ramet new a); jj sparse set --clear --add src";
+    s.sh(&format!("({sparse}); ramet remove a"));
+    s.says(3, "src-notes", &format!("{sparse}; touch src-notes; ramet remove a"));
+}
+
+#[test]
+fn a_remove_hook_may_leave_the_deleting_to_the_background() {
+    let s = Sandbox::plain();
+    s.settings("hooks = {WorktreeCreate = 'mkdir ../a; echo ../a', WorktreeRemove = 'mv $RAMET_PATH $RAMET_SCRAP; echo $RAMET_SCRAP > $ROOT/scrap'}");
+    s.sh("echo work > $(ramet new a)/new; ramet remove --discard a");
+    s.wait_until("test ! -e $(cat $ROOT/scrap)");
+    assert_eq!(s.sh("cat $(ramet restore a)/new"), "work");
 }

@@ -202,7 +202,7 @@ fn a_rollback_leaves_a_branch_that_was_there() {
 #[test]
 fn forget_leaves_the_directory() {
     let s = Sandbox::git();
-    s.settings("resources.p.type = 'port'").sh("ramet new a; ramet forget a; ramet gc; test -e $W/a/a.txt; git worktree remove --force $W/a; git branch -d worktree-a");
+    s.settings("resources.p.type = 'port'").sh("ramet new a --carry; ramet forget a; ramet gc; test -e $W/a/a.txt; git worktree remove --force $W/a; git branch -d worktree-a");
     s.assert_no_debris();
 }
 
@@ -327,4 +327,74 @@ fn a_rollback_leaves_a_directory_that_the_hook_only_named() {
     )
     .says(1, "hook failed", "mkdir ../a; touch ../a/mine; ramet new a");
     s.sh("test -e ../a/mine");
+}
+
+#[test]
+fn a_branch_that_the_main_checkout_only_tries_out_is_not_merged() {
+    let s = Sandbox::git();
+    s.says(3, "mine", "git -C $(ramet new a) commit -qm mine --allow-empty; git switch -q --detach worktree-a; ramet gc --merged; ramet remove a");
+}
+
+#[test]
+fn the_last_worktree_that_holds_anothers_commits_is_refused() {
+    for stack in ["(cd $W/a; ramet new b --carry)", "ramet new b --base worktree-a"] {
+        let s = Sandbox::git();
+        s.sh(&format!("cd $(ramet new a); echo x > a.txt; git commit -qam mine; cd $P; {stack}; ramet remove b; {stack}; ramet remove a"));
+        s.says(3, "mine", "ramet remove b");
+        s.says(3, "mine", "ramet remove --discard b; ramet restore b; ramet remove b");
+        s.sh("git merge -q --squash worktree-b; git commit -qm squashed; ramet gc --merged; ramet path b; ramet remove b");
+    }
+    // A base that the project itself has dropped is nobody's work.
+    Sandbox::git().sh("ramet new a; git commit -q --amend -m other; ramet remove a");
+}
+
+#[test]
+fn a_clone_is_restored_as_it_was_after_the_project_has_moved_on() {
+    let git = ("git init -q; git add .; git commit -qm first", "git");
+    for (init, program) in [git, ("hg init; hg commit -qAm first", "hg")] {
+        let (s, commit) = (Sandbox::plain(), format!("{program} add -- * && {program} commit -qm more"));
+        s.settings(&format!("hooks = {{WorktreeCreate = '{program} clone -q . ../$RAMET_NAME; echo ../$RAMET_NAME', WorktreeRemove = 'rm -rf $RAMET_PATH'}}"));
+        s.sh(&format!(
+            "echo one | tee a.txt b.txt; {init}; cd $(ramet new a); touch brief; {commit}; rm brief"
+        ));
+        let state = || s.contents("../a") + &s.sh(&format!("cd ../a; {program} status; {program} log"));
+        let before = state();
+        s.sh(&format!("ramet remove --discard a; {program} rm b.txt; echo later | tee a.txt c.txt; {commit}; ramet restore a"));
+        assert_eq!(state(), before, "{program}");
+    }
+}
+
+#[test]
+fn what_a_clean_filter_strips_is_neither_freed_nor_patched_away() {
+    let s = Sandbox::git();
+    s.sh("git config filter.strip.clean 'sed /^OUT/d'; echo 'a.txt filter=strip' > .gitattributes; git add .; git commit -qm filter");
+    assert_eq!(s.sh("cd $(ramet new a); echo OUT >> a.txt; git add a.txt; cd $P; ramet remove a; ramet gc >&2; cat $(ramet restore a)/a.txt"), "one\nOUT");
+    s.says(1, "its filter would strip", "echo two >> $W/a/a.txt; echo OUT main >> a.txt; ramet apply a");
+    assert_eq!(s.sh("cat a.txt; echo one > a.txt; ramet apply a; cat a.txt"), "one\nOUT main\none\ntwo");
+}
+
+#[test]
+fn a_rebase_goes_on_under_another_name() {
+    let s = Sandbox::git();
+    s.sh(&format!("(cd $(ramet new a); {CONFLICT}; git rebase side || true); ramet remove --discard a"));
+    assert_eq!(
+        s.sh("cd $(ramet restore a --as b); echo both > a.txt; git add .; GIT_EDITOR=true git rebase --continue >&2; git status -sb"),
+        "## worktree-b"
+    );
+}
+
+#[test]
+fn slimming_in_the_background_stops_for_a_restore() {
+    let s = Sandbox::git();
+    // A git that never answers the job's question, and so holds it until it is cancelled.
+    s.script(
+        "../bin/git",
+        &format!(
+            "case $* in *diff-index*) touch $ROOT/slimming; exec sleep 300;; esac; exec {} \"$@\"",
+            s.sh("command -v git")
+        ),
+    );
+    s.sh("ramet new a; PATH=$ROOT/bin:$PATH ramet remove a");
+    s.wait_until("test -e $ROOT/slimming");
+    assert_eq!(s.sh("cat $(timeout 200 ramet restore a)/a.txt"), "one");
 }

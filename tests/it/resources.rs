@@ -196,3 +196,18 @@ fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
         format!("--project-name {name} down --volumes --remove-orphans")
     );
 }
+
+#[test]
+fn a_tracked_dotenv_that_names_the_main_database_is_pointed_out_and_so_is_a_lost_copy() {
+    let s = Sandbox::git();
+    s.settings("resources.db.type = 'sqlite'").says(
+        0,
+        "its DATABASE_URL is still the shared one",
+        "touch dev.db; echo DATABASE_URL=dev.db > .env; echo .env.local >> .gitignore; git add -f .env .gitignore; git commit -qm env; ramet new a",
+    );
+    assert!(
+        s.run("ramet exec a -- sh -c 'rm $DATABASE_URL'; ramet doctor")
+            .stdout
+            .contains("the resource `db` of `a` is down")
+    );
+}

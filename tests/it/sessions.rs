@@ -166,3 +166,48 @@ fn the_arena_runs_entries_side_by_side_from_one_baseline() {
     );
     s.assert_no_debris();
 }
+
+#[test]
+fn apply_takes_the_place_of_its_last_result() {
+    let s = Sandbox::git();
+    s.sh("yes x | head -n 8 > a.txt; git commit -qam lines; cd $(ramet new a); echo x >> a.txt; echo 1 > new; ramet apply a; ramet apply a");
+    assert_eq!(s.sh("wc -l < a.txt; cat new"), "9\n1");
+    s.says(
+        1,
+        "conflict",
+        "echo mine > src/b.txt; echo theirs > $W/a/src/b.txt; echo 2 > $W/a/new; ramet apply a",
+    );
+    assert_eq!(
+        s.sh("cat new; git checkout -q src; ramet apply a; wc -l < a.txt; cat new src/b.txt"),
+        "1\n9\n2\ntheirs"
+    );
+    assert_eq!(s.sh("git checkout -q .; git clean -qf; ramet apply a; wc -l < a.txt"), "9");
+}
+
+#[test]
+fn a_diff_stores_no_object_and_says_what_it_leaves_out() {
+    let s = Sandbox::git();
+    let objects =
+        s.sh("cd $(ramet new a); echo secret > new; git init -q app; touch app/f; git count-objects");
+    assert!(s.says(0, "not complete", "ramet diff a").stdout.contains("+secret"));
+    s.says(1, "nested repository", "ramet apply a");
+    assert_eq!(s.sh("test ! -e new; git count-objects"), objects);
+}
+
+#[test]
+fn what_a_killed_run_or_arena_leaves_is_replaced_or_collected() {
+    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    s.settings("resources.p.type = 'port'");
+    s.script("../job", &format!("if [ -n \"$HANG\" ]; then touch $ROOT/started; exec {sleep}; fi"));
+    for command in ["ramet run --discard a -- $ROOT/job", "ramet arena a=$ROOT/job"] {
+        for next in [&format!("{command}; ramet gc; ramet remove a"), "ramet gc"] {
+            let killed = s.spawn(&format!("env HANG=1 setsid {command}"));
+            s.wait_until("rm $ROOT/started");
+            drop(killed);
+            s.sh(next);
+            assert!(!s.is_running(&sleep), "{command}; {next}");
+            s.assert_no_debris();
+        }
+    }
+    s.says(2, "is taken", "ramet arena a=true; ramet gc; ramet arena a=true");
+}

@@ -134,6 +134,8 @@ fn a_script_is_covered_however_it_is_named_and_no_command_hides_as_a_password() 
         r#""$(git rev-parse --show-toplevel)/s.sh""#,
         "d=$RAMET_PROJECT_DIR; $d/s.sh",
         "for f in *.sh; do sh $f; done",
+        "sh ../../../s.sh",
+        "make -fs.sh",
         "bash -c \"cd src && sh ../s.sh\"",
     ] {
         let s = Sandbox::git();

@@ -1,15 +1,18 @@
-//! Encodes an index with stat data and a cache tree, in version 2 of gitformat-index(5).
+//! Encodes an index with stat data and a cache tree, as gitformat-index(5) describes.
 
 use super::tree::{Dir, File};
 use crate::git::index::Hasher;
 
 /// A longer path has its length written as this.
 const LONGEST_NAME: usize = 0xfff;
+/// Says that a second field of flags follows, which needs version 3.
+const EXTENDED: u16 = 0x4000;
+const SKIP_WORKTREE: u16 = 0x4000;
 
 pub fn encode(root: &Dir) -> Vec<u8> {
     let mut out = Vec::with_capacity(root.total * 128);
     out.extend(b"DIRC");
-    out.extend(2_u32.to_be_bytes());
+    out.extend(if root.walk().any(|dir| dir.skipped) { 3_u32 } else { 2 }.to_be_bytes());
     out.extend((root.total as u32).to_be_bytes());
     entries(root, &mut out);
 
@@ -50,7 +53,13 @@ fn entry(dir: &Dir, file: &File, out: &mut Vec<u8>) {
         out.extend_from_slice(&field.to_be_bytes());
     }
     out.extend_from_slice(file.id.as_slice());
-    out.extend_from_slice(&((dir.path.len() + file.name.len()).min(LONGEST_NAME) as u16).to_be_bytes());
+    let length = (dir.path.len() + file.name.len()).min(LONGEST_NAME) as u16;
+    match dir.skipped {
+        true => {
+            out.extend_from_slice([length | EXTENDED, SKIP_WORKTREE].map(u16::to_be_bytes).as_flattened())
+        }
+        false => out.extend_from_slice(&length.to_be_bytes()),
+    }
     out.extend_from_slice(&dir.path);
     out.extend_from_slice(&file.name);
     // One to eight NULs end the path and pad the entry.

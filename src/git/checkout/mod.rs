@@ -5,6 +5,7 @@
 //! declines, and git does the whole job.
 
 mod attributes;
+mod cone;
 mod index_file;
 mod objects;
 mod source;
@@ -15,6 +16,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use attributes::Outside;
+use bstr::ByteSlice;
+pub use cone::Cone;
 use gix_hash::ObjectId;
 use objects::Objects;
 use source::Source;
@@ -29,6 +32,7 @@ use crate::{Context, Result};
 pub struct Tuned<'a> {
     layout: &'a Layout,
     outside: Outside,
+    cone: Cone,
     cx: &'a Context,
 }
 
@@ -49,15 +53,20 @@ pub struct Written {
 
 impl<'a> Tuned<'a> {
     /// `None` where config makes git write something other than the blobs as they are.
-    pub fn new(layout: &'a Layout, config: &Config, cx: &'a Context) -> Option<Self> {
+    pub fn new(layout: &'a Layout, config: &Config, cone: Cone, cx: &'a Context) -> Option<Self> {
         let is_on = |key| config.flag(key) == Some(true);
-        let plain = !["core.autocrlf", "core.sparsecheckout", "core.ignorestat"].into_iter().any(is_on)
+        let other_patterns: &[_] = if cone.is_everything() {
+            &["core.sparsecheckout"]
+        } else {
+            &["core.ignorecase", "index.sparse"]
+        };
+        let plain = !["core.autocrlf", "core.ignorestat"].iter().chain(other_patterns).copied().any(is_on)
             && config.flag("core.symlinks") != Some(false)
             && config.get("core.eol").is_none_or(|eol| !eol.eq_ignore_ascii_case("crlf"))
             && config.get("attr.tree").is_none()
             && cx.var("GIT_ATTR_SOURCE").is_none()
             && !has_replacements(layout, cx);
-        Some(Self { layout, outside: Outside::read(layout, config, cx).filter(|_| plain)?, cx })
+        Some(Self { layout, outside: Outside::read(layout, config, cx).filter(|_| plain)?, cone, cx })
     }
 
     /// Changes whenever the same commit would be checked out differently.
@@ -75,7 +84,7 @@ impl<'a> Tuned<'a> {
     /// After `None`, whatever is in the directory must be cleared before git takes over.
     pub fn write(&self, commit: &str, target: &Target) -> Result<Option<Written>> {
         let Some((objects, commit)) = self.open(commit) else { return Ok(None) };
-        let Some(mut root) = Dir::read(&objects, commit, &self.outside) else { return Ok(None) };
+        let Some(mut root) = Dir::read(&objects, commit, &self.outside, &self.cone) else { return Ok(None) };
         self.cx.step("trees read");
         if fs::exists(target.index) {
             write::reuse(&mut root, &Index::read(target.index, commit.kind())?, target.dir)?;
@@ -110,18 +119,12 @@ pub fn finish_with_git(git: &Git, config: &Config) -> Result<()> {
 
 /// `git replace` makes an id stand for another object.
 fn has_replacements(layout: &Layout, cx: &Context) -> bool {
-    let no_ceilings: [&str; 0] = [];
-    let flags = git2::RepositoryOpenFlags::NO_SEARCH;
-    let in_process = || {
-        let library = git2::Repository::open_ext(&layout.dir, flags, no_ceilings).ok()?;
-        Some(library.references_glob("refs/replace/*").ok()?.next().is_some())
-    };
-    let by_git = || {
-        !Git::new(&layout.dir, cx)
-            .run(&["for-each-ref", "--count=1", "refs/replace/"])
-            .is_ok_and(|found| found.is_empty())
-    };
-    // The library reads every packed ref for this, where git searches.
-    let many_refs = layout.common.join("packed-refs").metadata().is_ok_and(|file| file.len() > 1 << 16);
-    if many_refs { by_git() } else { in_process().unwrap_or_else(by_git) }
+    const PREFIX: &str = "refs/replace/";
+    if layout.uses_reftable() {
+        let found = Git::new(&layout.dir, cx).run(&["for-each-ref", "--count=1", PREFIX]);
+        return !found.is_ok_and(|found| found.is_empty());
+    }
+    let packed = fs::read(&layout.common.join("packed-refs"));
+    !fs::is_vacant(&layout.common.join(PREFIX))
+        || !packed.is_ok_and(|packed| !packed.unwrap_or_default().contains_str(PREFIX))
 }

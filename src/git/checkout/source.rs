@@ -36,11 +36,7 @@ pub struct Source {
 impl Source {
     /// `None` where the object store is faster: reading many small files from disk is slow.
     pub fn open(root: &Path, tree: &Dir, target: &Target) -> Option<Self> {
-        let pending = || {
-            tree.walk().flat_map(|dir| {
-                dir.own_files.iter().filter(|file| file.is_pending()).map(move |file| (dir, file))
-            })
-        };
+        let pending = || tree.files_in_dirs().filter(|(_, file)| file.is_pending());
         let count = pending().count();
         let stride = count.div_ceil(SAMPLE).max(1);
         let sample = pending().skip(fastrand::usize(..stride)).step_by(stride);

@@ -9,6 +9,7 @@ use gix_validate::path::component;
 use rayon::prelude::*;
 
 use super::attributes::{Outside, Rules};
+use super::cone::Cone;
 use super::objects::Objects;
 
 /// Deeper trees go to git, so that no recursion here can exhaust a stack.
@@ -24,6 +25,8 @@ pub struct Dir {
     pub total: usize,
     /// It is on disk already.
     pub exists: bool,
+    /// It is outside the sparse cone, as is all below it, and only the index lists its files.
+    pub skipped: bool,
 }
 
 pub struct File {
@@ -50,8 +53,8 @@ impl File {
 
 impl Dir {
     /// `None` if anything is missing or irregular.
-    pub fn read(objects: &Objects, commit: ObjectId, outside: &Outside) -> Option<Self> {
-        let root = Reader { objects, outside }.read(Vec::new(), objects.tree_of(commit)?, None, 0)?;
+    pub fn read(objects: &Objects, commit: ObjectId, outside: &Outside, cone: &Cone) -> Option<Self> {
+        let root = Reader { objects, outside, cone }.read(Vec::new(), objects.tree_of(commit)?, None, 0)?;
         Some(Self { exists: true, ..root })
     }
 
@@ -61,21 +64,31 @@ impl Dir {
         std::iter::from_fn(move || stack.pop().inspect(|dir| stack.extend(dir.dirs.iter().rev())))
     }
 
+    /// The files that belong on disk, each with its folder.
+    pub fn files_in_dirs(&self) -> impl Iterator<Item = (&Self, &File)> {
+        self.walk()
+            .filter(|dir| !dir.skipped)
+            .flat_map(|dir| dir.own_files.iter().map(move |file| (dir, file)))
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &File> {
-        self.walk().flat_map(|dir| &dir.own_files)
+        self.files_in_dirs().map(|(_, file)| file)
     }
 }
 
 struct Reader<'a> {
     objects: &'a Objects,
     outside: &'a Outside,
+    cone: &'a Cone,
 }
 
 impl Reader<'_> {
     fn read(&self, path: Vec<u8>, id: ObjectId, inherited: Option<&Rules>, depth: usize) -> Option<Dir> {
         let (mut own_files, subtrees) =
             self.objects.read(id, Kind::Tree, |data| parse(data, id, &path)).ok()??;
-        let attributes = own_files.iter().find(|file| file.name.eq_ignore_ascii_case(b".gitattributes"));
+        let skipped = !self.cone.has(&path);
+        let attributes =
+            own_files.iter().find(|file| !skipped && file.name.eq_ignore_ascii_case(b".gitattributes"));
         let attributes =
             attributes.map(|file| self.objects.read(file.id, Kind::Blob, <[u8]>::to_vec)).transpose().ok()?;
         let own_rules = match inherited {
@@ -85,8 +98,9 @@ impl Reader<'_> {
         let rules = own_rules.as_ref().or(inherited)?;
 
         let mut full = path.clone();
-        for file in
-            own_files.iter_mut().filter(|file| matches!(file.mode, Mode::FILE | Mode::FILE_EXECUTABLE))
+        for file in own_files
+            .iter_mut()
+            .filter(|file| !skipped && matches!(file.mode, Mode::FILE | Mode::FILE_EXECUTABLE))
         {
             full.truncate(path.len());
             full.extend_from_slice(&file.name);
@@ -97,7 +111,7 @@ impl Reader<'_> {
         let dirs: Vec<Dir> =
             (depth < DEEPEST).then(|| subtrees.into_par_iter().map(read).collect::<Option<_>>())??;
         let total = own_files.len() + dirs.iter().map(|dir| dir.total).sum::<usize>();
-        Some(Dir { path, id, own_files, dirs, total, exists: false })
+        Some(Dir { path, id, own_files, dirs, total, exists: false, skipped })
     }
 }
 

@@ -102,7 +102,7 @@ impl Writer<'_> {
                 Ok::<_, Stop>(self.progress.advance(written)?)
             })?;
         }
-        dir.dirs.par_iter_mut().try_for_each(|dir| self.dir(dir))
+        dir.dirs.par_iter_mut().filter(|dir| dir.files().next().is_some()).try_for_each(|dir| self.dir(dir))
     }
 
     fn file(

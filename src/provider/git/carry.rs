@@ -65,7 +65,7 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
         ])?;
     }
     target
-        .run(&["update-ref", &Site::of(checkout, cx)?.baseline_ref(), &changes::snapshot(&target)?])
+        .run(&["update-ref", &Site::of(checkout, cx)?.baseline_ref(), &changes::snapshot(&target)?.tree])
         .map(drop)
 }
 

@@ -18,7 +18,7 @@ use registration::Site;
 
 use super::{Created, Hiding, Provider, Removal, Rescue, Spares, Spec};
 use crate::error::err;
-use crate::git::checkout::{Target, Tuned, finish_with_git};
+use crate::git::checkout::{Cone, Target, Tuned, finish_with_git};
 use crate::git::pins::Pins;
 use crate::git::{self, Config, Git, Inspection, Layout, Refs, changes};
 use crate::model::{BranchOrigin, Checkout, Method, Unsaved, Work};
@@ -70,8 +70,10 @@ impl Provider for GitProvider {
         let (index, proofs) = (site.git_dir.join("index"), site.store()?.dir().join("proofs"));
         let target = Target { dir: &planned.path, index: &index, proofs: &proofs };
         let mut complete = false;
-        if let Some(tuned) = Tuned::new(&site.layout, &config, cx) {
-            let written = match spares::claim(&site, &tuned, commit, &target)? {
+        if let Some(tuned) = Tuned::new(&site.layout, &config, Cone::of(&sparse), cx) {
+            let claimed =
+                if sparse.is_empty() { spares::claim(&site, &tuned, commit, &target)? } else { None };
+            let written = match claimed {
                 Some((written, stock)) => {
                     created.stock = Some(stock);
                     Some(written)
@@ -93,6 +95,9 @@ impl Provider for GitProvider {
         }
         if !complete {
             finish_with_git(&git, &config)?;
+        }
+        for dir in sparse.iter().filter(|dir| !planned.path.join(dir).is_dir()) {
+            cx.warn(format!("the sparse path {dir} is not a folder in this commit"));
         }
         let _ = self.config.set(config);
         Ok(created)
@@ -134,6 +139,7 @@ impl Provider for GitProvider {
         let inspection = |git| Inspection {
             git,
             base: checkout.base.as_deref(),
+            stacked: checkout.stacked,
             doomed_branch: checkout.branch.as_deref().filter(|_| checkout.branch_origin == BranchOrigin::Own),
             project: Some(&checkout.project),
         };
@@ -171,7 +177,17 @@ impl Provider for GitProvider {
         expected.map_or(Ok(false), |expected| site.delete_branch(branch, &expected))
     }
 
-    fn write_diff(&self, checkout: &Checkout, out: &mut dyn Write, cx: &Context) -> Result<()> {
+    fn forget(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        Site::of(checkout, cx).map_or(Ok(()), |site| site.drop_baseline())
+    }
+
+    fn write_diff(
+        &self,
+        checkout: &Checkout,
+        _: &[PathBuf],
+        out: &mut dyn Write,
+        cx: &Context,
+    ) -> Result<()> {
         let git = Git::in_checkout(checkout, cx)?;
         let carried = Refs::open(&git).tree(&Site::of(checkout, cx)?.baseline_ref())?;
         changes::write_patch(&git, carried.as_deref().or(checkout.base.as_deref()), out)

@@ -1,6 +1,6 @@
 //! Chooses a new worktree's commit and branch, and refuses what git would refuse.
 
-use std::path::{Component, Path};
+use std::path::Path;
 use std::time::Duration;
 
 use super::registration::Site;
@@ -25,8 +25,7 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
 
     let refs = Refs::open(&git);
     let local = refs.branch(&branch)?;
-    let remote = || Ok::<_, crate::Error>(upstream(&git, spec)?.map(|(_, commit)| commit));
-    let existing = if local.is_some() { local.clone() } else { remote()? };
+    let existing = if local.is_some() { local.clone() } else { remote_tip(&site, spec)? };
     let base = match (&existing, &spec.base) {
         (Some(_), Base::Given(_)) => {
             return Err(err!(Usage, "the branch {branch} exists, so it cannot start from --base")
@@ -42,7 +41,11 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
         }
         (Some(tip), _) => Some(tip.clone()),
         (None, Base::Default) if spec.carry => head(spec, cx)?,
-        (None, Base::Default) => default_start(&site, spec, !names_a_start)?,
+        (None, Base::Default) => {
+            let start = default_start(&site, spec, !names_a_start)?;
+            start.as_deref().map_or(Ok(()), |start| note_unpushed(&git, &refs, start))?;
+            start
+        }
         (None, Base::Given(revision) | Base::Request(revision) | Base::Resume(revision)) => {
             let commit = Git::new(&spec.current, cx).rev_parse(&format!("{revision}^{{commit}}"))?;
             Some(commit.ok_or_else(|| {
@@ -61,18 +64,53 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
             cx.note(format!("The branch {branch} exists already, and is checked out as it is."));
         }
     }
+    if spec.branch.is_some() && existing.is_none() {
+        cx.note(format!("There is no branch {branch} yet, so it is made."));
+    }
     let branch_origin = match (local, branch == own && existing.is_none()) {
         (Some(_), _) => BranchOrigin::Existing,
         (None, true) => BranchOrigin::Own,
         (None, false) => BranchOrigin::Requested,
     };
+    let may_be_stacked = branch_origin == BranchOrigin::Own && !matches!(spec.base, Base::Request(_));
     Ok(Checkout {
         branch: Some(branch),
+        stacked: base
+            .as_deref()
+            .filter(|_| may_be_stacked)
+            .map_or(Ok(false), |base| is_stacked(&git, &refs, base, spec))?,
         base,
         branch_origin,
         registration: Some(spec.checkout.id.clone()),
         ..spec.checkout.clone()
     })
+}
+
+/// The main checkout's databases and packages follow its own commits, which origin may lack.
+fn note_unpushed(git: &Git, refs: &Refs, start: &str) -> Result<()> {
+    let Some((branch, _)) = refs.default_branch()?.filter(|(_, tip)| tip == start) else { return Ok(()) };
+    let Some(local) = refs.branch(&branch)? else { return Ok(()) };
+    if let (ahead @ 1.., _) = crate::git::ahead_behind(git, &local, start)? {
+        let commits = crate::text::count(ahead, "commit");
+        git.cx().note(format!("It starts from origin/{branch}, without the {commits} that only your {branch} has. `--base {branch}` starts there."));
+    }
+    Ok(())
+}
+
+/// Whether only other worktrees hold this commit.
+fn is_stacked(git: &Git, refs: &Refs, commit: &str, spec: &Spec) -> Result<bool> {
+    let main_line = refs.main_line()?;
+    if main_line.iter().any(|tip| tip == commit) || spec.settings.branch_prefix.is_empty() {
+        return Ok(false);
+    }
+    let is_held_by = |holders: &[&str]| {
+        git.run(&[&["rev-list", "-1", commit, "--not"], holders, &["--"]].concat())
+            .map(|rest| rest.is_empty())
+    };
+    let exclude = format!("--exclude={}*", spec.settings.branch_prefix);
+    let lasting = [&exclude, "--branches", "--tags", "--remotes"];
+    let lasting: Vec<&str> = main_line.iter().map(String::as_str).chain(lasting).collect();
+    Ok(!is_held_by(&lasting)? && is_held_by(&["--all"])?)
 }
 
 fn check_branch_name(branch: &str) -> Result<()> {
@@ -81,6 +119,19 @@ fn check_branch_name(branch: &str) -> Result<()> {
         return Ok(());
     }
     Err(err!(Usage, "{branch:?} is not a valid branch name").hint("See `git help check-ref-format`."))
+}
+
+/// A branch that was pushed a moment ago, or that a single-branch clone leaves out, is fetched.
+fn remote_tip(site: &Site, spec: &Spec) -> Result<Option<String>> {
+    let (git, Some(branch)) = (site.main(), &spec.branch) else { return Ok(None) };
+    let known = || Ok(upstream(&git, spec)?.map(|(_, commit)| commit));
+    let may_fetch = spec.fetch.unwrap_or(spec.settings.base_ref != Some(BaseRef::Head));
+    match known()? {
+        None if may_fetch && spec.base == Base::Default && !spec.carry => {
+            fetch::unknown_branch(&git, &site.store()?, branch).and_then(|()| known())
+        }
+        tip => Ok(tip),
+    }
 }
 
 /// The remote branch that `--branch` names, as its ref and its commit. Origin's wins.
@@ -136,14 +187,10 @@ pub fn sparse_paths(spec: &Spec) -> Result<Vec<&str>> {
         .chain(&spec.sparse)
         .map(|path| path.trim().trim_start_matches("./").trim_matches('/'));
     paths
-        .map(|path| {
-            match Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
-                && !path.is_empty()
-            {
-                true => Ok(path),
-                false => Err(err!(Usage, "the sparse path {path:?} is not a folder inside the project")
-                    .hint("Give it relative to the project root, without `..`.")),
-            }
+        .map(|path| match crate::fs::is_downward(Path::new(path)) {
+            true => Ok(path),
+            false => Err(err!(Usage, "the sparse path {path:?} is not a folder inside the project")
+                .hint("Give it relative to the project root, without `..`.")),
         })
         .collect()
 }

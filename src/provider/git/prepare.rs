@@ -93,13 +93,18 @@ fn apply_filters(site: &Site) -> Result<()> {
 }
 
 /// A relative `core.hooksPath` is looked up in each worktree. A link would let a tool that
-/// rewrites the folder, as husky does, write into the main checkout.
+/// rewrites the folder, as husky does, write into the main checkout. One that is not among the
+/// checkout's files, such as `.git/hooks`, is made absolute for this worktree.
 fn copy_hooks(site: &Site, dir: &Path) -> Result<Vec<PathBuf>> {
     let dir: PathBuf = dir.components().filter(|part| *part != Component::CurDir).collect();
     let (root, project) = (&site.checkout.path, &site.checkout.project);
-    let is_inside = !dir.as_os_str().is_empty()
-        && dir.components().all(|part| matches!(part, Component::Normal(name) if name != ".git"));
-    if !is_inside || !project.join(&dir).is_dir() || fs::obstacle(root, &dir.join("hook")).is_some() {
+    if dir.is_absolute() || dir.as_os_str().is_empty() || !project.join(&dir).is_dir() {
+        return Ok(Vec::new());
+    }
+    if !fs::is_downward(&dir) || dir.starts_with(".git") {
+        return site.set_own_config("core.hooksPath", &fs::resolve(&project.join(dir))).map(|()| Vec::new());
+    }
+    if fs::obstacle(root, &dir.join("hook")).is_some() {
         return Ok(Vec::new());
     }
     let missing = fs::Listing::take(project, &dir, |_| true)?.absent_from(root);

@@ -169,16 +169,24 @@ impl<'a> Site<'a> {
             return Ok(());
         }
         self.create_branch(branch, commit)?;
-        if let Some((remote, _)) = plan::upstream(&self.main(), spec)? {
+        let upstream = plan::upstream(&self.main(), spec)?;
+        let remote =
+            upstream.as_ref().and_then(|(name, _)| name.strip_prefix("refs/remotes/")?.split_once('/'));
+        if let Some((remote, _)) = remote {
+            // Not by `--set-upstream-to`, which fails in a single-branch clone.
             let _config = self.store()?.lock("config", self.cx)?;
-            self.main().run(&["branch", "--quiet", &format!("--set-upstream-to={remote}"), branch])?;
+            for (key, value) in [("remote", remote), ("merge", &format!("refs/heads/{branch}"))] {
+                self.main().run(&["config", "--", &format!("branch.{branch}.{key}"), value])?;
+            }
         }
         Ok(())
     }
 
     pub fn create_branch(&self, branch: &str, commit: &str) -> Result<()> {
         let message = format!("branch: Created from {commit}");
-        self.main().run(&["update-ref", "-m", &message, &format!("refs/heads/{branch}"), commit, ""])?;
+        let made =
+            self.main().run(&["update-ref", "-m", &message, &format!("refs/heads/{branch}"), commit, ""]);
+        made.map_err(|error| error.hint("Git cannot have both a branch `a` and a branch `a/b`. Choose another name, or fix what it reports."))?;
         self.cx.step("branch made");
         Ok(())
     }
@@ -187,6 +195,21 @@ impl<'a> Site<'a> {
         // The first time, this turns on `extensions.worktreeConfig` in the shared config.
         let _config = self.store()?.lock("config", self.cx)?;
         git.run(&[&["sparse-checkout", "set", "--cone", "--"], paths].concat()).map(drop)
+    }
+
+    /// Sets a key for this worktree alone.
+    pub fn set_own_config(&self, key: &str, value: &Path) -> Result<()> {
+        let (main, _config) = (self.main(), self.store()?.lock("config", self.cx)?);
+        let shared_checkout = main.ask_line(&["config", "--local", "core.worktree"])?;
+        main.run(&["config", "--local", "extensions.worktreeConfig", "true"])?;
+        // With the extension on, this key would send every worktree to the main checkout.
+        if let Some(checkout) = shared_checkout {
+            main.run(&["config", "--worktree", "core.worktree", &checkout])?;
+            main.run(&["config", "--local", "--unset", "core.worktree"])?;
+        }
+        main.at(&self.checkout.path)
+            .run(&["config".as_ref(), "--worktree".as_ref(), key.as_ref(), value])
+            .map(drop)
     }
 
     /// Empties the new worktree, for git to start afresh.
@@ -228,6 +251,10 @@ impl<'a> Site<'a> {
         [doomed, doomed_git_dir, self.aside("new", id), claimed]
             .iter()
             .try_for_each(|path| fs::remove(path))?;
+        self.drop_baseline()
+    }
+
+    pub fn drop_baseline(&self) -> Result<()> {
         let git = self.main().without_hooks();
         if Refs::open(&git).tree(&self.baseline_ref())?.is_some() {
             git.run(&["update-ref", "-d", &self.baseline_ref()])?;

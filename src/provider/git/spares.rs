@@ -14,7 +14,7 @@ use super::plan;
 use super::registration::Site;
 use crate::fs::{self, Stamp};
 use crate::git::Config;
-use crate::git::checkout::{Target, Tuned, Written};
+use crate::git::checkout::{Cone, Target, Tuned, Written};
 use crate::model::Method;
 use crate::provider::{Spare, Spares, Spec};
 use crate::{Context, Result, store, text};
@@ -121,7 +121,7 @@ impl Spares for Shelf {
 
     fn prepare(&self, spec: &Spec, stock: &dyn Fn(&Spare) -> Result<()>, cx: &Context) -> Result<bool> {
         let site = Site::of(&spec.checkout, cx)?;
-        let tuned = Tuned::new(&site.layout, &Config::read(&site.main())?, cx)
+        let tuned = Tuned::new(&site.layout, &Config::read(&site.main())?, Cone::default(), cx)
             .filter(|_| spec.settings.sparse_paths.is_empty());
         let (Some(tuned), Some(commit)) = (tuned, plan::default_start(&site, spec, false)?) else {
             return Ok(false);

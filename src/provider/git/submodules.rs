@@ -1,6 +1,6 @@
 //! Submodules, cloned from the main checkout's where it has them.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
 use super::registration::Site;
 use crate::git::{Config, Git, Layout};
@@ -24,7 +24,7 @@ fn declared(git: &Git) -> Result<Vec<(String, String)>> {
         return Ok(Vec::new());
     }
     let modules = Config::of_submodules(git)?;
-    let is_plain = |text: &str| Path::new(text).components().all(|part| matches!(part, Component::Normal(_)));
+    let is_plain = |text: &str| fs::is_downward(Path::new(text));
     let pairs = modules.subsections("submodule").into_iter().filter_map(|name| {
         let path = modules.get(&format!("submodule.{name}.path"))?.to_owned();
         let is_folder =
@@ -84,9 +84,7 @@ fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
 pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
     for (name, path) in declared(&Git::new(root, cx))? {
         let (repository, dir) = (git_dir.join("modules").join(name), root.join(path));
-        let was_checked_out = fs::read(&repository.join("config"))?
-            .is_some_and(|config| String::from_utf8_lossy(&config).contains("worktree = "));
-        let is_unwritten = was_checked_out && fs::is_vacant(&dir);
+        let is_unwritten = Layout::names_a_checkout(&repository) && fs::is_vacant(&dir);
         if is_unwritten || (repository.is_dir() && dir.join(".git").is_file()) {
             fs_err::write(dir.join(".git"), [b"gitdir: ", fs::bytes_of(&repository), b"\n"].concat())?;
             let args = [

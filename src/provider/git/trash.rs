@@ -40,6 +40,10 @@ impl<'a> Entry<'a> {
         Ok(Self { pins: Pins::new(&site.main(), saved.id), site, tree, git_dir })
     }
 
+    fn scrap(&self) -> PathBuf {
+        self.tree.with_added_extension("scrap")
+    }
+
     fn git(&self) -> Result<Git<'_>> {
         let git = match self.site.checkout.quarantined {
             true => Git::wary(&self.site.checkout.project, self.site.cx)?,
@@ -68,7 +72,8 @@ impl<'a> Entry<'a> {
         let staged = git.bytes(&["diff-index", "--cached", "--name-only", "-z", head, "--"])?;
         let work: BTreeSet<&Path> =
             fs::split_nul(&staged).chain(scan.changed.iter().map(PathBuf::as_path)).collect();
-        let sealed = Stamp::of(&self.git_dir.join(SEAL)).unwrap_or_default().mtime;
+        // Its `ctime` is by the coarse clock that dates other files too.
+        let sealed = Stamp::of(&self.git_dir.join(SEAL)).map_or(0, |seal| seal.mtime.min(seal.ctime));
         let usual_mode = Stamp::of(&self.tree).unwrap_or_default().mode & 0o666;
         let is_regenerable = |entry: &&gix_index::Entry| {
             let (path, full) = (index.path(entry), self.tree.join(index.path(entry)));
@@ -119,7 +124,9 @@ impl<'a> Entry<'a> {
     fn attach(&self, saved: &Saved, restored: &Site) -> Result<()> {
         let Some(head) = saved.head else { return Ok(()) };
         let (inside, refs) = (self.site.main().inside(&self.git_dir), Refs::open(&restored.main()));
-        let Some(was_on) = Refs::open(&inside).current_branch()? else { return Ok(()) };
+        let Some(was_on) = Refs::open(&inside).current_branch()? else {
+            return self.rename_rebased(saved, restored);
+        };
         let is_own = Some(&was_on) == saved.checkout.branch.as_ref() || refs.branch(&was_on)?.is_none();
         let branch = if is_own { restored.checkout.branch.clone() } else { Some(was_on.clone()) };
         match branch {
@@ -132,6 +139,19 @@ impl<'a> Entry<'a> {
             _ => {
                 inside.run(&["update-ref", "--no-deref", "HEAD", head])?;
                 restored.cx.note(format!("The branch {was_on} has moved or is in use, so HEAD is detached."));
+            }
+        }
+        Ok(())
+    }
+
+    /// A rebase under way has HEAD detached, and names the branch that it will move at its end.
+    fn rename_rebased(&self, saved: &Saved, restored: &Site) -> Result<()> {
+        let line =
+            |checkout: &Checkout| Some(format!("refs/heads/{}\n", checkout.branch.as_ref()?).into_bytes());
+        let Some((old, new)) = line(saved.checkout).zip(line(restored.checkout)) else { return Ok(()) };
+        for file in ["rebase-merge/head-name", "rebase-apply/head-name"].map(|name| self.git_dir.join(name)) {
+            if fs::read(&file)?.as_ref() == Some(&old) {
+                fs::replace(&file, &new)?;
             }
         }
         Ok(())
@@ -162,7 +182,14 @@ impl Rescue for Trash {
         let (git, list) = (entry.git()?, entry.git_dir.join(ELIDED));
         let index = Index::of(&git, &entry.git_dir, Some(head))?;
         let scan = Scan::run(&git, &index)?;
-        saved.disposable.free(&entry.tree, &scan.ignored, &saved.checkout.project, saved.placed)?;
+        fs::remove(&entry.scrap())?;
+        saved.disposable.free(
+            &entry.tree,
+            &scan.ignored,
+            &saved.checkout.project,
+            saved.placed,
+            &entry.scrap(),
+        )?;
         cx.step("ignored files freed");
 
         // Listed before the first goes, or a restore could not tell them from files that the user deleted.
@@ -172,15 +199,14 @@ impl Rescue for Trash {
         };
         fs::replace(&list, &fs::join_nul(&elided))?;
         cx.step("regenerable files listed");
-        elided
-            .par_iter()
-            .with_min_len(256)
-            .for_each(|path| drop(std::fs::remove_file(entry.tree.join(path))));
+        elided.par_iter().with_min_len(256).try_for_each(|path| {
+            cx.check_cancelled().map(|()| drop(std::fs::remove_file(entry.tree.join(path))))
+        })?;
         let dirs: BTreeSet<&Path> = elided.iter().filter_map(|path| path.parent()).collect();
         let dirs: BTreeSet<&Path> =
             dirs.into_iter().flat_map(Path::ancestors).filter(|dir| !dir.as_os_str().is_empty()).collect();
         dirs.iter().rev().for_each(|dir| fs::remove_if_empty(&entry.tree.join(dir)));
-        Ok(())
+        fs::remove(&entry.scrap())
     }
 
     fn plan_restore(&self, _: &dyn Provider, saved: &Saved, spec: &Spec, cx: &Context) -> Result<Checkout> {
@@ -213,7 +239,8 @@ impl Rescue for Trash {
         } else {
             old.registration.clone()
         };
-        Ok(Checkout { branch, branch_origin, registration, base: old.base.clone(), ..spec.checkout.clone() })
+        let (base, stacked) = (old.base.clone(), old.stacked);
+        Ok(Checkout { branch, branch_origin, registration, base, stacked, ..spec.checkout.clone() })
     }
 
     fn restore(
@@ -257,6 +284,7 @@ impl Rescue for Trash {
     fn discard(&self, saved: &Saved, cx: &Context) -> Result<()> {
         // With the repository, the trash inside it has gone.
         let Ok(entry) = Entry::of(saved, cx) else { return Ok(()) };
+        fs::remove(&entry.scrap())?;
         fs::remove(&entry.tree)?;
         fs::remove(&entry.git_dir)?;
         cx.step("trash deleted");

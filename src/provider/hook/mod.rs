@@ -178,7 +178,13 @@ impl Provider for HookProvider {
         })
     }
 
-    fn write_diff(&self, checkout: &Checkout, out: &mut dyn Write, cx: &Context) -> Result<()> {
+    fn write_diff(
+        &self,
+        checkout: &Checkout,
+        placed: &[PathBuf],
+        out: &mut dyn Write,
+        cx: &Context,
+    ) -> Result<()> {
         match self.hook_for(checkout, |hooks| &hooks.diff) {
             Some(hook) => self
                 .call(hook::DIFF, checkout)
@@ -189,7 +195,7 @@ impl Provider for HookProvider {
                 Some(checkout.base.as_deref().unwrap_or("HEAD")),
                 out,
             ),
-            None => listing::write_diff(checkout, out, cx),
+            None => listing::write_diff(checkout, placed, out, cx),
         }
     }
 }

@@ -34,6 +34,7 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
     let inspection = Inspection {
         git: if is_git { Git::in_checkout(checkout, cx)? } else { Git::new(&checkout.path, cx) },
         base: checkout.base.as_deref(),
+        stacked: checkout.stacked,
         // Whether the remove hook deletes the branch is its own affair, so assume that it does.
         doomed_branch: checkout.branch.as_deref(),
         project: Some(&checkout.project),
