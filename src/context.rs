@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::error::err;
+use crate::sync::locked;
 use crate::text::mask_passwords;
 use crate::{Error, Event, Job, Result};
 
@@ -139,11 +140,11 @@ impl Context {
 
     /// The background work that calls with this context have left so far.
     pub fn take_jobs(&self) -> Vec<Job> {
-        std::mem::take(&mut self.jobs.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut locked(&self.jobs))
     }
 
     pub(crate) fn defer(&self, job: Job) {
-        let mut jobs = self.jobs.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut jobs = locked(&self.jobs);
         if !jobs.contains(&job) {
             jobs.push(job);
         }

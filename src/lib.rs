@@ -50,6 +50,7 @@ pub mod resource;
 pub mod serve;
 pub mod settings;
 mod store;
+mod sync;
 mod text;
 #[cfg(any(feature = "http-hooks", feature = "postgres"))]
 mod tls;

@@ -24,12 +24,14 @@ pub fn read_user_file(path: &Path) -> Result<Option<String>> {
 /// Hides the passwords in URLs and in `password=...` assignments.
 pub fn mask_passwords(text: &str) -> String {
     thread_local! {
-        static IN_URL: Regex = regex(r"(://[^\s/:]*:)[^\s/]+(@)");
+        // A database's password may have a bare `/`. In other URLs, that starts a path.
+        static IN_URL: Regex =
+            regex(r#"((?:postg|psql|mysql|maria|trilogy|redis)[\w+]*://[^\s/:]*:)[^\s?"]+@|(://[^\s/:]*:)[^\s/]+@"#);
         static ASSIGNED: Regex = regex(r#"(?i)((?:password|passwd|_pwd)=)(?:'[^']*'|"[^"]*"|[^\s&;]+)"#);
     }
     let mut text = text.to_owned();
     if text.contains("://") {
-        text = IN_URL.with(|pattern| pattern.replace_all(&text, "$1***$2").into_owned());
+        text = IN_URL.with(|pattern| pattern.replace_all(&text, "$1$2***@").into_owned());
     }
     // Hooks print a lot, and looking for a word is far quicker than the pattern.
     if text.contains('=') && ["passw", "_pwd"].iter().any(|word| text.to_ascii_lowercase().contains(word)) {
@@ -111,6 +113,7 @@ mod tests {
     #[test]
     fn passwords_are_masked_wherever_they_stand() {
         assert_eq!(mask_passwords("at postgres://me:p@ss@db/app."), "at postgres://me:***@db/app.");
+        assert_eq!(mask_passwords("mysql2://me:1/a+b@db/app?x=@"), "mysql2://me:***@db/app?x=@");
         assert_eq!(mask_passwords("redis://:pw@h:1"), "redis://:***@h:1");
         assert_eq!(mask_passwords("x?password=pw&a=1 PGPASSWORD='a b'"), "x?password=***&a=1 PGPASSWORD=***");
         assert_eq!(mask_passwords("http://localhost:3000/@me"), "http://localhost:3000/@me");

@@ -6,6 +6,9 @@ mod sessions;
 mod table;
 mod wave;
 
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
 pub use host::Host;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
@@ -31,6 +34,17 @@ pub struct Operation {
     pub params: fn(&mut SchemaGenerator) -> Schema,
     pub result: fn(&mut SchemaGenerator) -> Schema,
     dispatch: Box<Dispatch>,
+    /// Its parameters, by their names in lower case without `_` and `-`.
+    known: OnceLock<BTreeMap<String, Parameter>>,
+}
+
+struct Parameter {
+    name: String,
+    is_flag: bool,
+}
+
+pub fn operation(name: &str) -> Option<&'static Operation> {
+    operations().iter().find(|operation| operation.name == name)
 }
 
 impl Operation {
@@ -40,15 +54,8 @@ impl Operation {
         R: Serialize + JsonSchema + 'static,
     {
         let dispatch = move |host: &Host, cx: &Context, params: Value| {
-            let invalid = |cause: &dyn std::fmt::Display| {
-                err!(Usage, "invalid parameters for {name}: {cause}").hint("docs/api.md lists them.")
-            };
-            let params = match params {
-                Value::Null => Value::Object(serde_json::Map::new()),
-                Value::Object(_) => params,
-                _ => return Err(invalid(&"they must be an object")),
-            };
-            let result = run(host, cx, serde_json::from_value(params).map_err(|cause| invalid(&cause))?)?;
+            let result =
+                run(host, cx, serde_json::from_value(params).map_err(|cause| invalid(name, cause))?)?;
             serde_json::to_value(result).map_err(|cause| err!(Io, "cannot encode the result: {cause}"))
         };
         Self {
@@ -59,6 +66,7 @@ impl Operation {
             params: P::json_schema,
             result: SchemaGenerator::subschema_for::<R>,
             dispatch: Box::new(dispatch),
+            known: OnceLock::new(),
         }
     }
 
@@ -72,7 +80,35 @@ impl Operation {
 
     /// Blocks until it is done.
     pub fn call(&self, host: &Host, cx: &Context, params: Value) -> Result<Value> {
-        (self.dispatch)(host, cx, params)
+        let given = match params {
+            Value::Null => serde_json::Map::new(),
+            Value::Object(given) => given,
+            _ => return Err(invalid(self.name, "they must be an object")),
+        };
+        // Unknown parameters are ignored, and a `dry_run` that was taken for one would really delete.
+        let known =
+            given.into_iter().filter_map(|(name, value)| Some((self.parameter(&name)?.name.clone(), value)));
+        (self.dispatch)(host, cx, Value::Object(known.collect()))
+    }
+
+    /// Whether this parameter is a boolean.
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.parameter(name).is_some_and(|parameter| parameter.is_flag)
+    }
+
+    fn parameter(&self, name: &str) -> Option<&Parameter> {
+        let folded = |name: &str| name.to_lowercase().replace(['_', '-'], "");
+        let known = self.known.get_or_init(|| {
+            let schema = self.params_schema();
+            let properties = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
+            let is_flag = |kind: &Value| kind == "boolean" || kind[0] == "boolean";
+            properties
+                .map(|(name, schema)| {
+                    (folded(name), Parameter { name: name.clone(), is_flag: is_flag(&schema["type"]) })
+                })
+                .collect()
+        });
+        known.get(&folded(name))
     }
 
     /// The schema of its parameters, with no references in it.
@@ -81,6 +117,10 @@ impl Operation {
             .with(|settings| settings.inline_subschemas = true);
         (self.params)(&mut settings.into_generator())
     }
+}
+
+fn invalid(operation: &str, cause: impl std::fmt::Display) -> crate::Error {
+    err!(Usage, "invalid parameters for {operation}: {cause}").hint("docs/api.md lists them.")
 }
 
 /// Parses a request or a payload within the limits.

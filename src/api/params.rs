@@ -63,7 +63,7 @@ pub struct Exit {
     /// `keep` leaves the worktree on disk; `remove` deletes it and its branch.
     pub action: ExitAction,
     /// Remove it even with unsaved work. Set this only after the user has agreed.
-    #[serde(default, alias = "discardChanges")]
+    #[serde(default)]
     pub discard_changes: bool,
 }
 
@@ -71,7 +71,7 @@ pub struct Exit {
 pub struct End {
     /// Default: a clean worktree goes, and one with unsaved work stays as `cleanupNeeded`.
     pub action: Option<ExitAction>,
-    #[serde(default, alias = "discardChanges")]
+    #[serde(default)]
     pub discard_changes: bool,
 }
 
@@ -80,7 +80,7 @@ pub struct Finish {
     /// A worktree's name or path.
     pub name: String,
     /// Remove it even with unsaved work. Set this only after the user has agreed.
-    #[serde(default, alias = "discardChanges")]
+    #[serde(default)]
     pub discard_changes: bool,
 }
 

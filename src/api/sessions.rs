@@ -1,8 +1,8 @@
 //! A server's sessions, and the command that a daemon runs in each.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use super::Host;
 use super::params::End;
 use crate::error::err;
 use crate::process::{self, Process, SERVICE};
+use crate::sync::{self, locked};
 use crate::{
     Code, Context, CreateRequest, Ending, Error, LogFile, Name, Result, Session, SessionInfo, fs, store,
 };
@@ -75,10 +76,6 @@ struct WorktreeWish {
 pub struct Slot {
     session: Mutex<Option<Session>>,
     view: Mutex<SessionView>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn unknown(id: &str) -> Error {
@@ -205,7 +202,7 @@ impl Host {
     }
 
     pub(super) fn end_session(&self, cx: &Context, id: &str, end: &End) -> Result<Ended> {
-        let slot = self.slot(id)?;
+        let (slot, dir) = (self.slot(id)?, self.session_view(id)?.info.cwd);
         let (ending, cleanup_needed) = self
             .with_session(cx, id, |session| wind_up(session, &slot, end))
             .inspect(|_| (self.on_change)())?
@@ -213,7 +210,24 @@ impl Host {
         if !cleanup_needed {
             self.close(id)?;
         }
+        self.settle_waiting(id, &dir);
         Ok(Ended { session_id: id.into(), cleanup_needed, ending })
+    }
+
+    /// A clean worktree outlasts its own session while another is in it.
+    fn settle_waiting(&self, ended: &str, dir: &Path) {
+        for SessionView { info, .. } in self.list_sessions().sessions {
+            if info.cleanup_needed && info.cwd == dir && info.session_id != ended {
+                let settle = |session: &mut Session| {
+                    let gone = matches!(session.settle()?, Ending::Removed(_));
+                    session.release();
+                    Ok(gone)
+                };
+                if self.with_session(&self.cx, &info.session_id, settle).is_ok_and(|settled| settled.result) {
+                    let _ = self.close(&info.session_id);
+                }
+            }
+        }
     }
 
     fn close(&self, id: &str) -> Result<()> {
@@ -224,6 +238,7 @@ impl Host {
 
     fn command_ended(&self, id: &str, exit_code: Option<i32>) {
         let Ok(slot) = self.slot(id) else { return };
+        let dir = locked(&slot.view).info.cwd.clone();
         let ended = self.with_session(&self.cx.uninterruptible(), id, |session| {
             session.update(|info| info.exit_code = exit_code.or(info.exit_code))?;
             let is_active = locked(&slot.view).state == SessionState::Active;
@@ -234,6 +249,7 @@ impl Host {
         if let Some(error) = ended.err().filter(|error| error.code != Code::NotFound) {
             self.cx.warn(format!("session {id}: {error}"));
         }
+        self.settle_waiting(id, &dir);
         let done = self
             .list_sessions()
             .sessions
@@ -263,12 +279,10 @@ impl Host {
     /// Ends the sessions' commands, as a daemon does when it stops. Sessions in a worktree stay on record.
     pub fn shut_down(&self) {
         let views = self.list_sessions().sessions;
-        process::each(&views, 16, |SessionView { info, .. }| {
-            match (info.command.is_empty(), &info.worktree) {
-                (false, _) => self.command_ended(&info.session_id, None),
-                (true, None) if !info.daemon => drop(self.close(&info.session_id)),
-                (true, _) => {}
-            }
+        sync::each(&views, 16, |SessionView { info, .. }| match (info.command.is_empty(), &info.worktree) {
+            (false, _) => self.command_ended(&info.session_id, None),
+            (true, None) if !info.daemon => drop(self.close(&info.session_id)),
+            (true, _) => {}
         });
         self.run_jobs();
     }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anstream::ColorChoice;
 use clap::builder::styling::{AnsiColor, Style};
@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::args::Global;
 use super::{DONE, Exit};
+use crate::sync::locked;
 use crate::{Context, Error, Event};
 
 const RED: Style = AnsiColor::Red.on_default().bold();
@@ -73,7 +74,7 @@ impl Ui {
         if self.quiet || !io::stderr().is_terminal() {
             return;
         }
-        let mut slot = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = locked(&self.bar);
         let bar = slot.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")
                 .unwrap_or_else(|_| ProgressStyle::default_bar());
@@ -85,8 +86,7 @@ impl Ui {
 
     /// To stderr, even with `--quiet`.
     pub fn say(&self, text: impl Display) {
-        let (text, bar) =
-            (format!("{text}\n"), self.bar.lock().unwrap_or_else(PoisonError::into_inner).take());
+        let (text, bar) = (format!("{text}\n"), locked(&self.bar).take());
         bar.inspect(ProgressBar::finish_and_clear);
         let _ = anstream::stderr().write_all(text.as_bytes());
     }

@@ -154,6 +154,10 @@ impl Engine {
         };
         // An approval follows the hooks that move, but only if it was given, and for exactly these.
         let before = self.approval().ok().filter(|approval| approval.trusted && !self.cx.is_trusted());
+        let uses_hooks = |engine: &Self| {
+            engine.settings().is_ok_and(|settings| !settings.provider_hooks.create.is_empty())
+        };
+        let used_hooks = uses_hooks(self);
         let moved_to = if request.uninstall {
             installation.uninstall().map(|()| Vec::new())?
         } else {
@@ -164,6 +168,9 @@ impl Engine {
         if after.approval().is_ok_and(|approval| !approval.trusted && approval.items.iter().all(is_covered)) {
             after.trust()?;
         }
+        if request.uninstall && used_hooks && !uses_hooks(&after) {
+            self.cx.warn("the agent has its hooks back, and `ramet new` no longer uses them: `import` is off, or finds another agent's settings first");
+        }
         if !request.uninstall && after.settings().is_ok_and(|settings| settings.has_imported_create_hook()) {
             self.cx.warn("another of the agent's settings files has a WorktreeCreate hook, which would run twice; install there too");
         }
@@ -173,17 +180,29 @@ impl Engine {
     /// An ephemeral worktree for a subagent, from HEAD. Default name: `agent-<hex>`.
     pub fn isolate(&self, name: Option<String>) -> Result<CreateOutcome> {
         let name = name.unwrap_or_else(|| Name::for_agent().into());
+        self.refuse_lasting(&name, "Choose another name, or none.")?;
         self.create(&CreateRequest { ephemeral: true, prefer_head: true, ..CreateRequest::named(name) })
     }
 
     /// Removes a subagent's worktree if it is unchanged, and otherwise says where its work is.
     pub fn end_isolation(&self, target: &str, discard: bool) -> Result<Isolation> {
+        self.refuse_lasting(target, "Only the user may remove it, with `ramet remove`.")?;
         match self.remove(&RemoveRequest { discard, ..RemoveRequest::named(target) }) {
             Err(error) if error.code == Code::UnsavedWork => {
                 let outcome = Removed { removed: false, ..Removed::of(&self.get(target)?, None, self) };
                 Ok(Isolation { outcome, unsaved: error.unsaved.map(|unsaved| *unsaved) })
             }
             other => other.map(|outcome| Isolation { outcome, unsaved: None }),
+        }
+    }
+
+    /// The user's own worktree is not for a model to take over, since its databases would go with it.
+    fn refuse_lasting(&self, target: &str, hint: &str) -> Result<()> {
+        match self.find(target)?.filter(|record| !record.ephemeral) {
+            Some(record) => {
+                Err(err!(InUse, "`{}` is not a subagent's worktree", record.checkout.name).hint(hint))
+            }
+            None => Ok(()),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::error::err;
 use crate::hook::Log;
 use crate::process::{self, Exit};
 use crate::project::Project;
-use crate::{Name, Result, provider};
+use crate::{Name, Result, provider, sync};
 
 #[derive(Clone, Debug, Default)]
 pub struct ArenaRequest {
@@ -63,12 +63,11 @@ impl Engine {
             }
             return Err(error);
         }
-        let results = process::each(&request.entries, usize::MAX, |entry| {
-            self.compete(entry, request.check.as_deref())
-        });
-        let results = results.into_iter().collect::<Result<_>>()?;
+        let results =
+            sync::each(&request.entries, usize::MAX, |entry| self.compete(entry, request.check.as_deref()));
+        self.cx.check_cancelled()?;
         names.iter().try_for_each(|name| self.keep_for_good(name))?;
-        Ok(results)
+        results.into_iter().collect()
     }
 
     fn make_entries(&self, entries: &[ArenaEntry], made: &mut Vec<String>) -> Result<()> {
@@ -91,9 +90,13 @@ impl Engine {
                 source.project = Project { current: worktree.path, ..self.project.clone() };
             }
         }
-        process::each(made, usize::MAX, |name| {
-            if carry { self.continue_setup(name, false).map(drop) } else { Ok(()) }
-        })
+        sync::each(
+            made,
+            usize::MAX,
+            |name| {
+                if carry { self.continue_setup(name, false).map(drop) } else { Ok(()) }
+            },
+        )
         .into_iter()
         .collect()
     }

@@ -10,7 +10,7 @@ use crate::error::err;
 use crate::git::{Git, Layout};
 use crate::hook::scripts;
 use crate::model::Worktree;
-use crate::{Code, Result, fs, process, text};
+use crate::{Code, Result, fs, process, sync, text};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProviderInfo {
@@ -149,7 +149,7 @@ impl Trial {
     }
 
     fn runs_in_parallel(&self) -> Result<()> {
-        let made = process::each(&["p1", "p2", "p3", "p4"], 4, |name| self.create(name));
+        let made = sync::each(&["p1", "p2", "p3", "p4"], 4, |name| self.create(name));
         let advice = "Derive every path and registration from the name, and take a lock around what must not run twice at once.";
         made.into_iter().try_for_each(|worktree| worktree.map(drop).map_err(|error| error.hint(advice)))
     }

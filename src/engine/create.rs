@@ -17,7 +17,7 @@ use crate::resource::Phase;
 use crate::settings::{BaseRef, ProviderHooks, Span};
 use crate::store::{Record, Stage};
 use crate::text::random_hex;
-use crate::{Name, PullRequest, Result, process};
+use crate::{Name, PullRequest, Result, process, sync};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -78,6 +78,7 @@ impl Engine {
     pub fn create(&self, request: &CreateRequest) -> Result<CreateOutcome> {
         let name = self.check_create(request)?;
         let pull_request = request.name.as_deref().and_then(PullRequest::parse);
+        self.keep_if_abandoned(&name)?;
         let (mut lock, existing) = self.lock(&name)?;
         if let Some(record) = existing {
             check_same(&record, &name, pull_request.as_ref(), request)?;
@@ -132,9 +133,6 @@ impl Engine {
                 self.provider_of(&record)?.verify(&record.checkout, &self.cx)?;
                 if request.base.is_some() || request.carry || request.fetch == Some(true) {
                     self.cx.warn(format!("`{name}` exists already, and stays as it is"));
-                }
-                if self.is_abandoned(&record) {
-                    self.keep_locked(record.clone())?;
                 }
                 self.mark_used(&record);
                 Ok(Reattached::Ready(Box::new(self.outcome(&record, false, Method::Existing))))
@@ -253,6 +251,7 @@ impl Engine {
             resources: Vec::new(),
             resource_variables: Default::default(),
             runner: request.runner.clone(),
+            provisional: request.runner.is_some(),
             env: settings.env.clone(),
             placed: Vec::new(),
             removal: None,
@@ -355,7 +354,7 @@ impl Operation<'_> {
             Ok(created)
         };
         let created = if sets_up && !self.engine.settings()?.resources.is_empty() {
-            let (early, created) = process::both(|| self.make_resources(Phase::Alongside), check_out);
+            let (early, created) = sync::both(|| self.make_resources(Phase::Alongside), check_out);
             created.and_then(|created| early.map(|()| created))?
         } else {
             check_out()?
@@ -382,6 +381,7 @@ impl Operation<'_> {
         self.cx = self.cx.uninterruptible();
         let Record { checkout, stage, handed_out, .. } = self.record();
         let keep = handed_out || (keep && stage > Stage::Planned && error.code != crate::Code::Cancelled);
+        self.journal.note(|record| record.provisional = false);
         if keep && self.hand_out(State::Failed).is_ok() {
             let (name, path) = (&checkout.name, checkout.path.display());
             return error.hint(format!(

@@ -308,7 +308,7 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
             .filter_map(|path| fs::modified(&path));
         let idle = age(used.chain([record.created_at]).max().unwrap_or(record.created_at));
         Ok(match record.expires_at {
-            _ if record.runner.is_some() => Some("the run that made it was interrupted"),
+            _ if record.provisional => Some("the run that made it was interrupted"),
             Some(expiry) => (expiry <= SystemTime::now()).then_some("its --ttl has passed"),
             None => (record.ephemeral && idle >= self.engine.settings()?.worktree.stale_after.0)
                 .then_some("it is ephemeral and idle"),

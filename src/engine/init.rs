@@ -129,7 +129,14 @@ impl Engine {
             fs::children(root)?.iter().filter_map(|path| Some(path.file_name()?.into())).collect();
         names.retain(|name| !fs::is_metadata(name.as_os_str()) && name.as_os_str() != ".ramet");
         if Layout::at(root).is_some_and(|layout| !layout.is_bare()) {
-            names = git::ignored_and_untracked(&Git::new(root, &self.cx), &names)?.into_iter().collect();
+            // A folder may ignore itself, as a virtualenv does.
+            let inner = names
+                .iter()
+                .filter(|name| fs::is_real_dir(&root.join(name)))
+                .map(|dir| dir.join(".gitignore"));
+            let inner: Vec<PathBuf> = inner.filter(|file| root.join(file).is_file()).collect();
+            let ignored = git::ignored_and_untracked(&Git::new(root, &self.cx), &[names, inner].concat())?;
+            names = ignored.iter().filter_map(|path| Some(path.iter().next()?.into())).collect();
         }
         Ok(names.into_iter().filter_map(|name| name.into_os_string().into_string().ok()).collect())
     }
@@ -170,16 +177,19 @@ impl Engine {
     fn find_variables(&self, draft: &mut Draft) -> Result<()> {
         dotenv::FILES.iter().for_each(|file| draft.copy(file, "", "copied"));
         let mut seen = BTreeSet::new();
-        for (variable, value) in dotenv::read(&self.project.root)? {
+        for (variable, value) in dotenv::read(&self.project.root, &self.cx)? {
             let Some((kind, gives)) =
                 resource_for(&variable, &value).filter(|_| crate::text::is_variable_name(&variable))
             else {
                 continue;
             };
-            draft.left_out.retain(|name| !value.ends_with(name));
-            // Two variables for one database, such as a pooled and a direct URL, must not get two copies.
+            draft.left_out.retain(|name| value.rsplit(['/', ':']).next() != Some(name));
+            // Two variables for one database must not get two copies.
             let obstacle = if seen.insert(value) {
                 self.obstacle_to(kind, &variable)
+            } else if !["port", "sqlite"].contains(&kind) {
+                draft.found.push(format!("{variable}: follows the variable that has the same URL"));
+                continue;
             } else {
                 Some("another variable has the same value".into())
             };

@@ -22,6 +22,7 @@ mod teardown;
 mod tidy;
 mod trash;
 mod trust;
+mod variables;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};

@@ -6,7 +6,7 @@ use crate::{Name, Result};
 
 impl Engine {
     pub(super) fn is_abandoned(&self, record: &Record) -> bool {
-        record.runner.is_some() && self.refuse_held(record).is_ok()
+        record.provisional && self.refuse_held(record).is_ok()
     }
 
     /// Frees the name of an abandoned worktree, restorably.
@@ -19,16 +19,18 @@ impl Engine {
         Ok(())
     }
 
-    /// Makes it an ordinary worktree.
-    pub(super) fn keep_for_good(&self, name: &Name) -> Result<()> {
-        if self.store.record(name)?.is_none_or(|record| record.runner.is_none()) {
-            return Ok(());
-        }
-        let (_lock, record) = self.lock(name)?;
-        record.map_or(Ok(()), |record| self.keep_locked(record))
+    /// Whoever goes on to use an abandoned worktree wants it kept.
+    pub(super) fn keep_if_abandoned(&self, name: &Name) -> Result<()> {
+        let is_abandoned = self.store.record(name)?.is_some_and(|record| self.is_abandoned(&record));
+        if is_abandoned { self.keep_for_good(name) } else { Ok(()) }
     }
 
-    pub(super) fn keep_locked(&self, record: Record) -> Result<()> {
-        self.store.worktrees().put(&record.checkout.name.key(), &Record { runner: None, ..record })
+    /// Makes it an ordinary worktree.
+    pub(super) fn keep_for_good(&self, name: &Name) -> Result<()> {
+        if self.store.record(name)?.is_none_or(|record| !record.provisional) {
+            return Ok(());
+        }
+        let (_lock, Some(record)) = self.lock(name)? else { return Ok(()) };
+        self.store.worktrees().put(&name.key(), &Record { provisional: false, ..record })
     }
 }

@@ -14,8 +14,8 @@ impl Engine {
         if is_request {
             return fs::touch(&self.strangers_dir().join(base)).map(|()| true);
         }
-        let stamps = fs::children(&self.strangers_dir())?;
-        let strangers: Vec<&str> = stamps.iter().filter_map(|stamp| stamp.file_name()?.to_str()).collect();
+        let (approved, strangers): (Vec<_>, Vec<_>) =
+            self.stranger_stamps()?.into_iter().partition(|stamp| stamp.starts_with('^'));
         let current = store::record_at(self.store.state(), &self.project.current).ok().flatten();
         let is_from_one = current.is_some_and(|current| current.checkout.quarantined);
         if (strangers.is_empty() && !is_from_one) || Layout::at(&self.project.root).is_none() {
@@ -27,35 +27,47 @@ impl Engine {
         if main_line.contains(base) {
             return Ok(false);
         }
-        if strangers.contains(&base.as_str())
+        if strangers.contains(base)
             || (is_from_one
                 && Refs::open(&git.at(&self.project.current)).commit("HEAD")?.as_ref() == Some(base))
         {
             return Ok(true);
         }
         // An earlier commit of the request, or a later one on top of it.
-        let unmerged = |tips: &[&str]| {
-            let lines = tips
-                .iter()
-                .map(|tip| format!("{tip}\n"))
-                .chain(main_line.iter().map(|tip| format!("^{tip}\n")));
-            let args = ["rev-list", "--ignore-missing", "--stdin", "--not", "--remotes=origin"];
-            git.input(lines.collect::<String>()).run(&args)
+        let (own, origins) = (main_line.iter().map(|tip| format!("^{tip}")), origins_branches(&git)?);
+        let trusted: Vec<String> = own.chain(approved).collect();
+        let unmerged = |tips: &[String]| {
+            let args = ["rev-list", "--ignore-missing", "--stdin", "--not"].map(String::from);
+            git.input([tips, &trusted].concat().join("\n")).run(&[&args[..], &origins].concat())
         };
-        let (theirs, ours) = (unmerged(&strangers)?, unmerged(&[base])?);
+        let (theirs, ours) = (unmerged(&strangers)?, unmerged(std::slice::from_ref(base))?);
         let theirs: BTreeSet<&str> = theirs.lines().collect();
         Ok(ours.lines().any(|commit| theirs.contains(commit)))
     }
 
     /// The user has let this worktree's code run, and so may others that start from its commit.
     pub(super) fn clear_stranger(&self, checkout: &Checkout) -> Result<()> {
-        let stamps = fs::children(&self.strangers_dir())?;
-        let is_its = |stamp: &&PathBuf| checkout.base.as_ref().is_some_and(|base| stamp.ends_with(base));
-        stamps.iter().filter(is_its).try_for_each(|stamp| fs::remove(stamp))
+        let Some(base) = &checkout.base else { return Ok(()) };
+        fs::remove(&self.strangers_dir().join(base))?;
+        fs::touch(&self.strangers_dir().join(format!("^{base}")))
     }
 
-    /// Has an empty file for the commit of each pull request that the user has not yet let run.
+    fn stranger_stamps(&self) -> Result<Vec<String>> {
+        let stamps = fs::children(&self.strangers_dir())?;
+        Ok(stamps.iter().filter_map(|stamp| Some(stamp.file_name()?.to_str()?.into())).collect())
+    }
+
+    /// Has an empty file for the commit of each pull request, named as `git rev-list` takes it: with
+    /// a `^` once the user has let it run.
     fn strangers_dir(&self) -> PathBuf {
         self.store.stamp_file("strangers")
     }
+}
+
+/// The `git rev-list` arguments for origin's branches, without the requests that a refspec puts among them.
+fn origins_branches(git: &Git) -> Result<Vec<String>> {
+    let refspecs = git.ask_line(&["config", "--get-all", "remote.origin.fetch"])?.unwrap_or_default();
+    let requests = refspecs.lines().filter_map(|refspec| refspec.split_once(":refs/remotes/"));
+    let requests = requests.filter(|(source, _)| !source.trim_start_matches('+').starts_with("refs/heads/"));
+    Ok(requests.map(|(_, place)| format!("--exclude={place}")).chain(["--remotes=origin".into()]).collect())
 }

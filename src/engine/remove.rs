@@ -151,6 +151,9 @@ impl Engine {
 
     /// Releases a worktree's resources and drops its record. The directory and the branch stay.
     pub fn forget(&self, target: &str) -> Result<Removed> {
+        if self.find(target)?.is_none() {
+            return self.forget_unreleased(target);
+        }
         let (lock, record) = self.lock_existing(target)?;
         self.refuse_held(&record)?;
         let record = Record { hooks: Default::default(), ..record }.without_teardown();
@@ -162,6 +165,28 @@ impl Engine {
         fs::remove(&store::data_dir(&record.checkout.id, &self.cx)?)?;
         operation.journal.delete()?;
         Ok(outcome)
+    }
+
+    /// Gives up on the resources of a removed worktree that still cannot be released.
+    fn forget_unreleased(&self, name: &str) -> Result<Removed> {
+        let (orphans, _lock) = (self.store.orphans(), self.store.lock("orphans", &self.cx)?);
+        let mut outcome = Err(self.not_found(name));
+        for key in orphans.keys()? {
+            let orphan = orphans
+                .get(&key)
+                .ok()
+                .flatten()
+                .filter(|orphan| orphan.record.checkout.name.as_str() == name);
+            let Some(orphan) = orphan else { continue };
+            let record = self.approve_undo(orphan.record.without_teardown())?;
+            for (lease, cause) in self.release_all(&record, &self.cx) {
+                self.cx.warn(format!("{cause}; {} is now yours to release", lease.id));
+                fs::remove(&store::data_dir(&lease.id, &self.cx)?)?;
+            }
+            orphans.delete(&key)?;
+            outcome = Ok(Removed { already_removed: true, ..Removed::of(&record, None, self) });
+        }
+        outcome
     }
 
     pub(super) fn refuse_held(&self, record: &Record) -> Result<()> {

@@ -6,7 +6,7 @@ use super::{Engine, Operation};
 use crate::error::err;
 use crate::resource::{self, Lease, Phase, Resource, ResourceSettings, Site};
 use crate::store::Record;
-use crate::{Context, Error, Result, Vars, process};
+use crate::{Context, Error, Result, Vars, sync};
 
 /// They mostly wait for servers and commands.
 const AT_ONCE: usize = 16;
@@ -94,7 +94,7 @@ impl Operation<'_> {
             if due.is_empty() {
                 return Ok(());
             }
-            process::each(&due, AT_ONCE, |(name, settings)| self.make_resource(name, settings))
+            sync::each(&due, AT_ONCE, |(name, settings)| self.make_resource(name, settings))
                 .into_iter()
                 .collect::<Result<()>>()?;
         }
@@ -131,6 +131,19 @@ impl Operation<'_> {
             resource.create(&mut lease, site)?;
             self.cx.step("resource made");
             put(&Lease { made: true, ..lease })
+        })
+    }
+
+    /// Releases the services whose settings have changed or gone, to be made anew.
+    pub(super) fn retire_changed_services(&self) -> Result<()> {
+        let (all, record) = (&self.engine.settings()?.resources, self.record());
+        let has_changed = |lease: &&Lease| {
+            lease.settings.kind == "service" && all.get(&lease.name) != Some(&lease.settings)
+        };
+        record.resources.iter().filter(has_changed).try_for_each(|lease| {
+            self.engine
+                .with_resource_of(&record, lease, &self.cx, |resource, site| resource.release(lease, site))?;
+            self.update(|record| record.resources.retain(|other| other.id != lease.id))
         })
     }
 

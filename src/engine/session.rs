@@ -203,8 +203,9 @@ impl Session {
         }
         // Held from before it exists, so that there is no moment at which it could be taken away.
         let (name, _) = self.engine.name_for(request)?;
-        if request.runner.is_some() {
-            self.engine.clear_abandoned(&name)?;
+        match request.runner {
+            Some(_) => self.engine.clear_abandoned(&name)?,
+            None => self.engine.keep_if_abandoned(&name)?,
         }
         let hold = self.engine.hold(&name)?;
         let outcome = self.engine.create(&CreateRequest {

@@ -9,16 +9,16 @@ use super::{Engine, Operation};
 use crate::Result;
 use crate::fs::{self, Lock};
 use crate::hook::{self, Call};
-use crate::model::{Checkout, State, Vars, Worktree};
-use crate::populate::{Copier, Includes, dotenv, links};
-use crate::provider::write_under_seal;
+use crate::model::{Checkout, State, Worktree};
+use crate::populate::{Copier, Includes, links};
 use crate::resource::Phase;
-use crate::store::{Lease, Record, Stage};
+use crate::store::{Record, Stage};
 
 impl Engine {
     /// Finishes or repeats a worktree's setup, and restarts its services. For a pull request, this
     /// is the user's word that its code may have secrets and run.
     pub fn set_up(&self, target: &str) -> Result<Worktree> {
+        self.keep_if_abandoned(&self.get(target)?.checkout.name)?;
         self.continue_setup(target, true)
     }
 
@@ -45,8 +45,9 @@ impl Engine {
         self.check_resource_types()?;
         let (approved, operation) = (self.undo_digests()?, self.begin(lock, self.approve_undo(record)?)?);
         operation.provider.verify(&operation.record().checkout, &self.cx)?;
+        let lifts = lift_quarantine && operation.record().checkout.quarantined;
         operation.update(|record| {
-            if lift_quarantine && record.checkout.quarantined {
+            if lifts {
                 (record.checkout.quarantined, record.stage) = (false, Stage::CheckedOut);
             }
             record.approved.retain(|digest| !approved.contains(digest));
@@ -54,7 +55,7 @@ impl Engine {
             (record.env, record.handed_out) = (settings.env.clone(), true);
         })?;
         let record = operation.record();
-        if lift_quarantine {
+        if lifts {
             self.clear_stranger(&record.checkout)?;
         }
         let result = operation
@@ -102,17 +103,8 @@ impl Operation<'_> {
             added = copier.copy(&self.safe_to_add(&checkout, includes.find()?)?)?;
             self.cx.step("includes copied");
         }
-        if checkout.hook_based && stage < Stage::Populated && !withheld.is_empty() {
-            // The hook may have copied the main checkout's dotenv files itself.
-            let present: Vec<_> = dotenv::FILES
-                .iter()
-                .map(PathBuf::from)
-                .filter(|name| !added.contains(name) && checkout.path.join(name).is_file())
-                .collect();
-            for name in self.provider.ignored(&checkout, &present, &self.cx)? {
-                dotenv::copy_without(&checkout.path.join(&name), &checkout.path.join(&name), &withheld)?;
-                placed.push(name);
-            }
+        if checkout.hook_based && stage < Stage::Populated {
+            placed.extend(self.withhold_from_hooks_dotenv(&checkout, &added, &withheld)?);
         }
         if !checkout.hook_based {
             added.extend(links::link_all(
@@ -127,25 +119,13 @@ impl Operation<'_> {
         }
         placed.extend(added.into_iter().filter(|path| fs::exists(&checkout.path.join(path))));
         self.journal.note(|record| {
-            record
-                .placed
-                .extend(placed.into_iter().filter(|path| !record.placed.contains(path)).collect::<Vec<_>>());
+            record.placed.extend(placed);
+            record.placed.sort();
+            record.placed.dedup();
             record.resource_variables.extend(withheld);
             record.stage = record.stage.max(Stage::Populated);
         });
         Ok(())
-    }
-
-    /// Takes the values of resources that are gone out of a restored worktree's dotenv files.
-    pub(super) fn clear_dotenv(&self) -> Result<()> {
-        let Record { checkout, placed, resource_variables, .. } = self.record();
-        let clear = |file: &Path| dotenv::copy_without(file, file, &resource_variables);
-        let mut files = placed.iter().filter(|path| {
-            !resource_variables.is_empty()
-                && dotenv::FILES.iter().any(|name| *path == Path::new(name))
-                && checkout.path.join(path).is_file()
-        });
-        files.try_for_each(|name| write_under_seal(&checkout, name, clear, &self.cx))
     }
 
     /// Leaves out what would slip into a commit, where the provider cannot hide it.
@@ -167,9 +147,10 @@ impl Operation<'_> {
     /// Resources, variables, setup hooks, services.
     pub(super) fn set_up(&self) -> Result<()> {
         let settings = self.engine.settings()?;
+        self.retire_changed_services()?;
         self.revive_resources(|phase| phase < Phase::AfterSetup)?;
         self.make_resources(Phase::AfterCheckout)?;
-        self.write_dotenv()?;
+        self.start_dotenv()?;
         let started = |record: &mut Record| {
             (record.stage, record.teardown) = (Stage::SetupStarted, settings.teardown.clone())
         };
@@ -179,58 +160,12 @@ impl Operation<'_> {
         }
         self.update(started)?;
         let record = self.record();
-        Call { dir: &record.checkout.path, ..Call::new(hook::SETUP, &record.checkout, record.all_env()) }
-            .run_all(&settings.setup, &self.cx)?;
+        let call = Call::new(hook::SETUP, &record.checkout, record.all_env());
+        let ran = Call { dir: &record.checkout.path, ..call }.run_all(&settings.setup, &self.cx);
+        // A hook may have made its own dotenv file, from an example or from the main checkout's.
+        ran.and(if settings.setup.is_empty() { Ok(()) } else { self.write_dotenv() })?;
         self.cx.step("setup hooks done");
         self.revive_resources(|phase| phase == Phase::AfterSetup)?;
         self.make_resources(Phase::AfterSetup)
-    }
-
-    fn write_dotenv(&self) -> Result<()> {
-        let record = self.record();
-        let (vars, root): (Vars, _) = (record.resource_env(), &record.checkout.path);
-        if vars.is_empty() {
-            return Ok(());
-        }
-        let names = dotenv::FILES.map(PathBuf::from);
-        let mut files: Vec<PathBuf> = names
-            .iter()
-            .filter(|name| record.placed.contains(name) && fs::exists(&root.join(name)))
-            .cloned()
-            .collect();
-        if files.is_empty() {
-            let ignored = self.provider.ignored(&record.checkout, &names, &self.cx)?;
-            files.extend(names.into_iter().find(|name| ignored.contains(name) && !root.join(name).is_dir()));
-            self.journal.note(|record| record.placed.extend(files.clone()));
-        }
-        if files.is_empty() {
-            self.cx.note("Version control ignores neither .env nor .env.local, so none is written. `ramet env` and `ramet exec` give the variables.");
-        }
-        self.warn_of_shared_data(&record, &files)?;
-        self.journal.note(|record| record.resource_variables.extend(vars.keys().cloned()));
-        files.iter().try_for_each(|name| {
-            write_under_seal(&record.checkout, name, |file| dotenv::write(file, &vars), &self.cx)
-        })
-    }
-
-    /// A tracked dotenv file is never edited, and a program may read only that one.
-    fn warn_of_shared_data(&self, record: &Record, written: &[PathBuf]) -> Result<()> {
-        let holds_data = |lease: &&Lease| {
-            self.engine.resource_type(&lease.settings.kind).is_ok_and(|kind| kind.data(lease).is_some())
-        };
-        for file in dotenv::FILES
-            .iter()
-            .filter(|file| !written.contains(&file.into()) && record.checkout.path.join(file).is_file())
-        {
-            let set_there = dotenv::names_in(&record.checkout.path.join(file))?;
-            let variables = record.resources.iter().filter(holds_data).flat_map(|lease| lease.env.keys());
-            for variable in variables.filter(|variable| set_there.contains(*variable)) {
-                self.cx.warn(format!(
-                    "{file} is tracked, and its {variable} is still the shared one. Start a program that reads only {file} with `ramet exec {} --`",
-                    record.checkout.name
-                ));
-            }
-        }
-        Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::provider::Provider;
 use crate::settings::Setting;
 use crate::store::{self, Record};
 use crate::text::{mask_passwords, mask_variable};
-use crate::{Error, Result, hook, process};
+use crate::{Error, Result, hook, process, sync};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -141,7 +141,7 @@ impl Engine {
                 listed.worktrees.extend(records.iter().map(|record| engine.describe(record)));
             } else {
                 let width = std::thread::available_parallelism().map_or(2, |cores| 2 * cores.get());
-                listed.worktrees.extend(process::each(&records, width, |record| engine.examine(record)));
+                listed.worktrees.extend(sync::each(&records, width, |record| engine.examine(record)));
                 listed.foreign.extend(engine.foreign(&records)?);
             }
             listed.damaged.extend(damaged);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Engine, GcRequest};
 use crate::fs::Lock;
 use crate::store::{TrashState, Trashed};
-use crate::{Code, Context, Result, process, text};
+use crate::{Code, Context, Result, sync, text};
 
 const LOOK_FOR_WAITERS_EVERY: Duration = Duration::from_millis(10);
 
@@ -73,7 +73,7 @@ impl Engine {
                 wanted.fetch_or(Lock::is_held(&waiters), Ordering::Relaxed);
             }
         };
-        process::both(watch, || (work(&cx), drop(working)).0).1
+        sync::both(watch, || (work(&cx), drop(working)).0).1
     }
 
     pub(super) fn lock_entry(&self, entry: &Trashed) -> Result<Lock> {

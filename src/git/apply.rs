@@ -2,54 +2,96 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::changes::{snapshot, stream, with_scratch_objects};
 use super::{Git, Layout};
 use crate::error::err;
 use crate::fs::{self, Listing, Stamp};
 use crate::process::Output;
-use crate::{Error, Result};
+use crate::{Context, Error, Result};
 
-/// Applies `patch` in `git`'s directory, and notes in `memory` what that did. While those files
-/// stay untouched, the next patch with the same `memory` takes this one's place.
+/// Applies `patch` in `git`'s directory, and keeps in `memory` what that replaced. While the files
+/// that it wrote stay untouched, the next patch with the same `memory` takes this one's place.
 pub fn apply(git: &Git, patch: &Path, memory: &Path) -> Result<()> {
-    let (root, scratch) = (git.dir(), fs::scratch_dir()?);
+    let (root, cx, scratch) = (git.dir(), git.cx(), fs::scratch_dir()?);
     // Outside its own repository, git would silently skip the paths that lie outside an enclosing one's prefix.
     let git = &git.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
-    let (last, last_result) = (memory.join("patch"), memory.join("result"));
-    let last_paths = if fs::exists(&last) { paths_in(git, &last)? } else { BTreeSet::new() };
-    let replaces = Listing::load(&last_result).is_some_and(|left| left.equals(&state_of(root, &last_paths)));
-
-    let mut paths = paths_in(git, patch)?;
-    paths.extend(last_paths.into_iter().filter(|_| replaces));
-    let (before, backup) = (state_of(root, &paths), scratch.path().join("before"));
-    refuse_lossy_filters(git, &before, scratch.path())?;
+    let (last, paths) = (Backup::open(memory)?.filter(|last| last.is_as_left(root)), paths_in(git, patch)?);
+    let all = last.iter().flat_map(|last| &last.paths).chain(&paths).cloned().collect();
     // Git checks the hunks first, but finds a folder in a file's way, or a full disk, only halfway through.
-    fs::create_dir_all(&backup)?;
-    fs::copy_entries(root, &backup, &before, 0, git.cx())?;
+    let before = Backup::take(root, all, &scratch.path().join("before"), cx)?;
+    refuse_lossy_filters(git, &before.files, scratch.path())?;
 
     let attempt = || {
-        if replaces {
-            require(run(git, &["--reverse"], &last)?)?;
-        }
+        last.as_ref().map_or(Ok(()), |last| last.put_back(root, cx))?;
         let fitted = fit(git, patch, scratch.path())?;
-        require(run(git, &[], &fitted)?).map(|()| fitted)
+        let replaced = Backup::take(root, paths_in(git, &fitted)?, &memory.with_extension("new"), cx)?;
+        require(run(git, &[], &fitted)?).map(|()| replaced)
     };
-    let applied = attempt();
-    match &applied {
-        Ok(fitted) => {
-            fs::remove(memory)?;
-            fs::create_private_dir(memory)?;
-            fs_err::copy(fitted, &last)?;
+    let replaced = attempt().or_else(|error| {
+        before.put_back(root, cx)?;
+        last.as_ref().map_or(Ok(()), |last| last.note_result(root)).and(Err(error))
+    })?;
+    replaced.note_result(root)?;
+    for path in last.iter().flat_map(|last| last.paths.difference(&paths)) {
+        if before.files.get(path).is_none_or(|stamp| !stamp.is_dir()) {
+            cx.note(format!("{} is as before the earlier apply again.", path.display()));
         }
-        Err(_) => undo(git, &paths, &before, &backup)?,
+        // With its old time, a build of the earlier result would pass as fresh.
+        if stamp_of(root, path).is_some_and(|stamp| stamp.is_file()) {
+            fs_err::File::open(root.join(path))?.file().set_modified(SystemTime::now())?;
+        }
     }
-    if applied.is_ok() || replaces {
-        let result = state_of(root, &paths_in(git, &last)?);
-        result.save(&last_result)?;
-        result.settle();
+    fs::remove(memory).and_then(|()| Ok(fs::rename(&replaced.dir, memory)?))
+}
+
+/// Some paths of a folder as they were at one moment, those that were absent too.
+struct Backup {
+    dir: PathBuf,
+    paths: BTreeSet<PathBuf>,
+    files: Listing,
+}
+
+impl Backup {
+    fn take(root: &Path, paths: BTreeSet<PathBuf>, dir: &Path, cx: &Context) -> Result<Self> {
+        let files = state_of(root, &paths);
+        fs::remove(dir)?;
+        fs::create_private_dir(&dir.join("files"))?;
+        fs::copy_entries(root, &dir.join("files"), &files, 0, cx)?;
+        files.save(&dir.join("listing"))?;
+        fs::replace(&dir.join("paths"), &fs::join_nul(&paths))?;
+        Ok(Self { dir: dir.into(), paths, files })
     }
-    applied.map(drop)
+
+    fn open(dir: &Path) -> Result<Option<Self>> {
+        let paths =
+            fs::read(&dir.join("paths"))?.map(|paths| fs::split_nul(&paths).map(Into::into).collect());
+        let files = Listing::load(&dir.join("listing"));
+        Ok(paths.zip(files).map(|(paths, files)| Self { dir: dir.into(), paths, files }))
+    }
+
+    fn put_back(&self, root: &Path, cx: &Context) -> Result<()> {
+        for path in self.paths.iter().rev() {
+            match (self.files.get(path), stamp_of(root, path)) {
+                (Some(old), Some(new)) if *old == new || (old.is_dir() && new.is_dir()) => {}
+                (_, Some(new)) if new.is_dir() => fs::remove_if_empty(&root.join(path)),
+                (_, Some(_)) => fs::remove(&root.join(path))?,
+                (_, None) => {}
+            }
+        }
+        fs::copy_entries(&self.dir.join("files"), root, &self.files.absent_from(root), 0, cx)
+    }
+
+    /// Remembers the state that its paths are left in.
+    fn note_result(&self, root: &Path) -> Result<()> {
+        let result = state_of(root, &self.paths);
+        result.save(&self.dir.join("result")).map(|()| result.settle())
+    }
+
+    fn is_as_left(&self, root: &Path) -> bool {
+        Listing::load(&self.dir.join("result")).is_some_and(|left| left.equals(&state_of(root, &self.paths)))
+    }
 }
 
 fn run(git: &Git, options: &[&str], patch: &Path) -> Result<Output> {
@@ -120,8 +162,12 @@ fn refuse_lossy_filters(git: &Git, present: &Listing, scratch: &Path) -> Result<
             continue;
         }
         let path = fs::path_from(path);
-        let id = git
-            .run(&["hash-object", "-w", "--"].map(Path::new).into_iter().chain([path]).collect::<Vec<_>>())?;
+        let hash = ["hash-object", "-w", "--"].map(Path::new).into_iter().chain([path]).collect::<Vec<_>>();
+        let id = git.run(&hash)?;
+        // Line ends are converted with or without the filter.
+        if id == with_scratch_objects(&Git::wary(git.dir(), git.cx())?, scratch)?.run(&hash)? {
+            continue;
+        }
         let args = ["cat-file", "--filters", &format!("--path={}", path.display()), &id];
         stream(&git, &args, &[0], &mut fs_err::File::create(&rewritten)?)?;
         if !fs::same_content(&git.dir().join(path), &rewritten) {
@@ -129,17 +175,4 @@ fn refuse_lossy_filters(git: &Git, present: &Listing, scratch: &Path) -> Result<
         }
     }
     Ok(())
-}
-
-fn undo(git: &Git, paths: &BTreeSet<PathBuf>, before: &Listing, backup: &Path) -> Result<()> {
-    let root = git.dir();
-    for path in paths.iter().rev() {
-        match (before.get(path), stamp_of(root, path)) {
-            (Some(old), Some(new)) if *old == new || (old.is_dir() && new.is_dir()) => {}
-            (_, Some(new)) if new.is_dir() => fs::remove_if_empty(&root.join(path)),
-            (_, Some(_)) => fs::remove(&root.join(path))?,
-            (_, None) => {}
-        }
-    }
-    fs::copy_entries(backup, root, &before.absent_from(root), 0, git.cx())
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Git;
-use crate::{Result, fs};
+use super::{Git, Refs};
+use crate::{Checkout, Result, fs};
 
 /// How far back a squash or a rebase is looked for, in commits that touch the same files.
 const SEARCH_DEPTH: &str = "--max-count=2000";
@@ -14,6 +14,24 @@ pub fn commits(git: &Git, revisions: &[&str]) -> Result<Vec<String>> {
         [&["rev-list", "--ignore-missing", "--no-commit-header", "--format=%h %s"], revisions, &["--"]]
             .concat();
     Ok(git.run(&args)?.lines().map(Into::into).collect())
+}
+
+/// Whether any of `holders`, which are arguments for `git rev-list`, reaches the commit.
+pub fn is_held(git: &Git, commit: &str, holders: &[&str]) -> Result<bool> {
+    Ok(commits(git, &[&["-1", commit, "--not"], holders].concat())?.is_empty())
+}
+
+/// Whether only worktrees hold the commit that this one starts from. Their branches are known by
+/// the prefix that its own has.
+pub fn is_stacked(main: &Git, checkout: &Checkout) -> Result<bool> {
+    let main_line = Refs::open(main).main_line()?;
+    let Some(base) = checkout.base.as_ref().filter(|base| !main_line.contains(base)) else {
+        return Ok(false);
+    };
+    let prefix = checkout.branch.as_ref().and_then(|branch| branch.strip_suffix(checkout.name.as_str()));
+    let exclude = format!("--exclude={}*", prefix.unwrap_or_default());
+    let lasting = main_line.iter().map(String::as_str).chain([&exclude, "--branches", "--tags", "--remotes"]);
+    Ok(!is_held(main, base, &Vec::from_iter(lasting))? && is_held(main, base, &["--exclude=HEAD", "--all"])?)
 }
 
 /// How many commits `tip` has that `target` lacks, and the reverse.

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 pub use apply::apply;
 pub use config::Config;
-pub use history::ahead_behind;
+pub use history::{ahead_behind, is_held, is_stacked};
 pub use index::{Index, has_content};
 pub use layout::Layout;
 pub use refs::Refs;

@@ -73,9 +73,15 @@ impl<'a> Refs<'a> {
         Ok(None)
     }
 
-    /// The commits of HEAD and of origin's default branch.
+    /// The commits of origin's default branch and of the current one. A detached HEAD is only trying
+    /// something out, and holds nothing once it moves on.
     pub fn main_line(&self) -> Result<Vec<String>> {
-        Ok(self.commit("HEAD")?.into_iter().chain(self.default_branch()?.map(|(_, commit)| commit)).collect())
+        let mut tips = Vec::from_iter(self.default_branch()?.map(|(_, commit)| commit));
+        if self.current_branch()?.is_some() {
+            tips.extend(self.commit("HEAD")?);
+        }
+        tips.dedup();
+        Ok(tips)
     }
 
     /// `None` also where the library cannot tell.

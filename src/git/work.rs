@@ -154,16 +154,8 @@ impl<'a> Inspection<'a> {
     }
 
     fn shared_commits(&self, refs: &Refs, work: &mut Work) -> Result<()> {
-        let mut targets = Vec::new();
-        if let Some(project) = self.project.filter(|project| Layout::at(project).is_some()) {
-            let main = Refs::open(&self.git.at(project));
-            targets.extend(main.default_branch()?.map(|(_, commit)| commit));
-            // A detached HEAD is only trying something out, and holds nothing once it moves on.
-            if main.current_branch()?.is_some() {
-                targets.extend(main.commit("HEAD")?);
-            }
-            targets.dedup();
-        }
+        let main = self.project.filter(|project| Layout::at(project).is_some()).map(|dir| self.git.at(dir));
+        let targets = main.as_ref().map(|main| Refs::open(main).main_line()).transpose()?.unwrap_or_default();
         if let (Some(head), Some(target)) = (&work.head, targets.first()) {
             let (ahead, behind) = history::ahead_behind(&self.git, head, target)?;
             (work.ahead, work.behind) = (Some(ahead), Some(behind));
@@ -172,7 +164,13 @@ impl<'a> Inspection<'a> {
         let branch_tip = self.doomed_branch.map(|branch| refs.branch(branch)).transpose()?.flatten();
         let tips: BTreeSet<&str> = work.head.iter().chain(&branch_tip).map(String::as_str).collect();
         let (mut at_risk, mut merged) = (Vec::new(), None);
-        let floor = self.base.filter(|_| !self.stacked);
+        let mut floor = self.base;
+        // In a CI job, only the main checkout's detached HEAD holds the commit that all start from.
+        if let (true, Some(base), Some(main)) = (self.stacked, self.base, &main)
+            && !history::is_held(main, base, &["HEAD"])?
+        {
+            floor = None;
+        }
         for tip in tips.into_iter().filter(|tip| Some(*tip) != floor) {
             let (mut contained, mut absorbed) = (false, false);
             for target in &targets {

@@ -42,11 +42,14 @@ impl Copier<'_> {
             }
             placed.extend(self.copy_root(root, &mut undated).map_err(failed)?);
         }
-        let undated = Listing::sorted(undated);
-        fs::copy_entries(self.from, self.to, &undated, 0, self.cx)
+        self.copy_entries(&Listing::sorted(undated), 0)
             .map_err(|error| error.during("cannot copy an include"))?;
-        virtualenv::repoint_all(self.from, self.to, &undated)?;
         Ok(placed)
+    }
+
+    fn copy_entries(&self, entries: &Listing, backdate: i64) -> Result<()> {
+        fs::copy_entries(self.from, self.to, entries, backdate, self.cx)?;
+        virtualenv::repoint_all(self.from, self.to, entries)
     }
 
     /// Entries that keep their times are only added to `undated`, for one parallel copy of them all.
@@ -63,11 +66,9 @@ impl Copier<'_> {
             return Ok(Vec::new());
         }
         self.make_parents(root)?;
-        if dotenv::FILES.iter().any(|name| root == Path::new(name))
-            && !self.withheld.is_empty()
-            && source.is_file()
-        {
-            return dotenv::copy_without(&source, &target, self.withheld).map(|()| vec![root.into()]);
+        let withheld = dotenv::governed(self.from, root, self.withheld, self.cx)?;
+        if !withheld.is_empty() && source.is_file() {
+            return dotenv::copy_without(&source, &target, withheld.keys()).map(|()| vec![root.into()]);
         }
         let whole = self.includes.list(root)?;
         let backdate = backdate(self.from, root, &whole, self.sources_dated);
@@ -82,7 +83,7 @@ impl Copier<'_> {
         };
         match backdate {
             0 => undated.extend(missing.0),
-            _ => fs::copy_entries(self.from, self.to, &missing, backdate, self.cx)?,
+            _ => self.copy_entries(&missing, backdate)?,
         }
         Ok(placed)
     }

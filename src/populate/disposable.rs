@@ -56,6 +56,7 @@ impl Disposable {
         let mut places = (0_u64..).map(|number| scrap.join(number.to_string()));
         // A full disk has no room for it, and then things are deleted in place.
         let has_scrap = fs::create_dir_all(scrap).is_ok();
+        let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
         let covered = self.covering(root, ignored.iter().map(PathBuf::as_path));
         for start in ignored {
             let keep = nested_repositories(root, start)?;
@@ -63,7 +64,7 @@ impl Disposable {
             while let Some((path, inside_disposable)) = pending.pop() {
                 let (full, disposable) = (root.join(&path), inside_disposable || self.matches(root, &path));
                 let is_copy = || {
-                    placed.iter().any(|placed| path.starts_with(placed))
+                    path.ancestors().any(|dir| placed.contains(dir))
                         && fs::same_content(&full, &project.join(&path))
                 };
                 if keep.contains(&path) {

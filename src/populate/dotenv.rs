@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use bstr::ByteSlice;
+use regex_lite::{Captures, Regex};
 
 use crate::model::Vars;
-use crate::text::{is_variable_name, read_user_file};
-use crate::{Result, fs};
+use crate::text::{is_variable_name, read_user_file, regex};
+use crate::{Context, Result, fs};
 
 /// In the order that loaders read them: the later one wins.
 pub const FILES: [&str; 2] = [".env", ".env.local"];
@@ -15,18 +16,66 @@ pub const FILES: [&str; 2] = [".env", ".env.local"];
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// The variables that a checkout's dotenv files set. Lines that are not assignments are skipped.
-pub fn read(root: &Path) -> Result<Vars> {
-    let mut vars = Vars::new();
-    for file in FILES.map(|name| root.join(name)).iter().filter(|file| file.is_file()) {
-        let text = read_user_file(file)?.unwrap_or_default().replace("\r\n", "\n").replace('\r', "\n");
-        // Without the other lines, since a stray quote in one would swallow all that follow.
-        let assignments: Vec<u8> = entries(text.as_bytes())
-            .filter(|entry| entry.name.is_some())
-            .flat_map(|entry| [entry.text, b"\n"].concat())
-            .collect();
-        vars.extend(dotenvy::from_read_iter(assignments.as_slice()).flatten());
+pub fn read(root: &Path, cx: &Context) -> Result<Vars> {
+    FILES.iter().try_fold(Vars::new(), |vars, name| read_onto(vars, &root.join(name), cx))
+}
+
+fn read_onto(mut vars: Vars, file: &Path, cx: &Context) -> Result<Vars> {
+    let text = if file.is_file() { read_user_file(file)?.unwrap_or_default() } else { String::new() };
+    for entry in entries(text.as_bytes()) {
+        let (Some((_, name)), Some((_, written))) = (entry.name, entry.text.split_once_str("=")) else {
+            continue;
+        };
+        let known = |name: &str| vars.get(name).cloned().or_else(|| Some(cx.var(name)?.to_str()?.into()));
+        vars.insert(name.into(), value_of(written.to_str_lossy().trim_end(), known));
     }
     Ok(vars)
+}
+
+/// What loaders agree on: quotes, comments, `$NAME`, `${NAME}` and `${NAME:-default}`. The `$word` of a
+/// password names no variable, and stays.
+fn value_of(written: &str, known: impl Fn(&str) -> Option<String>) -> String {
+    thread_local! {
+        static SPECIAL: Regex = regex(r#"\\([\\"$])|\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)"#);
+    }
+    let value = written.trim_start();
+    let text = match closing_quote(value.as_bytes()) {
+        Some(close) if value.starts_with('"') => &value[1..close],
+        Some(close) => return value[1..close].into(),
+        None => {
+            [" #", "\t#"].iter().fold(written, |text, mark| text.split(mark).next().unwrap_or(text)).trim()
+        }
+    };
+    let expand = |found: &Captures| {
+        let part = |at| found.get(at).map(|part| part.as_str());
+        let value =
+            part(2).or(part(4)).and_then(&known).filter(|value| !value.is_empty() || part(3).is_none());
+        let otherwise = part(1).or(part(3)).unwrap_or(if part(4).is_some() { &found[0] } else { "" });
+        value.unwrap_or_else(|| otherwise.into())
+    };
+    SPECIAL.with(|special| special.replace_all(text, expand).into_owned())
+}
+
+/// The variables in one of the project's files that follow one of the resources' `variables`, each
+/// with that one: itself in [`FILES`], and in any dotenv file whatever has the main checkout's URL.
+pub fn governed(project: &Path, file: &Path, variables: &BTreeSet<String>, cx: &Context) -> Result<Vars> {
+    let is_dotenv = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
+    if !is_dotenv || variables.is_empty() {
+        return Ok(Vars::new());
+    }
+    let mains = read(project, cx)?;
+    let is_server = |url: &&String| url.contains("://") && !url.starts_with("sqlite");
+    let source_of =
+        |url: &String| variables.iter().find(|name| mains.get(*name).filter(is_server) == Some(url));
+    let (set_there, source) = (names_in(&project.join(file)).unwrap_or_default(), project.join(file));
+    let values =
+        read_onto(mains.clone(), &source, cx)?.into_iter().filter(|(name, _)| set_there.contains(name));
+    let mut governed: Vars =
+        values.filter_map(|(name, url)| Some((name, source_of(&url)?.clone()))).collect();
+    if FILES.iter().any(|name| file == Path::new(name)) {
+        governed.extend(variables.iter().map(|name| (name.clone(), name.clone())));
+    }
+    Ok(governed)
 }
 
 /// The variables that one file has a line for.
@@ -37,8 +86,12 @@ pub fn names_in(file: &Path) -> Result<BTreeSet<String>> {
 }
 
 /// Copies a file with the values of `withheld` left out.
-pub fn copy_without(source: &Path, target: &Path, withheld: &BTreeSet<String>) -> Result<()> {
-    let emptied = withheld.iter().map(|name| (name.clone(), String::new())).collect();
+pub fn copy_without<'a>(
+    source: &Path,
+    target: &Path,
+    withheld: impl Iterator<Item = &'a String>,
+) -> Result<()> {
+    let emptied = withheld.map(|name| (name.clone(), String::new())).collect();
     fs::replace(target, &assign(&read_bytes(source)?, &emptied, false))?;
     fs::set_mode(target, fs::Stamp::of(&fs::resolve(source)).unwrap_or_default().mode | 0o600)
 }
@@ -169,7 +222,23 @@ mod tests {
                 .filter_map(|_| random.choice("a $'\"\\\n#`{}é&=".chars().collect::<Vec<_>>()))
                 .collect();
             let read: Vec<_> = dotenvy::from_read_iter(line("X", &value).as_bytes()).flatten().collect();
+            assert_eq!(value_of(&line("X", &value)[2..], |_| None), value);
             assert_eq!(read, [("X".to_owned(), value)]);
+        }
+    }
+
+    #[test]
+    fn values_are_read_as_loaders_read_them() {
+        let cases = [
+            ("Bob's shop # note", "Bob's shop"),
+            (" # empty", ""),
+            ("h/$DB_NAME?${DB_NAME}", "h/app?app"),
+            ("\"${UNSET:-x} ${DB_NAME:-x}${UNSET}\" # note", "x app"),
+            ("'$DB_NAME'", "$DB_NAME"),
+            ("pa$word#1", "pa$word#1"),
+        ];
+        for (written, value) in cases {
+            assert_eq!(value_of(written, |name| (name == "DB_NAME").then(|| "app".into())), value);
         }
     }
 }

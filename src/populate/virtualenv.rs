@@ -15,23 +15,22 @@ const LONGEST_SHEBANG: usize = 127;
 
 /// Rewrites the copied entries that name `from` and lie in a virtualenv.
 pub fn repoint_all(from: &Path, to: &Path, copied: &Listing) -> Result<()> {
-    let markers = copied.0.iter().filter(|(path, _)| fs::bytes_of(path).ends_with(MARKER.as_bytes()));
-    for venv in markers.filter_map(|(marker, _)| marker.parent()) {
-        for (path, stamp) in
-            copied.0.iter().filter(|(path, _)| path.strip_prefix(venv).is_ok_and(holds_paths))
-        {
-            let file = to.join(path);
-            if stamp.is_symlink() {
-                if let Ok(inside) = file.read_link()?.strip_prefix(from.join(venv)) {
-                    fs::remove(&file)?;
-                    fs::symlink(&to.join(venv).join(inside), &file)?;
-                }
-            } else if stamp.is_file() && stamp.size <= LARGEST_SCRIPT {
-                let old = fs_err::read(&file)?;
-                let new = repoint(&old, fs::bytes_of(from), fs::bytes_of(to), path.ends_with(MARKER));
-                if new != old && !old.contains(&0) {
-                    fs::replace(&file, &new)?;
-                }
+    for (path, stamp) in copied.0.iter().filter(|(path, _)| may_hold_paths(fs::bytes_of(path))) {
+        // By the original's marker: a virtualenv that ignores itself is included piece by piece.
+        let Some(venv) = path.ancestors().skip(1).find(|dir| from.join(dir).join(MARKER).is_file()) else {
+            continue;
+        };
+        let file = to.join(path);
+        if stamp.is_symlink() {
+            if let Ok(inside) = file.read_link()?.strip_prefix(from.join(venv)) {
+                fs::remove(&file)?;
+                fs::symlink(&to.join(venv).join(inside), &file)?;
+            }
+        } else if stamp.is_file() && stamp.size <= LARGEST_SCRIPT {
+            let old = fs_err::read(&file)?;
+            let new = repoint(&old, fs::bytes_of(from), fs::bytes_of(to), path.ends_with(MARKER));
+            if new != old && !old.contains(&0) {
+                fs::replace(&file, &new)?;
             }
         }
     }
@@ -39,12 +38,12 @@ pub fn repoint_all(from: &Path, to: &Path, copied: &Listing) -> Result<()> {
 }
 
 /// Never a `.pyc`: its strings have their lengths stored beside them.
-fn holds_paths(inside: &Path) -> bool {
-    let name = inside.file_name().unwrap_or_default().to_string_lossy();
-    inside.parent() == Some(Path::new("bin"))
-        || [MARKER, "direct_url.json"].contains(&&*name)
-        || [".pth", ".egg-link"].iter().any(|ending| name.ends_with(ending))
-        || (name.starts_with("__editable__") && name.ends_with(".py"))
+fn may_hold_paths(path: &[u8]) -> bool {
+    let (dir, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
+    dir == b"bin"
+        || dir.ends_with(b"/bin")
+        || [MARKER, "direct_url.json", ".pth", ".egg-link"].iter().any(|ending| name.ends_with_str(ending))
+        || (name.starts_with(b"__editable__") && name.ends_with(b".py"))
 }
 
 fn repoint(text: &[u8], from: &[u8], to: &[u8], is_config: bool) -> Vec<u8> {

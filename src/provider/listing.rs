@@ -83,34 +83,58 @@ pub fn inspect_by_listing(checkout: &Checkout, cx: &Context) -> Result<Work> {
     Ok(Work { unsaved: Unsaved { files, ..Unsaved::default() }, ..Work::default() })
 }
 
-/// No earlier content is kept, so the project's file stands in for it while that is untouched.
 pub fn write_diff(checkout: &Checkout, placed: &[PathBuf], out: &mut dyn Write, cx: &Context) -> Result<()> {
     let (mut paths, sealed) = changed(checkout, cx)?;
     // Version control would ignore these, and a dotenv file among them names this worktree's databases.
-    paths.retain(|path| !placed.iter().any(|placed| path.starts_with(placed)));
-    let sealed_at = Stamp::of(&file(checkout, cx)?).unwrap_or_default().mtime;
+    let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
+    paths.retain(|path| !path.ancestors().any(|dir| placed.contains(dir)));
+    let were_files = |path: &&PathBuf| sealed.get(path).is_some_and(|stamp| !stamp.is_dir());
+    let originals = originals(checkout, paths.iter().filter(were_files), cx)?;
     let scratch = fs::scratch_dir()?;
-    let (old, new) = (scratch.path().join("a"), scratch.path().join("b"));
-    for (from, to) in [(&checkout.project, &old), (&checkout.path, &new)] {
-        let mut entries = Vec::new();
-        for path in &paths {
-            let stamp = Stamp::of(&from.join(path)).filter(|stamp| !stamp.is_dir());
-            let was_there = sealed.get(path).is_some_and(|stamp| !stamp.is_dir());
-            if *to == old && was_there && stamp.is_none_or(|stamp| stamp.ctime > sealed_at) {
-                return Err(err!(
-                    Conflict,
-                    "{} has changed both in the project and in the worktree",
-                    path.display()
-                )
-                .hint("Without version control there is no common version: compare the two by hand."));
-            }
-            if let Some(stamp) = stamp.filter(|_| *to == new || was_there) {
-                fs::create_parent(&to.join(path))?;
-                entries.push((path.clone(), stamp));
-            }
-        }
-        fs::create_dir_all(to)?;
-        fs::copy_entries(from, to, &Listing::sorted(entries), 0, &cx.silent())?;
-    }
+    copy_files(&originals, &scratch.path().join("a"), paths.iter().filter(were_files), cx)?;
+    copy_files(&checkout.path, &scratch.path().join("b"), paths.iter(), cx)?;
     changes::write_patch_between(&Git::new(scratch.path(), cx), "a", "b", out)
+}
+
+/// A folder that has these files as they were at the seal. Each is taken from the project when it is
+/// first needed, if it is untouched there, and then outlasts an `apply` or an edit.
+fn originals<'a>(
+    checkout: &Checkout,
+    paths: impl Iterator<Item = &'a PathBuf>,
+    cx: &Context,
+) -> Result<PathBuf> {
+    let (dir, seal) = (store::data_dir(&checkout.id, cx)?.join("originals"), file(checkout, cx)?);
+    let missing: Vec<_> = paths.filter(|path| !fs::exists(&dir.join(path))).collect();
+    let staged = tempfile::tempdir_in(dir.parent().unwrap_or(&dir))?;
+    copy_files(&checkout.project, staged.path(), missing.iter().copied(), cx)?;
+    let sealed_at = Stamp::of(&seal).unwrap_or_default().mtime;
+    for path in missing {
+        if Stamp::of(&checkout.project.join(path))
+            .is_none_or(|stamp| stamp.is_dir() || stamp.ctime > sealed_at)
+        {
+            return Err(err!(
+                Conflict,
+                "{} has changed both in the project and in the worktree",
+                path.display()
+            )
+            .hint("Without version control there is no common version: compare the two by hand."));
+        }
+        fs::create_parent(&dir.join(path))?;
+        fs::rename(staged.path().join(path), dir.join(path))?;
+    }
+    Ok(dir)
+}
+
+/// Copies those of the paths that are there and are no folders.
+fn copy_files<'a>(
+    from: &Path,
+    to: &Path,
+    paths: impl Iterator<Item = &'a PathBuf>,
+    cx: &Context,
+) -> Result<()> {
+    let stamped = paths.filter_map(|path| Some((path.clone(), Stamp::of(&from.join(path))?)));
+    let files = Listing::sorted(stamped.filter(|(_, stamp)| !stamp.is_dir()).collect());
+    fs::create_dir_all(to)?;
+    files.0.iter().try_for_each(|(path, _)| fs::create_parent(&to.join(path)))?;
+    fs::copy_entries(from, to, &files, 0, &cx.silent())
 }

@@ -8,7 +8,7 @@ use super::{Provider, Rescue, Saved, Spec, listing};
 use crate::error::err;
 use crate::fs::{self, Listing};
 use crate::git::pins::Pins;
-use crate::git::{Git, Layout, Refs, nested_repositories};
+use crate::git::{self, Git, Layout, Refs, nested_repositories};
 use crate::model::Checkout;
 use crate::project::Vcs;
 use crate::{Context, Result, store};
@@ -62,16 +62,18 @@ impl Rescue for SavedCopy {
         if !fs::is_real_dir(&checkout.path) {
             return Ok(());
         }
-        // A hook that names no revision takes none either, and will check out whatever is newest.
-        let whole = checkout.base.is_none() && Vcs::at(&checkout.path).is_some_and(|vcs| vcs != Vcs::Git);
+        // A hook that names no revision will check out whatever is newest, and so may one that clones.
+        let is_other_system = Vcs::at(&checkout.path).is_some_and(|vcs| vcs != Vcs::Git);
+        let whole = (is_other_system && checkout.base.is_none()) || checkout.path.join(".git").is_dir();
         let (now, sealed) = (
             listing::current(checkout)?,
             listing::sealed(checkout, cx).filter(|_| !whole).unwrap_or_default(),
         );
-        let mut kept = worth_keeping(saved, &now, &sealed)?;
+        let mut kept = worth_keeping(saved, &now, &sealed, cx)?;
         let has_moved_on =
             whole || !saved.unsaved.is_empty() || saved.head != checkout.base.as_deref() || !checkout.fresh;
-        for name in own_metadata(&checkout.path).filter(|name| has_moved_on || *name == ".git") {
+        let metadata: Vec<_> = own_metadata(&checkout.path).filter(|_| has_moved_on).collect();
+        for name in &metadata {
             kept.0.extend(Listing::take(&checkout.path, Path::new(name), |_| true)?.0);
         }
         fs::create_private_dir(&places.files)?;
@@ -87,12 +89,10 @@ impl Rescue for SavedCopy {
             .iter()
             .map(Path::new)
             .filter(|path| fs::is_downward(path) && !fs::exists(&checkout.path.join(path)));
-        let deleted = sealed
-            .0
-            .iter()
-            .map(|(path, _)| path.as_path())
-            .filter(|path| now.get(path).is_none())
-            .chain(unsaved);
+        // A file that a sparse checkout lacks would be a deletion in one that does not get its patterns back.
+        let keeps_patterns = !is_other_system || !metadata.is_empty();
+        let gone = sealed.0.iter().map(|(path, _)| path.as_path()).filter(|path| now.get(path).is_none());
+        let deleted = gone.filter(|_| keeps_patterns).chain(unsaved);
         if fs::exists(&places.deleted) {
             Ok(())
         } else {
@@ -132,27 +132,26 @@ impl Rescue for SavedCopy {
         if !saved.unsaved.is_empty() || Vcs::at(root).is_some() {
             provider.seal(&checkout, cx)?;
         }
-        match (Layout::at(root), saved.head) {
-            (Some(_), _) if places.files.join(".git").is_dir() => {
-                restore_clone(&Git::in_checkout(&checkout, cx)?, &places)?
-            }
-            (Some(layout), Some(head)) if !fs::exists(&places.whole) => {
-                restore_git_state(saved, head, &Git::in_checkout(&checkout, cx)?, &layout, &places)?;
-            }
-            _ => {}
+        let whole = fs::exists(&places.whole);
+        if let (Some(layout), Some(head), false) = (Layout::at(root), saved.head, whole) {
+            restore_git_state(saved, head, &Git::in_checkout(&checkout, cx)?, &layout, &places)?;
         }
+        let files = Listing::take(&places.files, Path::new(""), |_| true)?;
         let deleted = fs::read(&places.deleted)?.unwrap_or_default();
         let mut unwanted: Vec<PathBuf> = fs::split_nul(&deleted).map(PathBuf::from).collect();
-        unwanted.extend(own_metadata(&places.files).filter(|name| *name != ".git").map(PathBuf::from));
-        if fs::exists(&places.whole) {
-            unwanted.extend(listing::current(&checkout)?.topmost());
+        unwanted.extend(own_metadata(&places.files).map(PathBuf::from));
+        if whole {
+            let Listing(mut extra) = listing::current(&checkout)?;
+            extra.retain(|(path, _)| files.get(path).is_none());
+            // Packages that the hook has installed stand in for those that were not saved.
+            let topmost = Listing(extra).topmost().into_iter();
+            unwanted.extend(topmost.filter(|path| !saved.disposable.matches(root, path)));
         }
         for path in unwanted.iter().filter(|path| fs::obstacle(root, path).is_none()) {
             fs::remove(&root.join(path))?;
         }
-        let files = Listing::take(&places.files, Path::new(""), |entry| entry.path != Path::new(".git"))?;
         lay_over(&places.files, root, &files, cx)?;
-        Ok(Checkout { base: saved.checkout.base.clone(), ..checkout })
+        Ok(Checkout { base: saved.checkout.base.clone(), stacked: saved.checkout.stacked, ..checkout })
     }
 
     fn discard(&self, saved: &Saved, cx: &Context) -> Result<()> {
@@ -180,10 +179,17 @@ fn own_metadata(root: &Path) -> impl Iterator<Item = &'static str> {
 }
 
 /// What changed or was called unsaved, less what can be made again, with the folders above it.
-fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing) -> Result<Listing> {
+fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing, cx: &Context) -> Result<Listing> {
     let root = &saved.checkout.path;
     let mut precious: BTreeSet<PathBuf> = saved.unsaved.files.iter().map(PathBuf::from).collect();
     let mut changed = now.unlike(sealed);
+    if let (Some(Vcs::Git), Some(base), Some(head)) = (Vcs::at(root), &saved.checkout.base, saved.head)
+        && base != head
+    {
+        // A file that was taken out of git and left on disk is unchanged, but no checkout gives it again.
+        let args = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", base, head];
+        precious.extend(fs::split_nul(&Git::new(root, cx).output(&args)?.stdout).map(PathBuf::from));
+    }
     if Vcs::at(root).is_none() {
         // With no history to come from, a file can be made again only while the project still has it.
         let is_in_project = |(path, stamp): &&(PathBuf, fs::Stamp)| {
@@ -239,32 +245,13 @@ fn save_git_state(saved: &Saved, layout: &Layout, places: &Places, cx: &Context)
     lay_over(&layout.git_dir, &places.git_dir, &Listing::take(&layout.git_dir, Path::new(""), work)?, cx)
 }
 
-/// Swaps a new clone's repository and tracked files for those of the saved one, which may be older.
-fn restore_clone(git: &Git, places: &Places) -> Result<()> {
-    let (git, root) = (git.without_hooks(), git.dir());
-    git.run(&["read-tree", "--reset", "-u", &git.run(&["mktree"])?])?;
-    fs::remove(&root.join(".git"))?;
-    lay_over(&places.files, root, &Listing::take(&places.files, Path::new(".git"), |_| true)?, git.cx())?;
-    git.run(&["checkout-index", "--force", "-u", "--all"]).map(drop)
-}
-
 /// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit.
 fn restore_git_state(saved: &Saved, head: &str, git: &Git, layout: &Layout, places: &Places) -> Result<()> {
     if git.rev_parse(&format!("{head}^{{commit}}"))?.is_none() {
         return Ok(());
     }
     let is_held = |commit: &str, but: &[&str]| {
-        Ok::<_, crate::Error>(
-            git.run(
-                &[
-                    &["rev-list", "-1", commit, "--not", head],
-                    but,
-                    &["--branches", "--tags", "--remotes", "--"],
-                ]
-                .concat(),
-            )?
-            .is_empty(),
-        )
+        git::is_held(git, commit, &[&[head], but, &["--branches", "--tags", "--remotes"]].concat())
     };
     let exclude = format!("--exclude={}", Refs::open(git).current_branch()?.unwrap_or_default());
     if fs::exists(&places.detached) || !is_held("HEAD", &[&exclude])? {

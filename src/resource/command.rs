@@ -48,7 +48,7 @@ fn run(
     let dir = project.ancestors().find(|dir| dir.is_dir()).unwrap_or(project);
     let call =
         Call { dir, private_stdout: true, ..Call::new(&event, site.checkout, site.command_vars(lease)) };
-    let hook = Hook::shell(&command.replace("\r\n", "\n"), lease.settings.timeout_or(DEFAULT_TIMEOUT));
+    let hook = Hook::shell(command, lease.settings.timeout_or(DEFAULT_TIMEOUT));
     let mut outcome = call.run(&hook, site.cx, on_stdout)?;
     // Its variables may be secrets of any shape.
     outcome.stdout =

@@ -174,7 +174,7 @@ fn source_of(
     env: &Vars,
     cx: &Context,
 ) -> Result<String> {
-    let dotenv = crate::populate::dotenv::read(project)?;
+    let dotenv = crate::populate::dotenv::read(project, cx)?;
     let value = |name: &str| {
         let in_files = [&dotenv, env]
             .into_iter()

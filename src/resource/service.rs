@@ -60,7 +60,7 @@ fn ready_port(lease: &Lease, site: &Site) -> Option<u16> {
 /// Starts the command and waits until it is ready.
 pub fn start(command: &str, dir: &Path, port: Option<u16>, lease: &Lease, site: &Site) -> Result<()> {
     let log = hook::log_dir(site.checkout, site.cx)?.join(format!("{}.service.log", lease.name));
-    let process = Process::shell(WRAPPER, dir, site.cx)?.args(["service", &command.replace("\r\n", "\n")]);
+    let process = Process::shell(WRAPPER, dir, site.cx)?.args(["service", command]);
     process
         .envs(hook::own_tools(site.checkout, site.cx))
         .envs(site.command_vars(lease))
@@ -79,7 +79,8 @@ pub fn start(command: &str, dir: &Path, port: Option<u16>, lease: &Lease, site: 
         site.cx.check_cancelled()?;
         let waited = started.elapsed();
         if port.is_some_and(port::answers) {
-            return Ok(());
+            let what = "it has left the foreground, so nothing can stop it; end it by hand";
+            return if mark.is_running() { Ok(()) } else { Err(failure(what.into())) };
         }
         if waited >= SETTLING && !mark.is_running() {
             return Err(failure("it exited before it was ready".into()));

@@ -50,6 +50,10 @@ impl Resource for Sqlite {
         fs::remove(&site.dir(lease)?)
     }
 
+    fn revive(&self, lease: &Lease, site: &Site) -> Result<()> {
+        if self.is_alive(lease, site) == Some(false) { self.create(&mut lease.clone(), site) } else { Ok(()) }
+    }
+
     fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
         site.dir(lease).ok().map(|dir| !fs::is_vacant(&dir))
     }
@@ -79,6 +83,8 @@ impl<'a> Reference<'a> {
         };
         let found = (0..=slashes).rev().find_map(|skipped| {
             let (prefix, path) = location.split_at(scheme + skipped);
+            // Symfony's name for the project's root.
+            let path = path.trim_start_matches("%kernel.project_dir%/");
             // Prisma reads a relative path from the folder of its schema.
             let file = [project.join(path), project.join("prisma").join(path)]
                 .into_iter()

@@ -1,7 +1,7 @@
 //! JSON-RPC messages, one to a line, in bounded memory.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::api::{parse_message, too_large};
 use crate::hook::MESSAGE_LIMIT;
+use crate::sync::locked;
 use crate::{Code, Error, Result};
 
 pub const STOP_POLL: Duration = Duration::from_millis(250);
@@ -50,7 +51,7 @@ impl Writer {
     pub fn send(&self, message: &impl Serialize) {
         if let Ok(mut line) = serde_json::to_vec(message) {
             line.push(b'\n');
-            let mut output = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut output = locked(&self.0);
             let _ = output.write_all(&line).and_then(|()| output.flush());
         }
     }

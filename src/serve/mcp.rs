@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::lines::{self, INVALID_REQUEST, Response, Writer};
-use crate::api::{Host, Operation, operations};
+use crate::api::{Host, Operation, operation, operations};
 use crate::error::err;
 use crate::{Context, Result};
 
@@ -69,8 +69,7 @@ pub fn serve(
 }
 
 fn call_named(name: &str, host: &Host, cx: &Context, params: Value) -> Result<Value> {
-    let operation = operations().iter().find(|operation| operation.name == name);
-    operation.ok_or_else(|| err!(Usage, "there is no operation `{name}`"))?.call(host, cx, params)
+    operation(name).ok_or_else(|| err!(Usage, "there is no operation `{name}`"))?.call(host, cx, params)
 }
 
 /// In place of the SDK's own transport, which reads a line of any length.

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::lines::{self, INVALID_REQUEST, METHOD_NOT_FOUND, Response, STOP_POLL, Writer};
-use crate::api::{Host, operations};
+use crate::api::{Host, operation};
 use crate::error::err;
-use crate::process;
+use crate::sync::{self, locked};
 
 const CANCEL: &str = "$/cancelRequest";
 const PROGRESS: &str = "$/progress";
@@ -45,8 +45,8 @@ pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write 
                 Ok(Err(error)) => server.output.send(&Response::unreadable(error)),
                 Ok(Ok(message)) => {
                     // Here and not on the thread, or a cancellation could overtake its request.
-                    let flag = server.admit(&message);
-                    scope.spawn(move || server.answer(message, &flag));
+                    let flags: Vec<_> = members(&message).iter().map(|member| server.admit(member)).collect();
+                    scope.spawn(move || server.answer(&message, &flags));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) if server.running().is_empty() => return,
@@ -60,31 +60,30 @@ pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write 
     host.shut_down();
 }
 
+/// The requests of a batch, or else the message itself.
+fn members(message: &Value) -> &[Value] {
+    message.as_array().filter(|batch| !batch.is_empty()).map_or(std::slice::from_ref(message), Vec::as_slice)
+}
+
 impl Server<'_> {
     fn running(&self) -> std::sync::MutexGuard<'_, HashMap<String, Arc<AtomicBool>>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.running)
     }
 
     fn admit(&self, message: &Value) -> Arc<AtomicBool> {
         self.running().entry(message["id"].to_string()).or_default().clone()
     }
 
-    fn answer(&self, message: Value, flag: &Arc<AtomicBool>) {
-        let key = message["id"].to_string();
-        match message {
-            Value::Array(batch) if !batch.is_empty() => {
-                let responses: Vec<_> = process::each(&batch, 16, |message| self.call(message.clone(), flag))
-                    .into_iter()
-                    .flatten()
-                    .collect();
-                if !responses.is_empty() {
-                    self.output.send(&responses);
-                }
-            }
-            message => self.call(message, flag).iter().for_each(|response| self.output.send(response)),
+    fn answer(&self, message: &Value, flags: &[Arc<AtomicBool>]) {
+        let calls: Vec<_> = members(message).iter().zip(flags).collect();
+        let responses = sync::each(&calls, 16, |(member, flag)| self.call(Value::clone(member), flag));
+        match Vec::from_iter(responses.into_iter().flatten()).as_slice() {
+            [] => {}
+            batch if message.get(0).is_some() => self.output.send(&batch),
+            [response, ..] => self.output.send(response),
         }
         self.host.run_jobs();
-        self.running().remove(&key);
+        calls.iter().for_each(|(member, _)| drop(self.running().remove(&member["id"].to_string())));
     }
 
     /// A notification gets no response.
@@ -103,7 +102,7 @@ impl Server<'_> {
             target.inspect(|flag| flag.store(true, Ordering::Relaxed));
             return request.id.map(|id| Response::of(id, Ok(Value::Null)));
         }
-        let Some(operation) = operations().iter().find(|operation| operation.name == request.method) else {
+        let Some(operation) = operation(&request.method) else {
             let error =
                 err!(Usage, "there is no method `{}`", request.method).hint("docs/api.md lists them.");
             return request.id.map(|id| Response::failure(id, METHOD_NOT_FOUND, error));

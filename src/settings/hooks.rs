@@ -119,8 +119,7 @@ fn action_of(handler: &Handler, origin: Origin) -> Result<Option<Action>, String
         }
         (None | Some("command"), Some(command), _) => match &handler.args {
             Some(args) => Action::Exec { program: command.clone(), args: args.clone() },
-            // A multi-line TOML string keeps the file's line ends, and `sh` takes `\r` for part of a word.
-            None => Action::Shell(command.replace("\r\n", "\n")),
+            None => Action::Shell(command.clone()),
         },
         (None | Some("http"), _, Some(url)) => Action::Http {
             url: url.clone(),

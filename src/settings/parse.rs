@@ -14,7 +14,9 @@ const NESTING_LIMIT: usize = 128;
 
 pub fn parse<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T> {
     if path.extension().is_some_and(|extension| extension == "toml") {
-        return toml::from_str(text).map_err(|error| {
+        // A multi-line string would keep the file's line ends, and `sh` takes `\r` for part of a word.
+        let text = text.replace("\r\n", "\n");
+        return toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             mistake(path, before.matches('\n').count() + 1, error.message())
         });

@@ -4,7 +4,7 @@ mod record;
 
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 pub use record::Lease;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::err;
 use crate::fs::{self, Lock};
+use crate::sync::locked;
 use crate::text::short_hash;
 use crate::{Context, Error, Name, Result};
 
@@ -278,18 +279,18 @@ impl Journal {
     }
 
     pub fn record(&self) -> Record {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        locked(&self.record).clone()
     }
 
     /// Changes what no undo depends on. It reaches the disk with the next update.
     pub fn note(&self, change: impl FnOnce(&mut Record)) {
-        change(&mut self.record.lock().unwrap_or_else(PoisonError::into_inner));
+        change(&mut locked(&self.record));
     }
 
     /// Changes the record, on disk too. It stays changed in memory even if the disk is full, so
     /// that a rollback still knows what to undo.
     pub fn update(&self, cx: &Context, change: impl FnOnce(&mut Record)) -> Result<()> {
-        let mut record = self.record.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut record = locked(&self.record);
         let before = record.checkout.path.clone();
         change(&mut record);
         let (table, key) = (self.store.worktrees(), record.checkout.name.key());

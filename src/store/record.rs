@@ -41,9 +41,12 @@ pub struct Record {
     /// The names of the variables that its resources give, or will give once it is set up.
     #[serde(default)]
     pub resource_variables: BTreeSet<String>,
-    /// Marks the processes of the `run --discard` or the arena that made it and is not done with it.
+    /// Marks the processes of the `run --discard` or the arena that made it. Its removal ends them.
     #[serde(default)]
     pub runner: Option<String>,
+    /// That run or arena is not done with it.
+    #[serde(default)]
+    pub provisional: bool,
     /// The settings' own variables.
     pub env: Vars,
     /// The files, folders and links that ramet added.

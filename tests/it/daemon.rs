@@ -208,3 +208,26 @@ fn the_page_works_in_chromium() {
         daemon.url
     ));
 }
+
+#[test]
+fn a_dry_run_is_one_in_any_spelling() {
+    let s = Sandbox::git();
+    s.sh("ramet gc; ramet new due --ttl 0s");
+    let daemon = Daemon::start(&s, "");
+    for (request, body) in [("POST /gc", json!({"dry_run": true})), ("POST /gc?dryRun=true", json!({}))] {
+        assert_eq!(daemon.send(request, &body).0, 200);
+        s.sh("ramet path due");
+    }
+}
+
+#[test]
+fn a_clean_worktree_goes_with_the_last_session_in_it() {
+    let s = Sandbox::git();
+    let daemon = Daemon::start(&s, "");
+    for session in [daemon.session("shared"), daemon.session("shared")] {
+        s.sh("ramet path shared");
+        assert_eq!(daemon.send(&format!("DELETE {session}"), &json!({})).0, 200);
+    }
+    assert_eq!(daemon.get("/sessions")["sessions"], json!([]));
+    s.assert_no_debris();
+}

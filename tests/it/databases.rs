@@ -149,6 +149,7 @@ fn a_mariadb_copy_is_faithful_while_the_source_is_being_written() {
             (0, 'é', '😀''\\', x'00ff27', 1.2345678, 12345678901234567890.0123456789, '2020-01-01 01:02:03.456', '0000-00-00', '{"a": "😀"}', 'é', 5, uuid(), point(1, 2));
         insert into parent (id) select seq from seq_1_to_3000; insert into child values (0);
         create view z as select id from parent; create view a as select count(*) n from z; create function one() returns int return 1;
+        create table gone (n int); create view broken as select n from gone; drop table gone;
         create trigger logged after insert on child for each row insert into shop.log values ('shop.log');"#);
     s.settings("resources.db.type = 'mysql'").sh(&format!(
         "$SQL < ../schema.sql; echo DATABASE_URL=mysql2://app:p%40ss@127.0.0.1:{port}/shop?pool=5 > .env"
@@ -199,4 +200,34 @@ fn the_example_app_runs_in_three_worktrees_on_either_database() {
         s.sh("ramet remove a b c");
     }
     assert_eq!(server.databases(&s), [""; 0]);
+}
+
+#[test]
+fn a_database_is_made_again_by_setup_and_dropped_after_a_change_of_password() {
+    let (s, mut server) = postgres();
+    s.sh("psql $PG/postgres -c \"create role dev login superuser password 'a/b'\"; sed -i 's|admin:[^@]*|dev:a/b|' .env; ramet new a; ramet new b");
+    assert!(!s.sh("ramet list --json").contains("a/b@"));
+    let copy = &server.databases(&s)[0];
+    s.sh(&format!("psql $PG/postgres -c 'drop database {copy}'; ramet setup a"));
+    assert_eq!(s.sh(&format!("psql -At $PG/{copy} -c 'select * from notes'")), "main");
+    s.sh("psql $PG/postgres -c \"alter role dev password 'new'\"; sed -i 's|a/b|new|' .env; ramet remove a");
+    assert_eq!(server.databases(&s).len(), 1);
+    server.stop();
+    s.says(0, "is now yours to release", "ramet remove b; ramet forget b");
+    s.assert_no_debris();
+}
+
+#[test]
+fn a_dump_by_an_ordinary_role_keeps_its_grants_and_comments() {
+    let (s, _server) = postgres();
+    s.sh("psql $PG/postgres -c \"create role dev login createdb password 'pw'\" -c 'create role reader' -c 'create database own owner dev'
+        sed -i 's|admin:[^@]*|dev:pw|; s|/app$|/own|' .env; . ./.env
+        psql $DATABASE_URL -c \"create table t (); comment on table t is 'kept'; grant select on t to reader\"; psql $PG/own -c 'create extension citext'");
+    let _user = s.spawn("psql $PG/own -c 'select pg_sleep(300)' 2>/dev/null");
+    s.wait_until("psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^select.pg_sleep");
+    s.sh("ramet new a");
+    assert_eq!(
+        query(&s, "a", "select obj_description('t'::regclass), has_table_privilege('reader', 't', 'select')"),
+        "kept|t"
+    );
 }

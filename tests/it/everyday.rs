@@ -94,3 +94,10 @@ fn the_virtualenv_that_inits_setup_makes_is_no_unsaved_work() {
     let s = Sandbox::git();
     s.sh("touch requirements.txt; git add .; git commit -qm python; ramet init; test -x $(ramet new a)/.venv/bin/python; ramet remove a");
 }
+
+#[test]
+fn init_finds_a_virtualenv_that_ignores_itself_and_each_sqlite_file() {
+    let s = Sandbox::git();
+    s.sh("mkdir .venv; touch .venv/pyvenv.cfg my.db y.db; echo '*' > .venv/.gitignore; echo '*.db' >> .git/info/exclude; echo DATABASE_URL=sqlite:///my.db > .env");
+    assert_eq!(s.sh("ramet init >&2; cd $(ramet new a); ls .venv/* *.db | xargs"), ".venv/pyvenv.cfg y.db");
+}

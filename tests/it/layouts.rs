@@ -65,3 +65,13 @@ fn a_moved_project_is_mended_and_a_copied_one_leaves_the_original_alone() {
         "?? new\nkept"
     );
 }
+
+#[test]
+fn a_hooks_path_outside_the_checkout_leaves_a_bare_repositorys_checkouts_working() {
+    let s = Sandbox::git();
+    s.sh("git clone -q --bare . ../bare.git; mkdir ../hooks; cd ../bare.git; git worktree add -q ../main main; git config core.hooksPath ../hooks");
+    assert_eq!(
+        s.sh("cd ../main; git -C $(ramet new a) status -sb; git status -sb; git -C ../bare.git rev-parse --is-bare-repository"),
+        "## worktree-a\n## main\ntrue"
+    );
+}

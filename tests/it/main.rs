@@ -1,6 +1,7 @@
 //! The tests that drive the real binary, against real tools in temporary folders. Run them with `scripts/test`.
 
 mod agents;
+mod changes;
 mod checkout;
 mod crashes;
 mod create;
@@ -16,6 +17,7 @@ mod model;
 mod populate;
 mod providers;
 mod removal;
+mod requests;
 mod resources;
 mod rpc;
 mod sessions;

@@ -164,7 +164,7 @@ fn nested_submodules_come_from_the_main_checkout_without_their_remotes() {
     assert_eq!(s.sh("ramet remove a; ramet gc --empty-trash >&2; git status -s; git submodule status --recursive | grep -c '^ '"), "2");
 }
 
-const ENCRYPTED: &str =
+pub const ENCRYPTED: &str =
     "git-crypt init; echo 'secret filter=git-crypt diff=git-crypt' >> .gitattributes; echo plain > secret";
 
 #[test]
@@ -182,33 +182,6 @@ fn commits_run_the_hooks_of_huskys_layout() {
     s.sh("echo '*' > .husky/_/.gitignore; echo 'echo checked in $PWD >&2; false' > .husky/pre-commit; git add .; git commit -qm husky; git config core.hooksPath .husky/_");
     s.says(1, &s.sh("echo checked in $W/a"), "cd $(ramet new a); git commit --allow-empty -m x");
     assert_eq!(s.sh("ramet remove a; git config core.hooksPath"), ".husky/_");
-}
-
-#[test]
-fn a_pull_request_gets_no_secrets_and_runs_nothing_until_setup() {
-    let s = Sandbox::with_origin();
-    s.script(".githooks/post-checkout", "echo checkout >> $ROOT/ran");
-    s.sh(&format!("{ENCRYPTED}; git add .; git commit -qm pr; git push -q origin HEAD:refs/pull/7/head; git config core.hooksPath .githooks; echo KEY=1 > .env; mkdir node_modules"));
-    s.settings("worktree = {include = ['.env'], symlinkDirectories = ['node_modules']}\nresources.p.type = 'port'\nhooks = {WorktreeSetup = 'echo setup >> $ROOT/ran', WorktreeTeardown = 'echo down >> $ROOT/ran'}");
-    s.says(0, "ramet setup pr-7", "ramet new '#7'");
-    s.sh("cd $W/pr-7; test -L node_modules -a ! -e .env; ! grep -q plain secret; ramet new pr-7; cd $P; ramet remove pr-7; ramet gc; ramet restore pr-7; test ! -e $ROOT/ran -a ! -e $W/pr-7/.env");
-    assert_eq!(s.sh("ramet setup pr-7; cd $W/pr-7; git status -s; cat secret $ROOT/ran | xargs; cut -d= -f1 .env | xargs"), "plain checkout setup\nKEY PORT");
-}
-
-#[test]
-fn requests_are_fetched_each_for_itself_and_failures_name_the_cause() {
-    let s = Sandbox::with_origin();
-    s.sh("for n in 1 2; do git push -q origin $(git commit-tree -m request$n -p HEAD HEAD^{tree}):refs/$([ $n = 1 ] && echo pull || echo merge-requests)/$n/head; done; git gc -q --prune=now");
-    s.sh("ramet new 'https://github.com/o/r/pull/1/files?w=1' & ramet new https://git.example/g/r/-/merge_requests/2#note; wait");
-    assert_eq!(
-        s.sh("git log --no-walk=unsorted --format=%s worktree-pr-1 worktree-pr-2 | xargs"),
-        "request1 request2"
-    );
-    assert_eq!(s.json("ramet new '#1' --json")["isNew"], false);
-    s.says(1, "no such request", "ramet new '#3'");
-    s.says(1, "is not that request", "ramet new pr-3; ramet new '#3'");
-    s.says(1, "unreachable", "mv ../origin.git ../away; ramet new '#4'");
-    s.says(1, "no origin", "git remote remove origin; ramet new '#4'");
 }
 
 #[test]
@@ -238,15 +211,6 @@ fn setup_streams_its_output_and_can_fail_be_kept_skipped_and_continued() {
     let port = s.sh("ramet env a");
     assert_eq!(s.sh("touch $ROOT/ok; ramet setup a; ramet path a >&2; ramet env a"), port);
     s.sh("ramet new b --no-setup; test ! -e $W/b/made; ramet remove b; test ! -e $ROOT/down");
-}
-
-#[test]
-fn a_strangers_code_stays_quarantined_under_any_name() {
-    let s = Sandbox::with_origin();
-    s.settings("worktree.include = ['.env']\nhooks.WorktreeSetup = 'touch $ROOT/ran'");
-    s.sh("touch .env; git push -q origin $(git commit-tree -m pr -p HEAD HEAD^{tree}):refs/pull/1/head; cd $(ramet new '#1'); git commit -qm review --allow-empty
-        ramet new sibling --carry; ramet arena e=true; git reset -q --hard HEAD~; cd $P; ramet remove --keep-branch pr-1; ramet new pr-1");
-    assert_eq!(s.sh("test ! -e $ROOT/ran; find $W -name .env"), "");
 }
 
 #[test]

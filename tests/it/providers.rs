@@ -204,7 +204,10 @@ fn looking_at_a_jj_worktree_tracks_nothing_that_the_user_does_not() {
 fn a_file_outside_a_sparse_jj_workspace_is_unsaved() {
     let s = project(&JJ);
     let sparse = "cd $(ramet new a); jj sparse set --clear --add src";
-    s.sh(&format!("({sparse}); ramet remove a"));
+    assert_eq!(
+        s.sh(&format!("({sparse}); ramet remove a; ramet restore a >&2; ramet diff a; ramet remove a")),
+        ""
+    );
     s.says(3, "src-notes", &format!("{sparse}; touch src-notes; ramet remove a"));
 }
 

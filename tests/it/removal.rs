@@ -398,3 +398,28 @@ fn slimming_in_the_background_stops_for_a_restore() {
     s.wait_until("test -e $ROOT/slimming");
     assert_eq!(s.sh("cat $(timeout 200 ramet restore a)/a.txt"), "one");
 }
+
+#[test]
+fn the_last_holder_of_a_commit_is_refused_with_hooks_and_after_a_detached_look() {
+    let hooks = "hooks = {WorktreeCreate = 'git worktree add -q -b worktree-$RAMET_NAME $RAMET_PATH $RAMET_BASE; echo $RAMET_PATH', \
+        WorktreeRemove = 'git worktree remove --force $RAMET_PATH; git branch -D worktree-$RAMET_NAME'}";
+    for settings in ["", hooks] {
+        let s = Sandbox::git();
+        s.settings(settings).sh("git -C $(ramet new a) commit -qm work --allow-empty; git checkout -q --detach worktree-a; ramet new b; git checkout -q main; ramet remove a");
+        s.says(3, "1 commit", "ramet remove b");
+        // As in a CI job: only the main checkout's HEAD holds what they all start from.
+        s.sh("git checkout -q --detach; git commit -qm job --allow-empty; ramet new c; ramet new d; ramet remove c d");
+    }
+}
+
+#[test]
+fn a_file_that_no_checkout_gives_again_is_restored() {
+    let clone = "hooks = {WorktreeCreate = 'git clone -q . $RAMET_PATH; git -C $RAMET_PATH update-index --skip-worktree a.txt; echo $RAMET_PATH', WorktreeRemove = 'rm -rf $RAMET_PATH'}";
+    for settings in [clone, GIT_HOOKS] {
+        let s = Sandbox::git();
+        s.settings(settings).sh("cd $(ramet new a); git rm -q --cached src/b.txt; echo b.txt >> .gitignore; git commit -qam untrack");
+        let before = s.contents("$(ramet path a)");
+        s.sh("ramet remove --discard a; ramet restore a");
+        assert_eq!(s.contents("$(ramet path a)"), before);
+    }
+}

@@ -211,3 +211,40 @@ fn a_tracked_dotenv_that_names_the_main_database_is_pointed_out_and_so_is_a_lost
             .contains("the resource `db` of `a` is down")
     );
 }
+
+#[test]
+fn no_untracked_dotenv_file_keeps_the_main_checkouts_url() {
+    let s = Sandbox::git();
+    let resource = "worktree.include = ['.env*', '!/.env.local']\nresources.db = {type = 'command', env = 'URL', create = 'echo URL=db://own'}";
+    s.settings(&format!("{resource}\nhooks.WorktreeSetup = 'cp $P/.env.local .'"));
+    s.sh("echo '.env*' >> .git/info/exclude; echo URL=db://main | tee .env .env.local > src/.env; echo 'DIRECT=$URL' >> .env; echo URL=db://test > .env.test");
+    let values = |options: &str| {
+        s.sh(&format!("cd $(ramet new a {options}); cat .env* src/.env | xargs; ramet remove a"))
+    };
+    assert_eq!(values("--no-setup"), "URL= DIRECT= URL=db://test URL=");
+    assert_eq!(values(""), "URL=db://own DIRECT=db://own URL=db://own URL=db://test URL=db://own");
+    s.settings(resource)
+        .sh("git worktree add -q ../w; cp .env .env.local ../w; ramet adopt ../w; ramet setup w");
+    assert_eq!(s.sh("cat ../w/.env ../w/.env.local | grep -c main || true"), "0");
+}
+
+#[test]
+fn setup_starts_a_service_by_its_present_command() {
+    let (s, old, new) = (Sandbox::git(), unique_sleep(), unique_sleep());
+    for (sleep, command) in [(&old, "ramet new a"), (&new, "ramet setup a")] {
+        s.settings(&format!("resources.app = {{type = 'service', command = '{sleep}'}}")).sh(command);
+    }
+    assert!(s.is_running(&new) && !s.is_running(&old));
+    s.sh("ramet remove a");
+    assert!(!s.is_running(&new));
+}
+
+#[test]
+fn a_service_that_leaves_the_foreground_is_an_error() {
+    let s = Sandbox::git();
+    s.script("../detached", "while ps -o stat= -p $1 | grep -qv Z; do :; done; exec redis-server --bind 127.0.0.1 --port $2 --pidfile $3");
+    s.settings("resources.p.type = 'port'\nresources.r = {type = 'service', port = 'p', command = 'env -i PATH=$PATH setsid -f $ROOT/detached $PPID $PORT $ROOT/pid > /dev/null 2>&1'}");
+    let ran = s.run("ramet new a");
+    s.wait_until("kill $(cat $ROOT/pid)");
+    assert_eq!(ran.code, 1, "{ran:?}");
+}

@@ -132,6 +132,11 @@ fn a_request_reports_progress_and_can_be_cancelled_or_abandoned() {
         json!({"id": "x", "event": {"type": "output", "source": "WorktreeSetup", "line": "working"}})
     );
 
+    client.send(json!([{"id": 1, "method": "new", "params": {"name": "batched"}}]));
+    s.wait_until("test -e $ROOT/batched");
+    let responses = client.send(json!({"method": "$/cancelRequest", "params": {"id": 1}})).response();
+    assert_eq!(responses[0]["error"]["data"]["code"], "cancelled");
+
     client.ask(2, "new", json!({"name": "terminated"}));
     s.wait_until("test -e $ROOT/terminated");
     client.server.signal("TERM");
@@ -211,4 +216,15 @@ fn the_official_mcp_client_drives_every_tool() {
         assert_eq!(s.sh("cat $ROOT/removed 2>/dev/null | wc -l"), if hooks.is_empty() { "0" } else { "3" });
         s.assert_no_debris();
     }
+}
+
+#[test]
+fn the_tools_for_subagents_leave_the_users_own_worktree_alone() {
+    let s = Sandbox::git();
+    s.sh("ramet new mine");
+    let mut client = Client::start(&s, "ramet serve --stdio");
+    for method in ["agent.create", "agent.finish"] {
+        assert_eq!(client.error(method, json!({"name": "mine"})), "in_use");
+    }
+    s.sh("ramet path mine");
 }

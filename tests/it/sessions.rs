@@ -124,77 +124,6 @@ fn a_ci_step_in_a_shallow_detached_checkout_cleans_up_on_sigterm() {
 }
 
 #[test]
-fn apply_brings_every_kind_of_change_or_nothing() {
-    let s = Sandbox::git();
-    s.sh("seq 100 > long; git add .; git commit -qm long; cd $(ramet new a); git mv src/b.txt moved; git commit -qm moved
-        printf '\\0\\1' > binary; chmod +x a.txt; sed -i 's/^50$/mine/' long; git update-index --assume-unchanged long; touch x.log");
-    let index = "cksum < $(git -C $W/a rev-parse --git-path index)";
-    let before = s.sh(index);
-    assert_eq!(s.json("ramet diff a --json")["files"], 4);
-    assert_eq!(s.sh(index), before);
-
-    for obstacle in ["sed -i 's/^50$/theirs/' long", "mkdir binary; touch binary/mine"] {
-        s.sh(obstacle);
-        let before = s.contents("src") + &s.sh("git status -s; git diff");
-        s.says(1, "conflict", "ramet apply a");
-        assert_eq!(s.contents("src") + &s.sh("git status -s; git diff"), before);
-        s.sh("git checkout -q .; rm -rf binary");
-    }
-    s.sh("sed -i 's/^48$/near/' long; ramet apply a; cmp binary $W/a/binary; test -x a.txt -a -e moved -a ! -e src/b.txt -a ! -e x.log; git diff --cached --quiet");
-    assert_eq!(s.sh("sed -n 48,50p long | xargs"), "near 49 mine");
-    s.says(1, "nested repository", "git clone -q . $(ramet new b)/inner; ramet apply b");
-}
-
-#[test]
-fn the_arena_runs_entries_side_by_side_from_one_baseline() {
-    let s = Sandbox::git();
-    let meet = "touch $ROOT/$RAMET_NAME; until [ -e $ROOT/good -a -e $ROOT/bad ]; do sleep 0.01; done";
-    let results = &s.json(&format!("echo wip >> a.txt; ramet arena --json good='{meet}; echo fixed >> a.txt' bad='{meet}; grep -q wip a.txt; exit 3' --check 'grep -q fixed a.txt'"))["results"];
-    let row = |at: usize| {
-        ["exitCode", "checkExitCode"]
-            .map(|key| results[at][key].as_i64().unwrap())
-            .into_iter()
-            .chain(results[at]["diff"]["insertions"].as_i64())
-            .collect::<Vec<_>>()
-    };
-    assert_eq!([row(0), row(1)], [[0, 0, 1], [3, 1, 0]]);
-    assert_eq!(s.sh("ramet remove --discard good bad; ramet restore good >&2; ramet apply good; xargs < a.txt; ramet remove --discard good"), "one wip fixed");
-    s.settings("hooks.WorktreeSetup = 'test $RAMET_NAME != second'").says(
-        1,
-        "hook failed",
-        "ramet arena first=true second=true",
-    );
-    s.assert_no_debris();
-}
-
-#[test]
-fn apply_takes_the_place_of_its_last_result() {
-    let s = Sandbox::git();
-    s.sh("yes x | head -n 8 > a.txt; git commit -qam lines; cd $(ramet new a); echo x >> a.txt; echo 1 > new; ramet apply a; ramet apply a");
-    assert_eq!(s.sh("wc -l < a.txt; cat new"), "9\n1");
-    s.says(
-        1,
-        "conflict",
-        "echo mine > src/b.txt; echo theirs > $W/a/src/b.txt; echo 2 > $W/a/new; ramet apply a",
-    );
-    assert_eq!(
-        s.sh("cat new; git checkout -q src; ramet apply a; wc -l < a.txt; cat new src/b.txt"),
-        "1\n9\n2\ntheirs"
-    );
-    assert_eq!(s.sh("git checkout -q .; git clean -qf; ramet apply a; wc -l < a.txt"), "9");
-}
-
-#[test]
-fn a_diff_stores_no_object_and_says_what_it_leaves_out() {
-    let s = Sandbox::git();
-    let objects =
-        s.sh("cd $(ramet new a); echo secret > new; git init -q app; touch app/f; git count-objects");
-    assert!(s.says(0, "not complete", "ramet diff a").stdout.contains("+secret"));
-    s.says(1, "nested repository", "ramet apply a");
-    assert_eq!(s.sh("test ! -e new; git count-objects"), objects);
-}
-
-#[test]
 fn what_a_killed_run_or_arena_leaves_is_replaced_or_collected() {
     let (s, sleep) = (Sandbox::git(), unique_sleep());
     s.settings("resources.p.type = 'port'");
@@ -210,4 +139,20 @@ fn what_a_killed_run_or_arena_leaves_is_replaced_or_collected() {
         }
     }
     s.says(2, "is taken", "ramet arena a=true; ramet gc; ramet arena a=true");
+}
+
+#[test]
+fn a_worktree_that_a_discarding_run_has_left_to_the_user_is_not_collected() {
+    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    s.says(1, "is kept", "mkdir -p ~/.config/ramet; echo 'hooks.WorktreeSetup = \"false\"' > ~/.config/ramet/settings.toml; ramet run --discard --keep-on-failure a -- true");
+    s.settings("").sh("ramet gc; ramet remove a; ramet arena a=true b='rm -rf $PWD' --check true || ramet gc; ramet path a; ramet remove a");
+    for taking_over in ["ramet new a", "ramet setup a", "ramet run a -- true"] {
+        let killed = s.spawn(&format!(
+            "setsid ramet run --discard a -- sh -c 'cd /; touch $ROOT/started; exec {sleep}'"
+        ));
+        s.wait_until("rm $ROOT/started");
+        drop(killed);
+        s.sh(&format!("{taking_over}; ramet gc; ramet path a; ramet remove a"));
+        assert!(!s.is_running(&sleep), "{taking_over}");
+    }
 }

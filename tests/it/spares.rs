@@ -100,3 +100,12 @@ fn auto_keeps_one_for_repeated_slow_creates_but_never_in_ci() {
         "0"
     );
 }
+
+#[test]
+fn a_stocked_virtualenv_that_ignores_itself_points_at_the_worktree() {
+    let s = Sandbox::git();
+    s.settings("worktree = {spares = 0, include = ['.venv']}");
+    s.sh("mkdir -p .venv/lib; cd .venv; touch pyvenv.cfg lib/f{1..600}; echo '*' > .gitignore; echo $P/src > lib/app.pth; ramet warm");
+    assert_eq!(s.json("ramet new a --json")["method"], "spare");
+    assert_eq!(s.sh("cat $W/a/.venv/lib/app.pth"), s.sh("echo $W/a/src"));
+}

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use gix_hash::{Kind, ObjectId};
 use gix_object::Find;
@@ -11,6 +11,7 @@ use crate::Result;
 use crate::error::err;
 use crate::git::Git;
 use crate::process::Stream;
+use crate::sync::locked;
 
 /// A larger object is streamed by git, not held in memory.
 const LARGEST_IN_MEMORY: usize = 32 << 20;
@@ -59,7 +60,7 @@ impl Objects {
         use_it: impl FnOnce(&[u8]) -> T,
     ) -> Result<T, Unread> {
         let at = rayon::current_thread_index().map_or(0, |worker| worker + 1) % self.readers.len();
-        let Reader { store, buffer } = &mut *self.readers[at].lock().unwrap_or_else(PoisonError::into_inner);
+        let Reader { store, buffer } = &mut *locked(&self.readers[at]);
         match store.try_find(&id, buffer) {
             Ok(Some(object)) if object.kind == kind => Ok(use_it(object.data)),
             Ok(None) => Err(Unread::Absent),

@@ -55,7 +55,7 @@ impl Provider for GitProvider {
             let git = Git::in_checkout(planned, cx)?;
             Ok::<_, crate::Error>((Config::read(&git)?, git))
         };
-        let (branch, registered) = crate::process::both(|| site.make_branch(spec), register);
+        let (branch, registered) = crate::sync::both(|| site.make_branch(spec), register);
         let ((mut config, git), ()) = (registered?, branch?);
         let mut created = Created::new(planned.clone(), Method::Git, started);
         let Some(commit) = &planned.base else { return Ok(created) };

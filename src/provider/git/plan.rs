@@ -73,17 +73,10 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
         (None, false) => BranchOrigin::Requested,
     };
     let may_be_stacked = branch_origin == BranchOrigin::Own && !matches!(spec.base, Base::Request(_));
-    Ok(Checkout {
-        branch: Some(branch),
-        stacked: base
-            .as_deref()
-            .filter(|_| may_be_stacked)
-            .map_or(Ok(false), |base| is_stacked(&git, &refs, base, spec))?,
-        base,
-        branch_origin,
-        registration: Some(spec.checkout.id.clone()),
-        ..spec.checkout.clone()
-    })
+    let registration = Some(spec.checkout.id.clone());
+    let planned =
+        Checkout { branch: Some(branch), base, branch_origin, registration, ..spec.checkout.clone() };
+    Ok(Checkout { stacked: may_be_stacked && crate::git::is_stacked(&git, &planned)?, ..planned })
 }
 
 /// The main checkout's databases and packages follow its own commits, which origin may lack.
@@ -95,22 +88,6 @@ fn note_unpushed(git: &Git, refs: &Refs, start: &str) -> Result<()> {
         git.cx().note(format!("It starts from origin/{branch}, without the {commits} that only your {branch} has. `--base {branch}` starts there."));
     }
     Ok(())
-}
-
-/// Whether only other worktrees hold this commit.
-fn is_stacked(git: &Git, refs: &Refs, commit: &str, spec: &Spec) -> Result<bool> {
-    let main_line = refs.main_line()?;
-    if main_line.iter().any(|tip| tip == commit) || spec.settings.branch_prefix.is_empty() {
-        return Ok(false);
-    }
-    let is_held_by = |holders: &[&str]| {
-        git.run(&[&["rev-list", "-1", commit, "--not"], holders, &["--"]].concat())
-            .map(|rest| rest.is_empty())
-    };
-    let exclude = format!("--exclude={}*", spec.settings.branch_prefix);
-    let lasting = [&exclude, "--branches", "--tags", "--remotes"];
-    let lasting: Vec<&str> = main_line.iter().map(String::as_str).chain(lasting).collect();
-    Ok(!is_held_by(&lasting)? && is_held_by(&["--all"])?)
 }
 
 fn check_branch_name(branch: &str) -> Result<()> {

@@ -200,13 +200,19 @@ impl<'a> Site<'a> {
     /// Sets a key for this worktree alone.
     pub fn set_own_config(&self, key: &str, value: &Path) -> Result<()> {
         let (main, _config) = (self.main(), self.store()?.lock("config", self.cx)?);
-        let shared_checkout = main.ask_line(&["config", "--local", "core.worktree"])?;
-        main.run(&["config", "--local", "extensions.worktreeConfig", "true"])?;
-        // With the extension on, this key would send every worktree to the main checkout.
-        if let Some(checkout) = shared_checkout {
-            main.run(&["config", "--worktree", "core.worktree", &checkout])?;
-            main.run(&["config", "--local", "--unset", "core.worktree"])?;
+        let mains_file = self.layout.common.join("config.worktree");
+        // With the extension on, these two would make every worktree bare, or send it to the main checkout.
+        let bare =
+            main.ask_line(&["config", "--local", "--bool", "core.bare"])?.filter(|bare| bare == "true");
+        let checkout = main.ask_line(&["config", "--local", "core.worktree"])?;
+        let mut moved = Vec::new();
+        for (key, value) in [("core.bare", bare), ("core.worktree", checkout)] {
+            let Some(value) = value else { continue };
+            main.run(&["config", "--file", &mains_file.to_string_lossy(), key, &value])?;
+            moved.push(key);
         }
+        main.run(&["config", "--local", "extensions.worktreeConfig", "true"])?;
+        moved.iter().try_for_each(|key| main.run(&["config", "--local", "--unset", key]).map(drop))?;
         main.at(&self.checkout.path)
             .run(&["config".as_ref(), "--worktree".as_ref(), key.as_ref(), value])
             .map(drop)

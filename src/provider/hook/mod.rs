@@ -10,8 +10,8 @@ use std::time::SystemTime;
 
 use answer::Answer;
 
-use super::{Created, Provider, Removal, Spec, listing};
-use crate::git::{Git, Layout, Refs, changes};
+use super::{Base, Created, Provider, Removal, Spec, listing};
+use crate::git::{self, Git, Layout, Refs, changes};
 use crate::hook::{self, Call, scripts};
 use crate::model::{Checkout, Method, Vars, Work};
 use crate::project::Vcs;
@@ -99,7 +99,7 @@ impl Provider for HookProvider {
         Ok(Checkout { hook_based: true, base, fresh, ..spec.checkout.clone() })
     }
 
-    fn create(&self, _: &Spec, planned: &Checkout, cx: &Context) -> Result<Created> {
+    fn create(&self, spec: &Spec, planned: &Checkout, cx: &Context) -> Result<Created> {
         let (started, mut answer) = (SystemTime::now(), Answer::begin(planned, cx)?);
         cx.step("create hooks starting");
         let outcome =
@@ -127,6 +127,11 @@ impl Provider for HookProvider {
                 .filter(Layout::is_linked)
                 .and_then(|layout| Some(layout.git_dir.file_name()?.to_str()?.into()));
             (checkout.base, checkout.branch) = (base.filter(|_| checkout.fresh), branch);
+            if Layout::registered(&checkout).is_some() && !matches!(spec.base, Base::Request(_)) {
+                // A failure here would leave the new directory unrecorded.
+                checkout.stacked =
+                    git::is_stacked(&Git::new(&checkout.project, cx), &checkout).unwrap_or(false);
+            }
         }
         Ok(Created::new(checkout, Method::Hook, started))
     }

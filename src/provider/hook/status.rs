@@ -52,7 +52,7 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
         return if is_git { inspection.run() } else { inspect_by_listing(checkout, cx) };
     };
 
-    let (status, nested) = crate::process::both(
+    let (status, nested) = crate::sync::both(
         || ask(provider, &hook, checkout, cx),
         || nested_repositories(&checkout.path, Path::new("")),
     );
@@ -110,7 +110,7 @@ pub fn ignored(
     if Layout::at(root).is_none() && hook.is_none() || paths.is_empty() {
         return Ok(paths.iter().cloned().collect());
     }
-    let mut made = Vec::new();
+    let mut made = BTreeSet::new();
     for path in
         paths.iter().filter(|path| !fs::exists(&root.join(path)) && fs::obstacle(root, path).is_none())
     {
@@ -126,14 +126,12 @@ pub fn ignored(
     let ignored = match hook.filter(|_| Vcs::at(root) != Some(Vcs::Git)) {
         None => git::ignored_and_untracked(&Git::new(root, cx), paths),
         Some(hook) => ask(provider, &hook, checkout, cx).map(|work| {
-            let shows = |path: &PathBuf| {
-                work.unsaved
-                    .files
-                    .iter()
-                    .any(|file| path.starts_with(file) || Path::new(file).starts_with(path))
-            };
+            let named: BTreeSet<&Path> = work.unsaved.files.iter().map(Path::new).collect();
+            let above: BTreeSet<&Path> = named.iter().flat_map(|file| file.ancestors()).collect();
+            let shows =
+                |path: &PathBuf| above.contains(&**path) || path.ancestors().any(|dir| named.contains(dir));
             // Of a file that was there already, silence may just as well mean that it is tracked.
-            let was_probed = |path: &PathBuf| made.iter().any(|probe| root.join(path).starts_with(probe));
+            let was_probed = |path: &PathBuf| root.join(path).ancestors().any(|dir| made.contains(dir));
             paths.iter().filter(|path| was_probed(path) && !shows(path)).cloned().collect()
         }),
     };

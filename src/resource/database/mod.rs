@@ -4,6 +4,8 @@
 mod mysql;
 #[cfg(feature = "mysql")]
 mod mysql_copy;
+#[cfg(feature = "mysql")]
+mod mysql_names;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "postgres")]
@@ -11,6 +13,7 @@ mod postgres_connection;
 mod template;
 mod url;
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +22,7 @@ use url::DatabaseUrl;
 use super::{Collection, Lease, Phase, Resource, ResourceSettings, Site, failed, source_of};
 use crate::error::err;
 use crate::model::Vars;
+use crate::populate::dotenv;
 use crate::{Context, Result};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
@@ -42,7 +46,7 @@ trait Server {
     fn create_empty(&mut self, database: &str, like: &str, owner: &str) -> Result<()>;
 
     /// Must not stall the users of `from`.
-    fn copy(&mut self, from: &str, to: &str, owner: &str, scratch: &std::path::Path) -> Result<()>;
+    fn copy(&mut self, from: &str, to: &str, owner: &str, scratch: &Path) -> Result<()>;
 
     /// Ends its sessions too.
     fn drop_database(&mut self, database: &str) -> Result<()>;
@@ -58,6 +62,13 @@ pub struct Database {
     /// How its URLs start.
     schemes: &'static [&'static str],
     connect: Connect,
+}
+
+/// The drivers' own limits end at the TCP handshake, and a frozen server completes that.
+fn answer_in_time<T: Send + 'static>(connect: impl FnOnce() -> T + Send + 'static) -> std::io::Result<T> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || drop(sender.send(connect())));
+    receiver.recv_timeout(2 * CONNECT_LIMIT).map_err(|_| std::io::Error::other("the server does not answer"))
 }
 
 /// The note that a database carries on the server.
@@ -98,7 +109,7 @@ impl Database {
     fn source(
         &self,
         settings: &ResourceSettings,
-        project: &std::path::Path,
+        project: &Path,
         env: &Vars,
         cx: &Context,
     ) -> Result<DatabaseUrl> {
@@ -117,11 +128,27 @@ impl Database {
     fn server_of<'a>(
         &self,
         lease: &Lease,
-        cx: &'a Context,
+        site: &Site<'a>,
     ) -> Result<Option<(DatabaseUrl, Box<dyn Server + 'a>)>> {
-        let Some(url) = lease.source.as_deref().map(DatabaseUrl::parse).transpose()? else { return Ok(None) };
-        let server = (self.connect)(&url, cx)?;
-        Ok(Some((url, server)))
+        lease.source.as_deref().map(|url| self.reconnect(url, &site.checkout.project, site.cx)).transpose()
+    }
+
+    /// By a recorded URL or, since a password may have changed, by the main checkout's for that server.
+    fn reconnect<'a>(
+        &self,
+        recorded: &str,
+        project: &Path,
+        cx: &'a Context,
+    ) -> Result<(DatabaseUrl, Box<dyn Server + 'a>)> {
+        let open = |url: DatabaseUrl| (self.connect)(&url, cx).map(|server| (url, server));
+        let recorded = DatabaseUrl::parse(recorded)?;
+        open(recorded.clone()).or_else(|error| {
+            let current = dotenv::read(project, cx).unwrap_or_default().into_values();
+            let mut current = current.filter_map(|value| DatabaseUrl::parse(&value).ok());
+            let renewed =
+                current.find(|url| url.to_string() == recorded.to_string() && url.text != recorded.text);
+            renewed.and_then(|url| open(url).ok()).ok_or(error)
+        })
     }
 
     fn collect_expired(&self, settings: &ResourceSettings, collection: &Collection) -> Result<Vec<String>> {
@@ -150,7 +177,7 @@ impl Resource for Database {
         if settings.seed.is_some() { Phase::AfterCheckout } else { Phase::Alongside }
     }
 
-    fn check(&self, settings: &ResourceSettings, project: &std::path::Path, cx: &Context) -> Result<()> {
+    fn check(&self, settings: &ResourceSettings, project: &Path, cx: &Context) -> Result<()> {
         self.source(settings, project, &Vars::new(), cx).map(drop)
     }
 
@@ -170,8 +197,7 @@ impl Resource for Database {
     }
 
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
-        let (url, mut server) =
-            self.server_of(lease, site.cx)?.ok_or_else(|| failed("it was not planned"))?;
+        let (url, mut server) = self.server_of(lease, site)?.ok_or_else(|| failed("it was not planned"))?;
         server.lock(&lease.id)?;
         let seeded = lease
             .settings
@@ -188,13 +214,23 @@ impl Resource for Database {
 
     fn release(&self, lease: &Lease, site: &Site) -> Result<()> {
         crate::fs::remove(&site.dir(lease)?)?;
-        let Some((_, mut server)) = self.server_of(lease, site.cx)? else { return Ok(()) };
+        let Some((_, mut server)) = self.server_of(lease, site)? else { return Ok(()) };
         server.lock(&lease.id)?;
         server.drop_database(&lease.id)
     }
 
+    /// One that somebody has dropped is made again.
+    fn revive(&self, lease: &Lease, site: &Site) -> Result<()> {
+        let Some((_, mut server)) = self.server_of(lease, site)? else { return Ok(()) };
+        if server.exists(&lease.id)? {
+            return Ok(());
+        }
+        drop(server);
+        self.create(&mut lease.clone(), site).inspect_err(|_| drop(self.release(lease, site)))
+    }
+
     fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
-        let server = self.server_of(lease, site.cx).ok().flatten();
+        let server = self.server_of(lease, site).ok().flatten();
         Some(server.is_some_and(|(_, mut server)| server.exists(&lease.id).unwrap_or(false)))
     }
 

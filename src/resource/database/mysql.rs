@@ -6,7 +6,7 @@ use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, Opts, OptsBuilder, SslOpts};
 
 use super::url::DatabaseUrl;
-use super::{CONNECT_LIMIT, Server, mysql_copy};
+use super::{CONNECT_LIMIT, Server, answer_in_time, mysql_copy};
 use crate::resource::failed;
 use crate::{Context, Error, Result};
 
@@ -36,8 +36,9 @@ pub fn connect<'a>(url: &DatabaseUrl, cx: &'a Context) -> Result<Box<dyn Server 
         // The default is a year for a lock, and a day on MariaDB.
         .init(vec!["SET SESSION lock_wait_timeout = 30"]);
     let (tls, required) = tls_of(url);
-    let open =
-        |options: OptsBuilder| Conn::new(options.clone()).map(|connection| (connection, options.into()));
+    let open = |options: OptsBuilder| {
+        answer_in_time(move || Conn::new(options.clone()).map(|connection| (connection, options.into())))?
+    };
     let opened = match open(plain.clone().ssl_opts(tls.filter(|_| socket.is_none()))) {
         Err(mysql::Error::DriverError(DriverError::TlsNotSupported) | mysql::Error::TlsError(_))
             if !required =>

@@ -1,32 +1,34 @@
 //! Copies a MySQL database through two connections. The reader works in one snapshot and locks no
 //! row; `INSERT ... SELECT` would either stall the source's writers or mix moments.
 
+use std::collections::BTreeSet;
+
 use mysql::prelude::Queryable;
 use mysql::{Conn, Row, Value};
 
 use super::mysql::{OWNER_PROCEDURE, quoted, sql_error};
-use crate::text::regex;
+use super::mysql_names::Names;
 use crate::{Context, Result};
 
 /// A statement takes at most 65,535 values, and a packet may be as small as 4 MiB.
 const BATCH_VALUES: usize = 8192;
 const BATCH_BYTES: usize = 1 << 20;
 
-const BEFORE_A_TABLE: [&str; 10] =
-    ["from", "join", "into", "update", "table", "call", "references", "trigger", "event", "truncate"];
+/// The error for a view that names a table or a column which is gone.
+const INVALID_VIEW: u16 = 1356;
 
 struct Copy<'a> {
     reader: &'a mut Conn,
     writer: &'a mut Conn,
-    from: &'a str,
-    to: &'a str,
+    names: Names<'a>,
 }
 
 pub fn copy(reader: &mut Conn, writer: &mut Conn, from: &str, to: &str, cx: &Context) -> Result<()> {
-    let mut copy = Copy { reader, writer, from, to };
+    let mut copy = Copy { reader, writer, names: Names { from, to, tables: BTreeSet::new() } };
     copy.begin().map_err(sql_error)?;
     let sql = "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = ? ORDER BY table_type <> 'SEQUENCE'";
     let all: Vec<(String, String)> = copy.reader.exec(sql, (from,)).map_err(sql_error)?;
+    copy.names.tables.extend(all.iter().map(|(name, _)| name.clone()));
     let (views, tables): (Vec<_>, Vec<_>) = all.into_iter().partition(|(_, kind)| kind == "VIEW");
     for (table, _) in &tables {
         cx.check_cancelled()?;
@@ -35,12 +37,25 @@ pub fn copy(reader: &mut Conn, writer: &mut Conn, from: &str, to: &str, cx: &Con
             .map_err(|error| sql_error(error).during(format!("table {table}")))?;
     }
     cx.step("tables copied");
-    copy.programs(views.into_iter().map(|(name, _)| name).collect()).map_err(sql_error)
+    let mut views: Vec<String> = views.into_iter().map(|(name, _)| name).collect();
+    views.retain(|view| match copy.reader.query_drop(format!("SELECT 1 FROM {} LIMIT 0", quoted(view))) {
+        Err(mysql::Error::MySqlError(error)) if error.code == INVALID_VIEW => {
+            cx.warn(format!(
+                "the view {view} is not copied, because it is broken in {from}: {}",
+                error.message
+            ));
+            false
+        }
+        _ => true,
+    });
+    copy.programs(views).map_err(sql_error)
 }
 
 impl Copy<'_> {
     fn begin(&mut self) -> mysql::Result<()> {
-        for (connection, database) in [(&mut *self.reader, self.from), (&mut *self.writer, self.to)] {
+        for (connection, database) in
+            [(&mut *self.reader, self.names.from), (&mut *self.writer, self.names.to)]
+        {
             connection.query_drop(format!("USE {}", quoted(database)))?;
             connection.query_drop(
                 "SET time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO', foreign_key_checks = 0",
@@ -65,13 +80,13 @@ impl Copy<'_> {
         if let Some(mode) = field(|column| column == "sql_mode") {
             self.writer.exec_drop("SET sql_mode = ?", (mode,))?;
         }
-        self.writer.query_drop(retarget(&definition, self.from, self.to))
+        self.writer.query_drop(self.names.retarget(&definition))
     }
 
     fn rows(&mut self, table: &str) -> mysql::Result<()> {
         let sql = "SELECT column_name, data_type FROM information_schema.columns
                     WHERE table_schema = ? AND table_name = ? AND COALESCE(generation_expression, '') = '' ORDER BY ordinal_position";
-        let columns: Vec<(String, String)> = self.reader.exec(sql, (self.from, table))?;
+        let columns: Vec<(String, String)> = self.reader.exec(sql, (self.names.from, table))?;
         let names = columns.iter().map(|(name, _)| quoted(name)).collect::<Vec<_>>().join(",");
         // Values travel as bytes, in whatever character set each column has. These types insist on text.
         let slot = |kind: &str| {
@@ -115,7 +130,7 @@ impl Copy<'_> {
     fn programs(&mut self, mut views: Vec<String>) -> mysql::Result<()> {
         let routines = "SELECT routine_type, routine_name FROM information_schema.routines WHERE routine_schema = ? AND routine_name <> ?";
         for (kind, name) in
-            self.reader.exec::<(String, String), _, _>(routines, (self.from, OWNER_PROCEDURE))?
+            self.reader.exec::<(String, String), _, _>(routines, (self.names.from, OWNER_PROCEDURE))?
         {
             self.define(&kind, &name)?;
         }
@@ -129,65 +144,10 @@ impl Copy<'_> {
         let triggers = "SELECT 'TRIGGER', trigger_name FROM information_schema.triggers WHERE trigger_schema = ? ORDER BY action_order";
         let events = "SELECT 'EVENT', event_name FROM information_schema.events WHERE event_schema = ?";
         for sql in [triggers, events] {
-            for (kind, name) in self.reader.exec::<(String, String), _, _>(sql, (self.from,))? {
+            for (kind, name) in self.reader.exec::<(String, String), _, _>(sql, (self.names.from,))? {
                 self.define(&kind, &name)?;
             }
         }
         Ok(())
-    }
-}
-
-/// Drops the definer, which takes a privilege to set, and points what names the source database at
-/// the copy: otherwise a trigger in the copy would write into the source.
-fn retarget(definition: &str, from: &str, to: &str) -> String {
-    let definition = regex(r"^(CREATE\s+(?:ALGORITHM=\w+\s+)?)DEFINER=\S+\s").replace(definition, "$1");
-    let tokens = regex(
-        r#"(?s)'(?:[^'\\]|\\.)*'|/\*.*?\*/|(?:--\s|#)[^\n]*|(\.\s*)?(?:`((?:[^`]|``)*)`|"([^"]*)"|([\w$]+))(\s*\.)?"#,
-    );
-    // A table may have its database's name. `shop.id` is then a column, and only `shop.shop` or a
-    // name where a table belongs is the database.
-    let (is_table_too, continues) =
-        (mentions_table(&definition, from), regex(r"^\s*(`[^`]*`|[\w$]+)\s*[.(]"));
-    let mut previous = String::new();
-    let retargeted = tokens.replace_all(&definition, |token: &regex_lite::Captures| {
-        let name = (2..=4).find_map(|group| token.get(group)).map(|name| name.as_str().replace("``", "`"));
-        let is_qualifier = token.get(5).is_some() && token.get(1).is_none() && !previous.ends_with('.');
-        let rest = &definition[token.get(0).map_or(0, |whole| whole.end())..];
-        let is_source = is_qualifier
-            && name.as_deref() == Some(from)
-            && (!is_table_too
-                || continues.is_match(rest)
-                || BEFORE_A_TABLE.contains(&previous.to_lowercase().as_str()));
-        previous = token[0].to_owned();
-        if is_source { format!("{}.", quoted(to)) } else { previous.clone() }
-    });
-    retargeted.into_owned()
-}
-
-/// Whether the name also stands anywhere without a dot after it, as a table's does.
-fn mentions_table(definition: &str, name: &str) -> bool {
-    let words = regex(r"'[^']*'|`?([\w$-]+)`?(\s*\.)?");
-    words
-        .captures_iter(definition)
-        .any(|word| word.get(1).is_some_and(|found| found.as_str() == name) && word.get(2).is_none())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_database_qualifier_is_retargeted() {
-        let moved = |sql| retarget(sql, "shop", "copy");
-        assert_eq!(
-            moved(
-                "CREATE DEFINER=`a`@`%` TRIGGER t AFTER INSERT ON shop.o FOR EACH ROW INSERT INTO `shop`.log SET m = 'shop.o'"
-            ),
-            "CREATE TRIGGER t AFTER INSERT ON `copy`.o FOR EACH ROW INSERT INTO `copy`.log SET m = 'shop.o'"
-        );
-        assert_eq!(
-            moved("select shop.id, shop.shop.x from shop.shop, workshop.y"),
-            "select shop.id, `copy`.shop.x from `copy`.shop, workshop.y"
-        );
     }
 }

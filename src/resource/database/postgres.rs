@@ -117,12 +117,7 @@ impl Postgres<'_> {
     }
 
     fn dump_and_restore(&mut self, from: &str, to: &str, scratch: &Path) -> Result<()> {
-        // Only a superuser can give objects to their old owners.
-        let as_self: &[&str] = if self.holds("current_setting('is_superuser')::bool", &[])? {
-            &[]
-        } else {
-            &["--no-owner", "--no-acl", "--no-comments"]
-        };
+        let is_superuser = self.holds("current_setting('is_superuser')::bool", &[])?;
         let run = |program: &str, database: &str, args: &[&str]| {
             let process = Process::new(program, scratch, self.cx).map_err(|error| match error.code {
                 Code::MissingProgram => error
@@ -136,24 +131,31 @@ impl Postgres<'_> {
                 .args(["--no-password"])
                 .args(args)
                 .output()?;
-            if output.exit.success() {
-                Ok(())
-            } else {
-                Err(failed(format!("{program} failed: {}", output.stderr)))
+            match output.exit.success() {
+                true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+                false => Err(failed(format!("{program} failed: {}", output.stderr))
+                    .hint("While nobody is connected to the source, its owner can copy it without a dump.")),
             }
         };
+        let restore = |args: &[&str]| run("pg_restore", to, &[&["--dbname", to], args, &["dump"]].concat());
         fs::create_private_dir(scratch)?;
-        run(
-            "pg_dump",
-            from,
-            &["--format=custom", "--compress=0", "--no-sync", "--no-subscriptions", "--file=dump"],
-        )?;
+        let options =
+            ["--format=custom", "--compress=0", "--no-sync", "--no-subscriptions", "--lock-wait-timeout=30s"];
+        run("pg_dump", from, &[&options[..], &["--file=dump"]].concat())?;
         self.cx.step("database dumped");
-        run(
-            "pg_restore",
-            to,
-            &[&["--exit-on-error", "--jobs=2", "--dbname", to], as_self, &["dump"]].concat(),
-        )?;
+        if is_superuser {
+            restore(&["--exit-on-error", "--jobs=2"])?;
+            return fs::remove(scratch);
+        }
+        // Anyone else cannot give objects to their old owners, and may grant and comment only on their own.
+        restore(&["--exit-on-error", "--jobs=2", "--no-owner", "--no-acl", "--no-comments"])?;
+        let entries = run("pg_restore", to, &["--list", "dump"])?;
+        let is_optional = crate::text::regex(r"^\d+; \d+ \d+ (ACL|DEFAULT ACL|COMMENT) ");
+        let optional: Vec<&str> = entries.lines().filter(|entry| is_optional.is_match(entry)).collect();
+        fs_err::write(scratch.join("list"), optional.join("\n"))?;
+        if let (false, Err(error)) = (optional.is_empty(), restore(&["--no-owner", "--use-list=list"])) {
+            tracing::debug!("not every grant or comment is copied: {error}");
+        }
         fs::remove(scratch)
     }
 

@@ -12,8 +12,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use super::CONNECT_LIMIT;
 use super::url::DatabaseUrl;
+use super::{CONNECT_LIMIT, answer_in_time};
 use crate::Context;
 use crate::model::Vars;
 
@@ -78,11 +78,7 @@ impl Parameters {
             other => return Err(format!("`{other}` is not an sslmode").into()),
         });
         let tls = tokio_postgres_rustls::MakeRustlsConnect::new(self.tls(mode)?);
-
-        // The driver's own limit ends at the TCP handshake, and a frozen server completes that.
-        let (sender, receiver) = std::sync::mpsc::channel();
-        std::thread::spawn(move || drop(sender.send(config.connect(tls))));
-        Ok(receiver.recv_timeout(2 * CONNECT_LIMIT).map_err(|_| "the server does not answer")??)
+        Ok(answer_in_time(move || config.connect(tls))??)
     }
 
     fn tls(&self, mode: &str) -> Result<rustls::ClientConfig, Box<dyn Error>> {

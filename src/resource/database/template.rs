@@ -110,8 +110,8 @@ pub fn collect(database: &Database, collection: &Collection) -> Result<Vec<Strin
             continue;
         }
         if !collection.dry_run {
-            (database.connect)(&DatabaseUrl::parse(&template.source)?, collection.cx)?
-                .drop_database(&template.database)?;
+            let (_, mut server) = database.reconnect(&template.source, collection.project, collection.cx)?;
+            server.drop_database(&template.database)?;
             table.delete(&key)?;
         }
         dropped.push(format!("the unused template {}", template.database));

@@ -29,9 +29,6 @@ use crate::error::err;
 use crate::hook::MESSAGE_LIMIT;
 use crate::{Error, Event, Result, fs, text};
 
-/// The query parameters that are not text.
-const FLAGS: [&str; 4] = ["quick", "all", "discard_changes", "discardChanges"];
-
 #[derive(Clone)]
 enum News {
     /// Sessions or worktrees have; a client asks again for what it shows.
@@ -151,7 +148,7 @@ fn routes() -> Router<App> {
                 .ok()
                 .zip(query.ok())
                 .map(|(Path(path), Query(query))| query.into_iter().chain(path).collect());
-            match params(fields, body).await {
+            match params(operation, fields, body).await {
                 Ok(params) => app
                     .call(operation, params)
                     .await
@@ -168,13 +165,13 @@ fn routes() -> Router<App> {
 }
 
 /// The body's fields, with those of the query and the path on top.
-async fn params(fields: Option<Fields>, body: Body) -> Result<Value> {
+async fn params(operation: &Operation, fields: Option<Fields>, body: Body) -> Result<Value> {
     let fields = fields.ok_or_else(|| err!(Usage, "the URL cannot be read"))?;
     let body = axum::body::to_bytes(body, MESSAGE_LIMIT).await.map_err(|_| too_large())?;
     let mut params = if body.trim_ascii().is_empty() { json!({}) } else { parse_message(&body)? };
     let object = params.as_object_mut().ok_or_else(|| err!(Usage, "the body must be a JSON object"))?;
     for (name, text) in fields {
-        let flag = text.parse().ok().filter(|_| FLAGS.contains(&name.as_str()));
+        let flag = text.parse().ok().filter(|_| operation.has_flag(&name));
         object.insert(name, flag.map_or(Value::String(text), Value::Bool));
     }
     Ok(params)

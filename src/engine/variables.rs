@@ -1,0 +1,111 @@
+//! Keeps a worktree's dotenv files pointing at its own resources, and never at the main checkout's.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Operation;
+use crate::Result;
+use crate::model::{Checkout, Vars};
+use crate::populate::dotenv;
+use crate::provider::write_under_seal;
+use crate::store::{Lease, Record};
+
+impl Operation<'_> {
+    /// A create hook may have copied the main checkout's dotenv files itself. Returns those.
+    pub(super) fn withhold_from_hooks_dotenv(
+        &self,
+        checkout: &Checkout,
+        added: &[PathBuf],
+        variables: &BTreeSet<String>,
+    ) -> Result<BTreeSet<PathBuf>> {
+        if variables.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let files = self.provider.ignored(checkout, &present_besides(checkout, added), &self.cx)?;
+        files.iter().try_for_each(|name| self.withhold(checkout, name, variables)).map(|()| files)
+    }
+
+    /// Takes the values of resources that are gone out of a restored worktree's files.
+    pub(super) fn clear_dotenv(&self) -> Result<()> {
+        let Record { checkout, placed, resource_variables, .. } = self.record();
+        placed.iter().try_for_each(|name| self.withhold(&checkout, name, &resource_variables))
+    }
+
+    fn withhold(&self, checkout: &Checkout, name: &Path, variables: &BTreeSet<String>) -> Result<()> {
+        let governed = dotenv::governed(&checkout.project, name, variables, &self.cx)?;
+        if governed.is_empty() || !checkout.path.join(name).is_file() {
+            return Ok(());
+        }
+        write_under_seal(checkout, name, |file| dotenv::copy_without(file, file, governed.keys()), &self.cx)
+    }
+
+    /// Gives the resources' variables a file, if version control ignores one.
+    pub(super) fn start_dotenv(&self) -> Result<()> {
+        let record = self.record();
+        let (vars, root) = (record.resource_env(), &record.checkout.path);
+        if vars.is_empty() {
+            return Ok(());
+        }
+        self.write_dotenv()?;
+        let names = dotenv::FILES.map(PathBuf::from);
+        let placed = self.record().placed;
+        if !names.iter().any(|name| placed.contains(name) && root.join(name).is_file()) {
+            let ignored = self.provider.ignored(&record.checkout, &names, &self.cx)?;
+            match names.into_iter().find(|name| ignored.contains(name) && !root.join(name).is_dir()) {
+                Some(name) => {
+                    write_under_seal(&record.checkout, &name, |file| dotenv::write(file, &vars), &self.cx)?;
+                    self.journal.note(|record| record.placed.push(name));
+                }
+                None => self.cx.note("Version control ignores neither .env nor .env.local, so none is written. `ramet env` and `ramet exec` give the variables."),
+            }
+        }
+        self.warn_of_shared_data(&self.record())
+    }
+
+    /// Puts the resources' values into the untracked dotenv files that are there.
+    pub(super) fn write_dotenv(&self) -> Result<()> {
+        let record = self.record();
+        let (checkout, vars) = (&record.checkout, record.resource_env());
+        if vars.is_empty() {
+            return Ok(());
+        }
+        let others = self.provider.ignored(checkout, &present_besides(checkout, &record.placed), &self.cx)?;
+        let variables: BTreeSet<String> = vars.keys().cloned().collect();
+        for name in record.placed.iter().chain(&others) {
+            let governed = dotenv::governed(&checkout.project, name, &variables, &self.cx)?;
+            let values: Vars =
+                governed.into_iter().map(|(name, source)| (name, vars[&source].clone())).collect();
+            if !values.is_empty() && checkout.path.join(name).is_file() {
+                write_under_seal(checkout, name, |file| dotenv::write(file, &values), &self.cx)?;
+            }
+        }
+        self.journal.note(|record| {
+            record.placed.extend(others);
+            record.resource_variables.extend(variables);
+        });
+        Ok(())
+    }
+
+    /// A tracked dotenv file is never edited, and a program may read only that one.
+    fn warn_of_shared_data(&self, record: &Record) -> Result<()> {
+        let holds_data = |lease: &&Lease| {
+            self.engine.resource_type(&lease.settings.kind).is_ok_and(|kind| kind.data(lease).is_some())
+        };
+        for file in present_besides(&record.checkout, &record.placed) {
+            let set_there = dotenv::names_in(&record.checkout.path.join(&file))?;
+            let variables = record.resources.iter().filter(holds_data).flat_map(|lease| lease.env.keys());
+            for variable in variables.filter(|variable| set_there.contains(*variable)) {
+                let (file, name) = (file.display(), &record.checkout.name);
+                self.cx.warn(format!(
+                    "{file} is tracked, and its {variable} is still the shared one. Start a program that reads only {file} with `ramet exec {name} --`"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn present_besides(checkout: &Checkout, known: &[PathBuf]) -> Vec<PathBuf> {
+    let names = dotenv::FILES.iter().map(PathBuf::from);
+    names.filter(|name| !known.contains(name) && checkout.path.join(name).is_file()).collect()
+}
