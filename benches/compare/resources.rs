@@ -1,9 +1,9 @@
 //! What resources add to a create, and whether kills leak any.
 
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::lab::{Lab, run};
+use crate::lab::{Lab, figure, run};
 use crate::{CLEAR, SMALL};
 
 /// Runs `work` beside a PostgreSQL with its default settings, whose socket is in a folder of its own.
@@ -53,7 +53,41 @@ pub fn speed(lab: &mut Lab) {
             7,
             vec![with("ramet", database), with("the files alone", ""), alone],
         );
+        let cores = std::thread::available_parallelism().unwrap().get() as f64;
+        let [(together, _), (_, files), (_, database)] =
+            [(database, "."), ("", "."), (database, "../resources")]
+                .map(|(toml, dir)| mean_create(lab, &using(toml), dir));
+        let bound = (files + database) / cores;
+        lab.report(
+            "The same, against the CPU time that the two take",
+            &format!("{} ms", figure(together)),
+            &format!("their CPU time over the cores {} ms, **{}×**", figure(bound), figure(bound / together)),
+            "or at most 1.2 times that",
+        );
     });
+}
+
+/// The mean milliseconds of a create: on the clock, and of the whole machine's CPU, so with the server's.
+fn mean_create(lab: &Lab, before: &str, dir: &str) -> (f64, f64) {
+    const ROUNDS: u8 = 15;
+    const MILLISECONDS_PER_TICK: f64 = 10.0;
+    let busy = || {
+        let stat = std::fs::read_to_string("/proc/stat").unwrap();
+        // User, nice and system time.
+        stat.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>()
+    };
+    let (mut clock, mut ticks) = (Duration::ZERO, 0.0);
+    for _ in 0..ROUNDS {
+        lab.sh(before);
+        let mut command = lab.command(&format!("ramet -C {dir} new x"));
+        let (busy_before, started) = (busy(), Instant::now());
+        assert!(command.output().unwrap().status.success());
+        clock += started.elapsed();
+        ticks += busy() - busy_before;
+        lab.sh(&format!("cd {dir}; {CLEAR}; sync -f ."));
+        lab.settle();
+    }
+    (clock.as_secs_f64() * 1000.0 / f64::from(ROUNDS), ticks * MILLISECONDS_PER_TICK / f64::from(ROUNDS))
 }
 
 pub fn soak(lab: &mut Lab) {

@@ -1,7 +1,7 @@
 //! Copying files in parallel: by reflink where the filesystem can, never by hard link.
 
 use std::fs::{File, Permissions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +12,9 @@ use rayon::prelude::*;
 use super::{Listing, Stamp, at, if_present};
 use crate::context::Progress;
 use crate::{Context, Result};
+
+/// Up to this size, a read and a write cost less than setting up a copy inside the kernel.
+const SMALL_FILE: u64 = 8192;
 
 /// Copies file data, and remembers when the filesystem turns out to have no reflinks.
 #[derive(Default)]
@@ -31,10 +34,15 @@ impl Cloner {
 
     /// Copies `size` bytes from the current position of `source`, or all of it as a reflink.
     pub fn copy(&self, source: &File, mut target: &File, size: u64) -> io::Result<()> {
-        if size > 0 && !self.reflink(source, target) {
-            io::copy(&mut source.take(size), &mut target)?;
+        if size == 0 || self.reflink(source, target) {
+            return Ok(());
         }
-        Ok(())
+        if size > SMALL_FILE {
+            return io::copy(&mut source.take(size), &mut target).map(drop);
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        source.take(size).read_to_end(&mut bytes)?;
+        target.write_all(&bytes)
     }
 }
 

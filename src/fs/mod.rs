@@ -17,7 +17,7 @@ pub use fs_err::{create_dir_all, rename};
 pub use listing::{Listing, Stamp};
 pub use lock::Lock;
 use rayon::prelude::*;
-pub use walk::{Entry, walk};
+pub use walk::{Entry, open_dir, walk};
 
 use crate::{Error, Result};
 

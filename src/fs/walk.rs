@@ -2,7 +2,7 @@
 //! kernel's looking up of paths.
 
 use std::ffi::{CStr, OsStr};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -33,9 +33,10 @@ fn stamp_in(dir: BorrowedFd, name: &CStr) -> std::io::Result<Option<Stamp>> {
     )
 }
 
-fn open_dir(from: BorrowedFd, path: &Path) -> std::io::Result<Option<std::os::fd::OwnedFd>> {
+/// An empty path stands for `from` itself.
+pub fn open_dir(from: impl AsFd, path: &Path) -> std::io::Result<OwnedFd> {
     let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-    if_present(openat(from, path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map_err(Into::into))
+    Ok(openat(from, path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
 }
 
 /// Visits everything below `root/start`. The visitor collects what it wants, and says for a folder
@@ -45,7 +46,7 @@ where
     T: Send,
     V: Fn(&Entry, &mut Vec<T>) -> Result<bool> + Sync,
 {
-    match open_dir(CWD, root).map_err(at(root))? {
+    match if_present(open_dir(CWD, root)).map_err(at(root))? {
         Some(opened) => walk_from(opened.as_fd(), root, start, visit),
         None => Ok(Vec::new()),
     }
@@ -57,7 +58,7 @@ where
     V: Fn(&Entry, &mut Vec<T>) -> Result<bool> + Sync,
 {
     let failed = |error: std::io::Error| at(&root.join(start))(error);
-    let Some(dir) = open_dir(opened, start).map_err(failed)? else { return Ok(Vec::new()) };
+    let Some(dir) = if_present(open_dir(opened, start)).map_err(failed)? else { return Ok(Vec::new()) };
     let (mut dir, mut path) = (Dir::new(dir)?, PathBuf::new());
     let (mut found, mut subdirs) = (Vec::new(), Vec::<PathBuf>::new());
     while let Some(listed) = dir.read() {

@@ -37,6 +37,17 @@ pub fn repoint_all(from: &Path, to: &Path, copied: &Listing) -> Result<()> {
     Ok(())
 }
 
+/// The same for a copy of the whole project.
+pub fn repoint_tree(from: &Path, to: &Path) -> Result<()> {
+    let candidates = fs::walk(to, Path::new(""), &|entry, found| {
+        if may_hold_paths(fs::bytes_of(entry.path)) {
+            found.extend(entry.stamp()?.map(|stamp| (entry.path.to_owned(), stamp)));
+        }
+        Ok(true)
+    })?;
+    repoint_all(from, to, &Listing::sorted(candidates))
+}
+
 /// Never a `.pyc`: its strings have their lengths stored beside them.
 fn may_hold_paths(path: &[u8]) -> bool {
     let (dir, name) = path.rsplit_once_str("/").unwrap_or((b"", path));

@@ -16,9 +16,9 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use attributes::Outside;
-use bstr::ByteSlice;
 pub use cone::Cone;
-use gix_hash::ObjectId;
+use gix_hash::{Kind, ObjectId};
+use gix_ref::packed::Buffer;
 use objects::Objects;
 use source::Source;
 use tree::Dir;
@@ -65,7 +65,7 @@ impl<'a> Tuned<'a> {
             && config.get("core.eol").is_none_or(|eol| !eol.eq_ignore_ascii_case("crlf"))
             && config.get("attr.tree").is_none()
             && cx.var("GIT_ATTR_SOURCE").is_none()
-            && !has_replacements(layout, cx);
+            && !has_replacements(layout, config, cx);
         Some(Self { layout, outside: Outside::read(layout, config, cx).filter(|_| plain)?, cone, cx })
     }
 
@@ -118,13 +118,18 @@ pub fn finish_with_git(git: &Git, config: &Config) -> Result<()> {
 }
 
 /// `git replace` makes an id stand for another object.
-fn has_replacements(layout: &Layout, cx: &Context) -> bool {
+fn has_replacements(layout: &Layout, config: &Config, cx: &Context) -> bool {
     const PREFIX: &str = "refs/replace/";
     if layout.uses_reftable() {
         let found = Git::new(&layout.dir, cx).run(&["for-each-ref", "--count=1", PREFIX]);
         return !found.is_ok_and(|found| found.is_empty());
     }
-    let packed = fs::read(&layout.common.join("packed-refs"));
+    let hash =
+        if config.get("extensions.objectformat") == Some("sha256") { Kind::Sha256 } else { Kind::Sha1 };
+    let (file, read_up_to) = (layout.common.join("packed-refs"), 32 << 10);
+    // By a binary search, since there may be megabytes of them.
+    let has_none_packed =
+        |packed: Buffer| packed.iter_prefixed(PREFIX.into()).is_ok_and(|mut found| found.next().is_none());
     !fs::is_vacant(&layout.common.join(PREFIX))
-        || !packed.is_ok_and(|packed| !packed.unwrap_or_default().contains_str(PREFIX))
+        || (fs::exists(&file) && !Buffer::open(file, read_up_to, hash).is_ok_and(has_none_packed))
 }

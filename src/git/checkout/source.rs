@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustc_hash::FxHashSet;
-use rustix::fs::{Mode, OFlags, openat};
+use rustix::fs::{CWD, Mode, OFlags, openat};
 
 use super::Target;
 use super::tree::{self, Dir};
@@ -25,7 +25,7 @@ const SAMPLE: usize = 16;
 const WORTH_SAVING: usize = 64;
 
 pub struct Source {
-    root: PathBuf,
+    root: OwnedFd,
     proofs: FxHashSet<u64>,
     proofs_file: PathBuf,
     cloner: Cloner,
@@ -36,11 +36,12 @@ pub struct Source {
 impl Source {
     /// `None` where the object store is faster: reading many small files from disk is slow.
     pub fn open(root: &Path, tree: &Dir, target: &Target) -> Option<Self> {
+        let root = fs::open_dir(CWD, root).ok()?;
         let pending = || tree.files_in_dirs().filter(|(_, file)| file.is_pending());
         let count = pending().count();
         let stride = count.div_ceil(SAMPLE).max(1);
         let sample = pending().skip(fastrand::usize(..stride)).step_by(stride);
-        let mut files = sample.filter_map(|(dir, file)| open_file(&open_dir(root, dir)?, file)).peekable();
+        let mut files = sample.filter_map(|(dir, file)| open_file(&open_dir(&root, dir)?, file)).peekable();
 
         let cloner = Cloner::default();
         let shares_data = cloner.reflink(&files.peek()?.0, &tempfile::tempfile_in(target.dir).ok()?);
@@ -50,7 +51,7 @@ impl Source {
         let stored =
             if count >= WORTH_SAVING { std::fs::read(target.proofs).unwrap_or_default() } else { Vec::new() };
         Some(Self {
-            root: root.into(),
+            root,
             proofs: stored.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect(),
             proofs_file: target.proofs.into(),
             cloner,
@@ -120,9 +121,8 @@ impl Source {
     }
 }
 
-fn open_dir(root: &Path, dir: &Dir) -> Option<OwnedFd> {
-    rustix::fs::open(root.join(fs::path_from(&dir.path)), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
-        .ok()
+fn open_dir(root: &OwnedFd, dir: &Dir) -> Option<OwnedFd> {
+    fs::open_dir(root, fs::path_from(&dir.path)).ok()
 }
 
 fn open_file(dir: &OwnedFd, entry: &tree::File) -> Option<(File, Stamp)> {

@@ -9,7 +9,7 @@ use gix_index::entry::{Mode, Stat};
 use gix_object::Kind;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use rustix::fs::{AtFlags, OFlags, Timespec, Timestamps, UTIME_OMIT};
+use rustix::fs::{AtFlags, CWD, OFlags, Timespec, Timestamps, UTIME_OMIT};
 use rustix::io::Errno;
 
 use super::objects::{Objects, Unread, stream_blob};
@@ -40,6 +40,8 @@ fn creating<T>(result: rustix::io::Result<T>) -> Result<T, Stop> {
 
 struct Writer<'a> {
     root: &'a Path,
+    /// Folders are reached from here, which spares the kernel the way to it.
+    opened_root: OwnedFd,
     objects: &'a Objects,
     source: Option<&'a Source>,
     git: &'a Git<'a>,
@@ -64,7 +66,9 @@ pub fn files(
         last_modification: Timespec { tv_sec: dated / Stamp::SECOND, tv_nsec: dated % Stamp::SECOND },
     };
     let progress = Progress::new(git.cx(), "Checking out", pending);
-    let writer = Writer { root, objects, source, git, times, progress, from_source: AtomicUsize::new(0) };
+    let opened_root = fs::open_dir(CWD, root).map_err(fs::at(root))?;
+    let writer =
+        Writer { root, opened_root, objects, source, git, times, progress, from_source: AtomicUsize::new(0) };
     match writer.dir(tree) {
         Err(Stop::Collision) => Ok(None),
         Err(Stop::Failed(error)) => Err(error),
@@ -78,17 +82,19 @@ pub fn files(
 
 impl Writer<'_> {
     fn dir(&self, dir: &mut Dir) -> Result<(), Stop> {
-        let path = self.root.join(fs::path_from(&dir.path));
+        let (root, path) = (self.root, fs::path_from(&dir.path));
         let located = |stop, name: &[u8]| match stop {
-            Stop::Failed(error) => Stop::Failed(error.during(path.join(fs::path_from(name)).display())),
+            Stop::Failed(error) => {
+                Stop::Failed(error.during(root.join(path).join(fs::path_from(name)).display()))
+            }
             Stop::Collision => stop,
         };
         if !dir.exists {
-            creating(rustix::fs::mkdir(&path, 0o777.into())).map_err(|stop| located(stop, b""))?;
+            creating(rustix::fs::mkdirat(&self.opened_root, path, 0o777.into()))
+                .map_err(|stop| located(stop, b""))?;
         }
         if dir.own_files.iter().any(File::is_pending) {
-            let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-            let target = rustix::fs::open(&path, flags, 0.into()).map_err(fs::at(&path))?;
+            let target = fs::open_dir(&self.opened_root, path).map_err(|error| located(error.into(), b""))?;
             let source = self.source.and_then(|source| source.dir(dir));
             // A few files may be a few huge ones, so even those are shared out.
             let chunk = dir.own_files.len().div_ceil(4).min(64);

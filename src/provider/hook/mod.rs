@@ -144,11 +144,7 @@ impl Provider for HookProvider {
     /// A plain copy brings the project's virtualenvs along.
     fn prepare(&self, checkout: &Checkout, is_new: bool, _: &Context) -> Result<Vec<PathBuf>> {
         if is_new && self.name == "copy" {
-            crate::populate::virtualenv::repoint_all(
-                &checkout.project,
-                &checkout.path,
-                &listing::current(checkout)?,
-            )?;
+            crate::populate::virtualenv::repoint_tree(&checkout.project, &checkout.path)?;
         }
         Ok(Vec::new())
     }
