@@ -4,11 +4,22 @@
 # Lines on stdin become the items of a JSON array.
 json_list() { sed '/^$/d; s/[\\"]/\\&/g; s/[[:cntrl:]]/?/g; s/.*/"&"/' | paste -sd, -; }
 
-# A patch between two files or folders that are in no git repository.
-patch_between() { git diff --no-index --binary --no-color --no-ext-diff --no-textconv --no-renames "$@" || [ $? = 1 ]; }
-
-# A patch that adds the files named on stdin.
-added_patch() { while IFS= read -r file; do patch_between --src-prefix=a/ --dst-prefix=b/ -- /dev/null "$file"; done; }
+# A diff is built from two folders, `a` for the base and `b` for the present files.
+start_patch() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    mkdir "$scratch/a" "$scratch/b"
+}
+# Copies into `b` the files named on stdin that exist.
+add_to_patch() {
+    while IFS= read -r file; do if [ -f "$file" ] || [ -L "$file" ]; then printf './%s\0' "$file"; fi; done |
+        tar --null -cf - -T - | tar -xf - -C "$scratch/b"
+}
+# Without the user's git config, which could convert line ends.
+print_patch() {
+    GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 git -C "$scratch" -c core.attributesFile=/dev/null \
+        diff --no-index --binary --no-ext-diff --no-renames --no-prefix a b || [ $? = 1 ]
+}
 
 # ramet deletes in the background what is moved to RAMET_SCRAP.
 delete_worktree() {

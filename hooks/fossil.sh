@@ -39,15 +39,12 @@ status)
     ;;
 diff)
     cd "$RAMET_PATH"
-    scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
-    mkdir "$scratch/a" "$scratch/b"
+    start_patch
     fossil tarball "$RAMET_BASE" "$scratch/a.tgz" --name a
     tar -xzf "$scratch/a.tgz" -C "$scratch"
     for generated in manifest manifest.uuid manifest.tags; do fossil ls -r "$RAMET_BASE" | grep -qx "$generated" || rm -f "$scratch/a/$generated"; done
-    fossil ls | while IFS= read -r file; do [ ! -e "$file" ] || printf './%s\n' "$file"; done | tar -cf - -T - | tar -xf - -C "$scratch/b"
-    (cd "$scratch" && patch_between --no-prefix a b)
-    fossil extras --dotfiles --rel-paths | added_patch
+    { fossil ls && fossil extras --dotfiles --rel-paths; } | add_to_patch
+    print_patch
     ;;
 remove)
     if ! (cd "$RAMET_PATH" && [ -f .fslckout ] && fossil close --force) 2>/dev/null; then

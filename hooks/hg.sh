@@ -61,15 +61,14 @@ status)
     ;;
 diff)
     cd "$RAMET_PATH"
-    bare_hg diff --git --rev "$RAMET_BASE"
-    hg status --unknown --no-status | added_patch
-    # Mercurial's own diff leaves out a file that is gone without `hg remove`.
-    scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
-    bare_hg status --deleted --no-status | while IFS= read -r file; do
-        bare_hg archive --config ui.archivemeta=false --rev "$RAMET_BASE" --include "path:$file" "$scratch" 2>/dev/null || continue
-        (cd "$scratch" && patch_between --src-prefix=a/ --dst-prefix=b/ -- "$file" /dev/null)
-    done
+    bare_hg diff --git --subrepos --rev "$RAMET_BASE"
+    # Mercurial's own diff leaves out unknown files, and those that are gone without `hg remove`.
+    start_patch
+    hg status --subrepos --unknown --no-status | add_to_patch
+    bare_hg status --subrepos --deleted --no-status | sed 's/^/path:/' >"$scratch/deleted"
+    [ ! -s "$scratch/deleted" ] ||
+        bare_hg archive --subrepos --config ui.archivemeta=false --rev "$RAMET_BASE" --include "listfile:$scratch/deleted" "$scratch/a" 2>/dev/null || true
+    print_patch
     ;;
 remove)
     delete_worktree

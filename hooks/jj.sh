@@ -11,10 +11,13 @@ jj() { command jj --no-pager --color=never "$@"; }
 each() { jj --ignore-working-copy log --no-graph -r "$1" -T "$2"; }
 # Takes a snapshot by the user's own rules, and prints what they leave out: tracking that here would
 # put it into the user's next commit.
-untracked() { listed=$(jj status 2>/dev/null) || jj status >&2; printf '%s\n' "$listed" | sed -n 's/^? //p'; }
+untracked() {
+    listed=$(jj status 2>/dev/null) || listed=$(jj status) || exit 1
+    printf '%s\n' "$listed" | sed -n 's/^? //p'
+}
 # jj does not see the files outside a sparse workspace's patterns.
 unseen() {
-    patterns=$(jj --ignore-working-copy sparse list)
+    patterns=$(jj --ignore-working-copy sparse list) || exit 1
     [ "$patterns" = . ] || find . -name .jj -prune -o ! -type d -print | cut -c3- | patterns=$patterns awk '
         BEGIN { split(ENVIRON["patterns"], seen, "\n") }
         { for (at in seen) if (index($0 "/", seen[at] "/") == 1) next; print }'
@@ -25,10 +28,11 @@ workspace=ramet-${RAMET_NAME:?}
 
 case ${1-} in
 create)
-    # A restore asks for `edit:CHANGE:PARENTS`, to go on with the very change that it was on.
+    # A restore asks for `edit:COMMIT:PARENTS`, to go on with the very change that it was on. If that
+    # has been rebased since, the saved files would undo what it got, so they get their old parents.
     change=
     case $RAMET_BASE in edit:*)
-        change=$(each "present($(echo "$RAMET_BASE" | cut -d: -f2))" change_id)
+        change=$(each "present($(echo "$RAMET_BASE" | cut -d: -f2)) & ::visible_heads()" change_id)
         RAMET_BASE=${RAMET_BASE##*:}
         ;;
     esac
@@ -60,7 +64,7 @@ status)
     cd "$RAMET_PATH"
     # Commits outlive a workspace, so only the working-copy commit's changes are unsaved.
     new=$(unseen & untracked && wait $!)
-    state=$(each @ '"edit:" ++ change_id ++ ":" ++ parents.map(|p| p.change_id()).join("|") ++ "\n" ++ diff.files().map(|f| f.path() ++ "\n").join("")')
+    state=$(each @ '"edit:" ++ commit_id ++ ":" ++ parents.map(|p| p.commit_id()).join("|") ++ "\n" ++ diff.files().map(|f| f.path() ++ "\n").join("")')
     files=$(printf '%s\n%s\n' "$state" "$new" | sed 1d | json_list)
     printf '{"files": [%s], "commits": 0, "revision": "%s"}\n' "$files" "$(printf '%s\n' "$state" | sed 1q)"
     ;;
@@ -69,11 +73,15 @@ diff)
     new=$(untracked)
     # By git, since jj leaves the content of binary files out.
     git --git-dir="$(jj git root)" diff-tree -r --patch --binary --find-renames "$RAMET_BASE" "$(each @ commit_id)"
-    printf '%s\n' "$new" | while IFS= read -r path; do [ -z "$path" ] || find "./$path" ! -type d; done | sed 's|^\./||' | added_patch
+    start_patch
+    printf '%s\n' "$new" | while IFS= read -r path; do [ -z "$path" ] || find "./$path" ! -type d; done | add_to_patch
+    print_patch
     ;;
 remove)
     take_turn
-    jj --quiet --ignore-working-copy workspace forget "$workspace"
+    # From inside if that can be, since it may have been renamed.
+    jj --quiet --ignore-working-copy -R "$RAMET_PATH" workspace forget 2>/dev/null ||
+        jj --quiet --ignore-working-copy workspace forget "$workspace"
     exec 9<&-
     delete_worktree
     ;;

@@ -14,6 +14,13 @@ svn() { command svn --non-interactive --config-option "config:miscellany:global-
 newest() { sed 's/.*://; s/[^0-9]//g'; }
 # Far quicker than a status, which is asked only after this.
 may_hold_locks() { grep -q locktoken: .svn/wc.db; }
+# svn names a new folder as a whole, whatever in it an `svn add` would leave out.
+unignored_below() (
+    inherited=$(cd "${1%/*}" && svn propget --show-inherited-props svn:global-ignores . 2>/dev/null | sed 's/^.* - //')
+    set -f -- "$1" '(' -name .git
+    for pattern in $ignores $inherited; do set -- "$@" -o -name "$pattern"; done
+    find "$@" ')' -prune -o ! -type d -print
+)
 # The only path ever given to svn is `.`, since it reads an `@` in one as a revision.
 
 case ${1-} in
@@ -37,6 +44,10 @@ create)
     copying=$!
     version=$(svnversion .)
     [ -n "$RAMET_BASE" ] || revision=$(echo "$version" | newest)
+    # A commit that only deletes leaves no file with its revision.
+    if [ -z "$RAMET_BASE" ] && grep -q not-present .svn/wc.db && svn diff --summarize --revision "$revision" . | grep -q ^D; then
+        revision=$(svn info --show-item revision --revision HEAD .)
+    fi
     cd "$RAMET_PATH"
     if ! wait "$copying"; then
         find . -mindepth 1 -maxdepth 1 -exec rm -rf {} +
@@ -51,25 +62,25 @@ status)
     cd "$RAMET_PATH"
     listed=$(svn status .)
     # Content, properties, and tree conflicts; externals are listed with the rest.
-    changed=$(printf '%s\n' "$listed" | grep -E '^([ACDMR?!~].{6}|[ X][CM].{5}| {6}C) ' | cut -c9-)
-    other=$(find .svn/experimental/shelves -name '*.current' 2>/dev/null | sed 's/.*/a shelf/')
+    is_change='^([ACDMR?!~].{6}|[ X][CM].{5}| {6}C) '
+    changed=$(printf '%s\n' "$listed" | grep -E "$is_change" | cut -c9-)
+    other=$(
+        find .svn/experimental/shelves -name '*.current' 2>/dev/null | sed 's/.*/a shelf/'
+        printf '%s\n' "$listed" | sed -n '/^Performing status on external/,$p' | grep -E "$is_change" | sed -n '1s/.*/the external files among them/p'
+    )
     printf '{"files": [%s], "commits": 0, "other": [%s], "revision": "%s@%s"}\n' \
         "$(printf '%s\n' "$changed" | json_list)" "$(printf '%s\n' "$other" | json_list)" \
         "$(svn info --show-item url .)" "$(svnversion . | newest)"
     ;;
 diff)
     cd "$RAMET_PATH"
-    scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
+    start_patch
     # The base as a working copy, so that keywords and line ends are written alike on both sides.
-    mkdir "$scratch/a" "$scratch/b"
     cp -Rp .svn "$scratch/a/"
     (cd "$scratch/a" && svn revert --quiet --recursive . && svn switch --quiet --ignore-ancestry --ignore-externals "$RAMET_BASE" . && rm -rf .svn)
-    svn info --recursive --show-item kind . | sed -n 's/^file  *//p' |
-        while IFS= read -r file; do if [ -e "$file" ] || [ -L "$file" ]; then printf './%s\n' "$file"; fi; done | tar -cf - -T - | tar -xf - -C "$scratch/b"
-    (cd "$scratch" && patch_between --no-prefix a b)
-    svn status --ignore-externals . | sed -n 's/^?.\{7\}//p' | while IFS= read -r path; do find "./$path" -name .git -prune -o ! -type d -print; done |
-        sed 's|^\./||' | added_patch
+    svn info --recursive --show-item kind . | sed -n 's/^file  *//p' | add_to_patch
+    svn status --ignore-externals . | sed -n 's/^?.\{7\}//p' | while IFS= read -r path; do unignored_below "./$path"; done | add_to_patch
+    print_patch
     ;;
 remove)
     [ -e "$RAMET_PATH" ] || exit 0

@@ -29,6 +29,9 @@ pub struct Checkout {
     /// That revision was another worktree's unmerged work.
     #[serde(default)]
     pub stacked: bool,
+    /// When its files began to be taken from the project, which without version control is its base.
+    #[serde(default, with = "humantime_serde")]
+    pub as_of: Option<SystemTime>,
     pub branch_origin: BranchOrigin,
     /// What the version control system has it registered as, if that must be remembered.
     pub registration: Option<String>,

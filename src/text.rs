@@ -55,10 +55,19 @@ pub fn mask_command(command: &str) -> String {
 
 /// A variable's value as it may be shown.
 pub fn mask_variable(name: &str, value: &str) -> String {
-    let name = name.to_ascii_uppercase();
-    let secret =
-        ["PASSWORD", "PASSWD", "_PASS", "_PWD", "SECRET", "TOKEN"].iter().any(|word| name.contains(word));
-    if secret { "***".into() } else { mask_passwords(value) }
+    if is_secret(name) { "***".into() } else { mask_passwords(value) }
+}
+
+pub fn is_secret(variable: &str) -> bool {
+    let name = variable.to_ascii_uppercase();
+    ["PASSWORD", "PASSWD", "_PASS", "_PWD", "SECRET", "TOKEN", "API_KEY"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+/// A file's name on one line, with nothing in it that a terminal would act on.
+pub fn printable(name: &str) -> String {
+    name.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
 }
 
 pub fn strip_colour(text: &str) -> String {

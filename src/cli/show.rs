@@ -115,7 +115,7 @@ impl App {
         let lines = (facts.into_iter().filter_map(|(label, value)| Some((label, value?))))
             .chain(worktree.resources.iter().map(|resource| ("resource", resource_line(resource))))
             .chain(worktree.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))))
-            .chain(work.unsaved.files.iter().map(|file| ("file", file.escape_debug().to_string())))
+            .chain(work.unsaved.files.iter().map(|file| ("file", crate::text::printable(file))))
             .chain(work.unsaved.log.into_iter().map(|commit| ("commit", commit)))
             .chain(work.unsaved.other.into_iter().map(|other| ("unsaved", other)));
         self.ui.result(&worktree, || {
@@ -147,9 +147,11 @@ impl App {
         let known = logs.iter().map(|log| log.name.as_str()).collect::<Vec<_>>().join(", ");
         logs.retain(|log| source.is_none_or(|source| source == log.name));
         if let Some(source) = source.filter(|_| logs.is_empty()) {
-            return Err(
-                err!(NotFound, "`{name}` has no log `{source}`").hint(format!("It has these: {known}."))
-            );
+            return Err(err!(NotFound, "`{name}` has no log `{source}`").hint(if known.is_empty() {
+                "It has none yet.".into()
+            } else {
+                format!("It has these: {known}.")
+            }));
         }
         if self.ui.json {
             let texts = logs.iter().map(|log| Ok(json!({"name": log.name, "text": log.tail(1 << 20)?})));

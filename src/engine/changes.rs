@@ -137,17 +137,20 @@ impl Engine {
             .filter(|file| fs::Stamp::of(file).is_some_and(|stamp| stamp.is_file()))
             .try_for_each(|file| fs_err::File::open(file).map(drop))?;
         if tally.has_gitlink
-            || unsaved.other.iter().any(|other| other.starts_with("the submodule "))
+            || unsaved
+                .other
+                .iter()
+                .any(|other| ["the submodule ", "the external "].iter().any(|kind| other.starts_with(kind)))
             || files().any(|file| fs::is_real_dir(&file) && fs::exists(&file.join(".git")))
         {
             return Err(err!(
                 Conflict,
-                "`{name}` has changes in a submodule or a nested repository, which no patch can hold"
+                "`{name}` has changes in a submodule, an external or a nested repository, which no patch can hold"
             )
             .hint("Push those from inside it, and merge the worktree's branch."));
         }
         let memory = store::data_dir(&record.checkout.id, &self.cx)?.join("applied");
-        if patch.metadata()?.len() > 0 || fs::exists(&memory) {
+        if patch.metadata()?.len() > 0 {
             let _one_at_a_time = self.store.lock("apply", &self.cx)?;
             git::apply(&Git::new(&self.project.root, &self.cx.uninterruptible()), &patch, &memory)?;
         }

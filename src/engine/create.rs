@@ -213,6 +213,7 @@ impl Engine {
             branch: None,
             base: None,
             stacked: false,
+            as_of: Some(SystemTime::now()),
             branch_origin: BranchOrigin::Existing,
             registration: None,
             hook_based: false,

@@ -261,7 +261,7 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
             true,
             format!(
                 "its directory is gone{}",
-                if keep_branch { "; its branch stays, for its commits" } else { "" }
+                if keep_branch { "; its branch stays, and `ramet restore` has all its commits" } else { "" }
             ),
         ))
     }

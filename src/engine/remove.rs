@@ -237,7 +237,7 @@ fn refusal(record: &Record, unsaved: Unsaved) -> Error {
         .files
         .iter()
         .take(LISTED_FILES)
-        .map(|file| file.escape_debug().to_string())
+        .map(|file| crate::text::printable(file))
         .chain(more(LISTED_FILES, unsaved.files.len()));
     let lines = files.chain(unsaved.log.iter().cloned()).chain(more(unsaved.log.len(), unsaved.commits));
     let error = err!(

@@ -21,7 +21,8 @@ impl Operation<'_> {
         if variables.is_empty() {
             return Ok(BTreeSet::new());
         }
-        let files = self.provider.ignored(checkout, &present_besides(checkout, added), &self.cx)?;
+        let files =
+            self.provider.ignored(checkout, &self.governed_at_top(checkout, added, variables)?, &self.cx)?;
         files.iter().try_for_each(|name| self.withhold(checkout, name, variables)).map(|()| files)
     }
 
@@ -69,8 +70,9 @@ impl Operation<'_> {
         if vars.is_empty() {
             return Ok(());
         }
-        let others = self.provider.ignored(checkout, &present_besides(checkout, &record.placed), &self.cx)?;
         let variables: BTreeSet<String> = vars.keys().cloned().collect();
+        let others = self.governed_at_top(checkout, &record.placed, &variables)?;
+        let others = self.provider.ignored(checkout, &others, &self.cx)?;
         for name in record.placed.iter().chain(&others) {
             let governed = dotenv::governed(&checkout.project, name, &variables, &self.cx)?;
             let values: Vars =
@@ -86,26 +88,39 @@ impl Operation<'_> {
         Ok(())
     }
 
-    /// A tracked dotenv file is never edited, and a program may read only that one.
+    /// A dotenv file that could reach a commit is never edited, and a program may read only that one.
     fn warn_of_shared_data(&self, record: &Record) -> Result<()> {
         let holds_data = |lease: &&Lease| {
             self.engine.resource_type(&lease.settings.kind).is_ok_and(|kind| kind.data(lease).is_some())
         };
-        for file in present_besides(&record.checkout, &record.placed) {
-            let set_there = dotenv::names_in(&record.checkout.path.join(&file))?;
-            let variables = record.resources.iter().filter(holds_data).flat_map(|lease| lease.env.keys());
-            for variable in variables.filter(|variable| set_there.contains(*variable)) {
-                let (file, name) = (file.display(), &record.checkout.name);
+        let variables =
+            record.resources.iter().filter(holds_data).flat_map(|lease| lease.env.keys().cloned());
+        let (checkout, variables) = (&record.checkout, variables.collect());
+        for file in self.governed_at_top(checkout, &record.placed, &variables)? {
+            let set_there = dotenv::names_in(&checkout.path.join(&file))?;
+            let governed = dotenv::governed(&checkout.project, &file, &variables, &self.cx)?;
+            for variable in governed.keys().filter(|variable| set_there.contains(*variable)) {
+                let (file, name) = (file.display(), &checkout.name);
                 self.cx.warn(format!(
-                    "{file} is tracked, and its {variable} is still the shared one. Start a program that reads only {file} with `ramet exec {name} --`"
+                    "{file} is not ignored, and its {variable} is still the shared one. Start a program that reads only {file} with `ramet exec {name} --`"
                 ));
             }
         }
         Ok(())
     }
-}
 
-fn present_besides(checkout: &Checkout, known: &[PathBuf]) -> Vec<PathBuf> {
-    let names = dotenv::FILES.iter().map(PathBuf::from);
-    names.filter(|name| !known.contains(name) && checkout.path.join(name).is_file()).collect()
+    /// The dotenv files at the worktree's top, besides the `known` ones, that these variables bear on.
+    fn governed_at_top(
+        &self,
+        checkout: &Checkout,
+        known: &[PathBuf],
+        variables: &BTreeSet<String>,
+    ) -> Result<Vec<PathBuf>> {
+        let mut names = Vec::new();
+        for name in dotenv::at_top(&checkout.path)?.into_iter().filter(|name| !known.contains(name)) {
+            let is_governed = !dotenv::governed(&checkout.project, &name, variables, &self.cx)?.is_empty();
+            names.extend(is_governed.then_some(name));
+        }
+        Ok(names)
+    }
 }

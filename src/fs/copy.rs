@@ -104,6 +104,21 @@ pub fn copy_entries(from: &Path, to: &Path, listing: &Listing, backdate: i64, cx
     })
 }
 
+/// Copies those of the paths that are there, are no folders and lie behind no link. Returns them.
+pub fn copy_files<'a>(
+    from: &Path,
+    to: &Path,
+    paths: impl Iterator<Item = &'a PathBuf>,
+    cx: &Context,
+) -> Result<Listing> {
+    let reachable = paths.filter(|path| super::obstacle(from, path).is_none());
+    let stamped = reachable.filter_map(|path| Some((path.clone(), Stamp::of(&from.join(path))?)));
+    let files = Listing::sorted(stamped.filter(|(_, stamp)| !stamp.is_dir()).collect());
+    super::create_dir_all(to)?;
+    files.0.iter().try_for_each(|(path, _)| super::create_parent(&to.join(path)))?;
+    copy_entries(from, to, &files, 0, cx).map(|()| files)
+}
+
 fn copy_one(source: &Path, target: &Path, stamp: &Stamp, backdate: i64, cloner: &Cloner) -> io::Result<()> {
     if stamp.is_symlink() {
         return super::symlink(&source.read_link()?, target);

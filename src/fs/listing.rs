@@ -132,10 +132,6 @@ impl Listing {
         Self(self.0.iter().filter(differs).cloned().collect())
     }
 
-    pub fn equals(&self, other: &Self) -> bool {
-        self.0.len() == other.0.len() && self.unlike(other).0.is_empty()
-    }
-
     /// The entries that can be copied into `root` without replacing anything or following a link.
     pub fn absent_from(&self, root: &Path) -> Self {
         let mut blocked = Vec::<&Path>::new();

@@ -12,7 +12,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-pub use copy::{Cloner, copy_entries, is_cached, set_mtime};
+pub use copy::{Cloner, copy_entries, copy_files, is_cached, set_mtime};
 pub use fs_err::{create_dir_all, rename};
 pub use listing::{Listing, Stamp};
 pub use lock::Lock;

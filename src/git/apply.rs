@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::changes::{snapshot, stream, with_scratch_objects};
 use super::{Git, Layout};
@@ -11,39 +10,46 @@ use crate::fs::{self, Listing, Stamp};
 use crate::process::Output;
 use crate::{Context, Error, Result};
 
-/// Applies `patch` in `git`'s directory, and keeps in `memory` what that replaced. While the files
-/// that it wrote stay untouched, the next patch with the same `memory` takes this one's place.
+/// Applies `patch` in `git`'s directory, and keeps in `memory` what that replaced. In a file that the
+/// next patch with the same `memory` changes too, it takes this one's place, unless the file was edited.
 pub fn apply(git: &Git, patch: &Path, memory: &Path) -> Result<()> {
     let (root, cx, scratch) = (git.dir(), git.cx(), fs::scratch_dir()?);
     // Outside its own repository, git would silently skip the paths that lie outside an enclosing one's prefix.
-    let git = &git.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
-    let (last, paths) = (Backup::open(memory)?.filter(|last| last.is_as_left(root)), paths_in(git, patch)?);
-    let all = last.iter().flat_map(|last| &last.paths).chain(&paths).cloned().collect();
+    let git = git.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
+    let git = &if Layout::at(root).is_some() { git } else { git.unconfigured() };
+    let (paths, last) = (paths_in(git, patch)?, Backup::open(&memory.join("last"))?);
+    let redone = last.as_ref().map(|last| last.part_as_left(root, &paths));
     // Git checks the hunks first, but finds a folder in a file's way, or a full disk, only halfway through.
-    let before = Backup::take(root, all, &scratch.path().join("before"), cx)?;
+    let before = Backup::take(root, paths, &memory.join("before"), cx)?;
     refuse_lossy_filters(git, &before.files, scratch.path())?;
 
     let attempt = || {
-        last.as_ref().map_or(Ok(()), |last| last.put_back(root, cx))?;
+        redone.as_ref().map_or(Ok(()), |redone| redone.put_back(root, cx))?;
         let fitted = fit(git, patch, scratch.path())?;
-        let replaced = Backup::take(root, paths_in(git, &fitted)?, &memory.with_extension("new"), cx)?;
+        let replaced = Backup::take(root, before.paths.clone(), &memory.join("next"), cx)?;
         require(run(git, &[], &fitted)?).map(|()| replaced)
     };
     let replaced = attempt().or_else(|error| {
         before.put_back(root, cx)?;
-        last.as_ref().map_or(Ok(()), |last| last.note_result(root)).and(Err(error))
+        redone.as_ref().map_or(Ok(()), |redone| redone.note_result(root)).and(Err(error))
     })?;
     replaced.note_result(root)?;
-    for path in last.iter().flat_map(|last| last.paths.difference(&paths)) {
-        if before.files.get(path).is_none_or(|stamp| !stamp.is_dir()) {
-            cx.note(format!("{} is as before the earlier apply again.", path.display()));
-        }
-        // With its old time, a build of the earlier result would pass as fresh.
-        if stamp_of(root, path).is_some_and(|stamp| stamp.is_file()) {
-            fs_err::File::open(root.join(path))?.file().set_modified(SystemTime::now())?;
-        }
+
+    // The worktree may no longer have the earlier result.
+    let differs = |path: &PathBuf| {
+        before.files.get(path).is_some_and(Stamp::is_file)
+            && !fs::same_content(&before.files_dir().join(path), &root.join(path))
+    };
+    if redone.is_some_and(|redone| redone.paths.iter().any(differs)) {
+        let kept = memory.join(format!("earlier-{}", crate::text::random_hex(4)));
+        fs::rename(before.files_dir(), &kept)?;
+        cx.note(format!(
+            "This replaces an earlier apply, whose files are in {} until the worktree is removed.",
+            kept.display()
+        ));
     }
-    fs::remove(memory).and_then(|()| Ok(fs::rename(&replaced.dir, memory)?))
+    fs::remove(&before.dir)?;
+    fs::remove(&memory.join("last")).and_then(|()| Ok(fs::rename(&replaced.dir, memory.join("last"))?))
 }
 
 /// Some paths of a folder as they were at one moment, those that were absent too.
@@ -80,17 +86,33 @@ impl Backup {
                 (_, None) => {}
             }
         }
-        fs::copy_entries(&self.dir.join("files"), root, &self.files.absent_from(root), 0, cx)
+        fs::copy_entries(&self.files_dir(), root, &self.files.absent_from(root), 0, cx)
     }
 
-    /// Remembers the state that its paths are left in.
+    /// Remembers the state that its paths are left in, beside what is known of others.
     fn note_result(&self, root: &Path) -> Result<()> {
-        let result = state_of(root, &self.paths);
-        result.save(&self.dir.join("result")).map(|()| result.settle())
+        let file = self.dir.join("result");
+        let Listing(mut result) = Listing::load(&file).unwrap_or_default();
+        result.retain(|(path, _)| !self.paths.contains(path));
+        let result = Listing::sorted([result, state_of(root, &self.paths).0].concat());
+        result.save(&file).map(|()| result.settle())
     }
 
-    fn is_as_left(&self, root: &Path) -> bool {
-        Listing::load(&self.dir.join("result")).is_some_and(|left| left.equals(&state_of(root, &self.paths)))
+    /// Those of `paths` that are in the state that they were left in.
+    fn part_as_left(&self, root: &Path, paths: &BTreeSet<PathBuf>) -> Self {
+        let left = Listing::load(&self.dir.join("result"));
+        let is_as_left = |path: &&PathBuf| {
+            let (then, now) = (left.as_ref().map(|left| left.get(path).copied()), stamp_of(root, path));
+            then == Some(now)
+                || then.flatten().zip(now).is_some_and(|(then, now)| then.is_dir() && now.is_dir())
+        };
+        let paths: BTreeSet<PathBuf> = self.paths.intersection(paths).filter(is_as_left).cloned().collect();
+        let files = Listing(self.files.0.iter().filter(|(path, _)| paths.contains(path)).cloned().collect());
+        Self { dir: self.dir.clone(), paths, files }
+    }
+
+    fn files_dir(&self) -> PathBuf {
+        self.dir.join("files")
     }
 }
 
@@ -157,6 +179,7 @@ fn refuse_lossy_filters(git: &Git, present: &Listing, scratch: &Path) -> Result<
     let listed = git.input(fs::join_nul(files)).bytes(&["check-attr", "--stdin", "-z", "filter"])?;
     let fields: Vec<&[u8]> = listed.split(|byte| *byte == 0).collect();
     let (git, rewritten) = (with_scratch_objects(git, scratch)?, scratch.join("rewritten"));
+    let unfiltered = with_scratch_objects(&Git::wary(git.dir(), git.cx())?, scratch)?;
     for [path, _, filter] in fields.as_chunks().0 {
         if matches!(*filter, b"unspecified" | b"unset" | b"lfs") {
             continue;
@@ -165,7 +188,7 @@ fn refuse_lossy_filters(git: &Git, present: &Listing, scratch: &Path) -> Result<
         let hash = ["hash-object", "-w", "--"].map(Path::new).into_iter().chain([path]).collect::<Vec<_>>();
         let id = git.run(&hash)?;
         // Line ends are converted with or without the filter.
-        if id == with_scratch_objects(&Git::wary(git.dir(), git.cx())?, scratch)?.run(&hash)? {
+        if id == unfiltered.run(&hash)? {
             continue;
         }
         let args = ["cat-file", "--filters", &format!("--path={}", path.display()), &id];

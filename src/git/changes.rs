@@ -72,19 +72,8 @@ pub fn write_patch(git: &Git, baseline: Option<&str>, out: &mut dyn Write) -> Re
 
 /// Writes the patch between two files or folders, which need be in no repository.
 pub fn write_patch_between(git: &Git, old: &str, new: &str, out: &mut dyn Write) -> Result<()> {
-    let args = [
-        "diff",
-        "--no-index",
-        "--binary",
-        "--no-color",
-        "--no-ext-diff",
-        "--no-textconv",
-        "--no-prefix",
-        "--no-renames",
-        old,
-        new,
-    ];
-    stream(git, &args, &[0, 1], out)
+    let args = ["diff", "--no-index", "--binary", "--no-ext-diff", "--no-prefix", "--no-renames", old, new];
+    stream(&git.unconfigured(), &args, &[0, 1], out)
 }
 
 pub(super) fn stream(git: &Git, args: &[&str], good_exits: &[i32], out: &mut dyn Write) -> Result<()> {

@@ -108,6 +108,13 @@ impl<'a> Git<'a> {
         self.config("core.hooksPath=/dev/null")
     }
 
+    /// For files under no git, which the user's settings for git, such as `core.autocrlf`, are not about.
+    pub fn unconfigured(&self) -> Self {
+        self.env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .config("core.attributesFile=/dev/null")
+    }
+
     pub fn env(&self, name: &'static str, value: impl Into<OsString>) -> Self {
         let mut git = self.clone();
         git.env.push((name, value.into()));
@@ -171,6 +178,11 @@ impl<'a> Git<'a> {
     pub fn rev_parse(&self, revision: &str) -> Result<Option<String>> {
         self.ask_line(&["rev-parse", "--quiet", "--verify", "--end-of-options", revision])
     }
+}
+
+/// A new name for restored commits whose branch has been used again.
+pub fn restored_name(branch: &str) -> String {
+    format!("{branch}-restored-{}", crate::text::random_hex(2))
 }
 
 fn verb_of(args: &[impl AsRef<OsStr>]) -> std::borrow::Cow<'_, str> {

@@ -1,7 +1,7 @@
 //! Reads and edits dotenv files. Every line that is not ramet's stays byte for byte.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use regex_lite::{Captures, Regex};
@@ -64,9 +64,12 @@ pub fn governed(project: &Path, file: &Path, variables: &BTreeSet<String>, cx: &
         return Ok(Vars::new());
     }
     let mains = read(project, cx)?;
-    let is_server = |url: &&String| url.contains("://") && !url.starts_with("sqlite");
+    // A relative path may mean another file in another folder.
+    let is_absolute = |url: &&String| {
+        url.contains(&*project.to_string_lossy()) || (url.contains("://") && !url.starts_with("sqlite"))
+    };
     let source_of =
-        |url: &String| variables.iter().find(|name| mains.get(*name).filter(is_server) == Some(url));
+        |url: &String| variables.iter().find(|name| mains.get(*name).filter(is_absolute) == Some(url));
     let (set_there, source) = (names_in(&project.join(file)).unwrap_or_default(), project.join(file));
     let values =
         read_onto(mains.clone(), &source, cx)?.into_iter().filter(|(name, _)| set_there.contains(name));
@@ -76,6 +79,15 @@ pub fn governed(project: &Path, file: &Path, variables: &BTreeSet<String>, cx: &
         governed.extend(variables.iter().map(|name| (name.clone(), name.clone())));
     }
     Ok(governed)
+}
+
+/// The names of the dotenv files at a checkout's top that a program may load.
+pub fn at_top(root: &Path) -> Result<Vec<PathBuf>> {
+    let is_loaded = regex(r"^\.env(\.(local|dev|development|test)){0,2}$");
+    let names = fs::children(root)?.into_iter().filter_map(|path| Some(PathBuf::from(path.file_name()?)));
+    Ok(names
+        .filter(|name| is_loaded.is_match(&name.to_string_lossy()) && root.join(name).is_file())
+        .collect())
 }
 
 /// The variables that one file has a line for.

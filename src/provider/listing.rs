@@ -91,27 +91,25 @@ pub fn write_diff(checkout: &Checkout, placed: &[PathBuf], out: &mut dyn Write, 
     let were_files = |path: &&PathBuf| sealed.get(path).is_some_and(|stamp| !stamp.is_dir());
     let originals = originals(checkout, paths.iter().filter(were_files), cx)?;
     let scratch = fs::scratch_dir()?;
-    copy_files(&originals, &scratch.path().join("a"), paths.iter().filter(were_files), cx)?;
-    copy_files(&checkout.path, &scratch.path().join("b"), paths.iter(), cx)?;
+    fs::copy_files(&originals, &scratch.path().join("a"), paths.iter().filter(were_files), &cx.silent())?;
+    fs::copy_files(&checkout.path, &scratch.path().join("b"), paths.iter(), &cx.silent())?;
     changes::write_patch_between(&Git::new(scratch.path(), cx), "a", "b", out)
 }
 
-/// A folder that has these files as they were at the seal. Each is taken from the project when it is
+/// A folder that has these files as the worktree got them. Each is taken from the project when it is
 /// first needed, if it is untouched there, and then outlasts an `apply` or an edit.
 fn originals<'a>(
     checkout: &Checkout,
     paths: impl Iterator<Item = &'a PathBuf>,
     cx: &Context,
 ) -> Result<PathBuf> {
-    let (dir, seal) = (store::data_dir(&checkout.id, cx)?.join("originals"), file(checkout, cx)?);
+    let dir = store::data_dir(&checkout.id, cx)?.join("originals");
     let missing: Vec<_> = paths.filter(|path| !fs::exists(&dir.join(path))).collect();
     let staged = tempfile::tempdir_in(dir.parent().unwrap_or(&dir))?;
-    copy_files(&checkout.project, staged.path(), missing.iter().copied(), cx)?;
-    let sealed_at = Stamp::of(&seal).unwrap_or_default().mtime;
+    fs::copy_files(&checkout.project, staged.path(), missing.iter().copied(), &cx.silent())?;
+    let as_of = checkout.as_of.map_or(0, Stamp::nanos);
     for path in missing {
-        if Stamp::of(&checkout.project.join(path))
-            .is_none_or(|stamp| stamp.is_dir() || stamp.ctime > sealed_at)
-        {
+        if Stamp::of(&checkout.project.join(path)).is_none_or(|stamp| stamp.is_dir() || stamp.ctime > as_of) {
             return Err(err!(
                 Conflict,
                 "{} has changed both in the project and in the worktree",
@@ -123,18 +121,4 @@ fn originals<'a>(
         fs::rename(staged.path().join(path), dir.join(path))?;
     }
     Ok(dir)
-}
-
-/// Copies those of the paths that are there and are no folders.
-fn copy_files<'a>(
-    from: &Path,
-    to: &Path,
-    paths: impl Iterator<Item = &'a PathBuf>,
-    cx: &Context,
-) -> Result<()> {
-    let stamped = paths.filter_map(|path| Some((path.clone(), Stamp::of(&from.join(path))?)));
-    let files = Listing::sorted(stamped.filter(|(_, stamp)| !stamp.is_dir()).collect());
-    fs::create_dir_all(to)?;
-    files.0.iter().try_for_each(|(path, _)| fs::create_parent(&to.join(path)))?;
-    fs::copy_entries(from, to, &files, 0, &cx.silent())
 }

@@ -62,13 +62,9 @@ impl Rescue for SavedCopy {
         if !fs::is_real_dir(&checkout.path) {
             return Ok(());
         }
-        // A hook that names no revision will check out whatever is newest, and so may one that clones.
-        let is_other_system = Vcs::at(&checkout.path).is_some_and(|vcs| vcs != Vcs::Git);
-        let whole = (is_other_system && checkout.base.is_none()) || checkout.path.join(".git").is_dir();
-        let (now, sealed) = (
-            listing::current(checkout)?,
-            listing::sealed(checkout, cx).filter(|_| !whole).unwrap_or_default(),
-        );
+        let (now, sealed) = (listing::current(checkout)?, listing::sealed(checkout, cx).unwrap_or_default());
+        let whole = cannot_be_made_again(saved, &now, &sealed);
+        let sealed = if whole { Listing::default() } else { sealed };
         let mut kept = worth_keeping(saved, &now, &sealed, cx)?;
         let has_moved_on =
             whole || !saved.unsaved.is_empty() || saved.head != checkout.base.as_deref() || !checkout.fresh;
@@ -90,7 +86,8 @@ impl Rescue for SavedCopy {
             .map(Path::new)
             .filter(|path| fs::is_downward(path) && !fs::exists(&checkout.path.join(path)));
         // A file that a sparse checkout lacks would be a deletion in one that does not get its patterns back.
-        let keeps_patterns = !is_other_system || !metadata.is_empty();
+        let keeps_patterns =
+            Vcs::at(&checkout.path).is_none_or(|vcs| vcs == Vcs::Git) || !metadata.is_empty();
         let gone = sealed.0.iter().map(|(path, _)| path.as_path()).filter(|path| now.get(path).is_none());
         let deleted = gone.filter(|_| keeps_patterns).chain(unsaved);
         if fs::exists(&places.deleted) {
@@ -151,7 +148,8 @@ impl Rescue for SavedCopy {
             fs::remove(&root.join(path))?;
         }
         lay_over(&places.files, root, &files, cx)?;
-        Ok(Checkout { base: saved.checkout.base.clone(), stacked: saved.checkout.stacked, ..checkout })
+        let Checkout { base, stacked, as_of, .. } = saved.checkout.clone();
+        Ok(Checkout { base, stacked, as_of, ..checkout })
     }
 
     fn discard(&self, saved: &Saved, cx: &Context) -> Result<()> {
@@ -165,6 +163,23 @@ impl Rescue for SavedCopy {
 
     fn disk_use(&self, saved: &Saved, cx: &Context) -> u64 {
         store::data_dir(saved.id, cx).map_or(0, |dir| fs::disk_use(&dir))
+    }
+}
+
+/// Whether a new checkout could differ from this one in files that have not changed.
+fn cannot_be_made_again(saved: &Saved, now: &Listing, sealed: &Listing) -> bool {
+    let checkout = saved.checkout;
+    match Vcs::at(&checkout.path) {
+        None => false,
+        // A hook that clones, or that names no revision, will check out whatever is newest.
+        Some(_) if checkout.path.join(".git").is_dir() => true,
+        Some(Vcs::Git) => false,
+        Some(_) if checkout.base.is_none() => true,
+        // After a commit its files are at several revisions, and that of a deletion does not show.
+        Some(Vcs::Svn) => {
+            saved.head != checkout.base.as_deref() || sealed.0.iter().any(|(path, _)| now.get(path).is_none())
+        }
+        Some(_) => false,
     }
 }
 
@@ -271,7 +286,7 @@ fn restore_git_state(saved: &Saved, head: &str, git: &Git, layout: &Layout, plac
     if let (Some(tip), Some(branch)) = (Pins::new(git, saved.id).branch_tip()?, &saved.checkout.branch)
         && !is_held(&tip, &[])?
     {
-        let name = format!("{branch}-restored-{}", crate::text::random_hex(2));
+        let name = git::restored_name(branch);
         git.run(&["branch", &name, &tip])?;
         git.cx().note(format!("The commits of {branch} are now on {name}."));
     }

@@ -111,12 +111,12 @@ impl From<Span> for String {
     }
 }
 
-/// A variable's value. Numbers and booleans count as their text.
+/// A variable's value. Whole numbers and booleans count as their text. `3.10` would lose its zero.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, a number or a boolean")]
+#[serde(untagged, expecting = "expected text in quotes, a whole number or a boolean")]
 pub enum Scalar {
     Text(String),
-    Number(serde_json::Number),
+    Number(i64),
     Flag(bool),
 }
 

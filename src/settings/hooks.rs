@@ -126,8 +126,8 @@ fn action_of(handler: &Handler, origin: Origin) -> Result<Option<Action>, String
             headers: handler.headers.clone(),
             allowed_env_vars: handler.allowed_env_vars.clone(),
         },
-        (None, None, None) => return Ok(None),
-        (Some("command"), ..) => return Err("a hook of type `command` needs `command`".into()),
+        (None, None, None) if handler.args.is_none() => return Ok(None),
+        (None | Some("command"), ..) => return Err("a hook of type `command` needs `command`".into()),
         (Some("http"), ..) => return Err("a hook of type `http` needs `url`".into()),
         // Agents have more types, such as prompts, that only they can run.
         (Some(_), ..) if origin.imported => return Ok(None),

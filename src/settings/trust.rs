@@ -8,7 +8,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Hook, ProviderHooks, ResourceSettings, Settings, show};
-use crate::text::{mask_command, regex};
+use crate::text::{is_secret, mask_command, regex};
 use crate::{Result, fs};
 
 /// Something that waits for approval.
@@ -56,7 +56,10 @@ impl Settings {
                 continue;
             }
             let env = layer.file.env.iter();
-            items.extend(env.map(|(name, value)| mask_command(&format!("env: {name}={value}"))));
+            items.extend(env.map(|(name, value)| match is_secret(name) {
+                true => format!("env: {name}=***"),
+                false => mask_command(&format!("env: {name}={value}")),
+            }));
             for (name, resource) in &layer.file.resources {
                 items.push(mask_command(&format!(
                     "resource {name}: {}",

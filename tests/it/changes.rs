@@ -74,11 +74,11 @@ fn the_arena_runs_entries_side_by_side_from_one_baseline() {
 }
 
 #[test]
-fn a_second_apply_takes_back_what_the_worktree_has_taken_back() {
+fn a_second_apply_loses_nothing_of_the_first() {
     let systems = [
         ("git", "git init -q; git add .; git commit -qm first", "true"),
-        ("hg", "hg init; hg commit -qAm first", "hg add -q new"),
-        ("copy", "true", "true"),
+        ("hg", "hg init; hg commit -qAm first; git config --global core.autocrlf true", "hg add -q new"),
+        ("copy", "git config --global core.autocrlf true", "true"),
     ];
     for (provider, init, track) in systems {
         let s = Sandbox::plain();
@@ -86,14 +86,23 @@ fn a_second_apply_takes_back_what_the_worktree_has_taken_back() {
         let there = |edit: &str| format!("(cd $(ramet new a); {edit}); ramet apply a");
         s.sh(&format!("echo one > text; printf '\\0' > binary; {init}"));
         s.sh(&there(&format!("echo two > text; printf '\\0\\1' > binary; cp binary new; {track}")));
-        s.sh(&there("echo three > text"));
-        assert_eq!(s.sh("cat text; cmp binary new"), "three", "{provider}");
-        s.says(
-            0,
-            "new is as before",
-            &there("echo one > text; printf '\\0' > binary; rm new; hg forget new 2>/dev/null || true"),
+        s.says(0, "replaces an earlier apply", &there("echo three > text"));
+        s.sh(&there("rm new; hg forget new 2>/dev/null || true"));
+        assert_eq!(
+            s.sh("cmp binary new; cat text $STATE/data/*/applied/earlier-*/text"),
+            "three\ntwo",
+            "{provider}"
         );
-        assert_eq!(s.sh("ls | xargs; cat text; wc -c < binary"), "binary text\none\n1", "{provider}");
+    }
+}
+
+#[test]
+fn without_version_control_an_edit_in_the_project_is_never_taken_for_the_base() {
+    let s = Sandbox::plain();
+    s.settings("worktree.provider = 'copy'\nhooks.WorktreeSetup = '[ $RAMET_NAME = a ] || { sleep 0.05; echo more >> $P/f; }'");
+    s.sh("seq 20 > f; sed -i 1d $(ramet new a)/f; sleep 0.05; echo mine >> f; ramet remove --discard a; ramet restore a; sed -i 1d $(ramet new b)/f");
+    for name in ["a", "b"] {
+        s.says(1, "has changed both", &format!("ramet apply {name}"));
     }
 }
 

@@ -280,3 +280,28 @@ fn without_setup_no_variable_points_at_another_checkouts_resource() {
     assert_eq!(s.sh("PORT=3000 ramet run --no-setup -- sh -c 'echo \"[$PORT]\"'"), "[]");
     assert_eq!(s.sh("ramet new a >&2; ramet remove a; cat $(ramet restore a --no-setup)/.env"), "PORT=");
 }
+
+#[test]
+fn a_relative_submodule_url_comes_out_as_in_the_main_checkout() {
+    let s = Sandbox::git();
+    s.sh("git clone -q . ../lib; git submodule -q add ../lib lib; git commit -qm lib; git clone -q -o other $P ../clone");
+    assert_eq!(
+        s.sh("cd ../clone; test -e $(ramet new a)/lib/a.txt; git config submodule.lib.url"),
+        s.sh("echo $ROOT/lib")
+    );
+    assert_eq!(
+        s.sh("git submodule -q add ../lib new; git -C $(ramet new b --carry) status -s"),
+        s.sh("git status -s")
+    );
+}
+
+#[test]
+fn a_copied_folder_of_hooks_hides_no_new_one() {
+    let s = Sandbox::git();
+    s.sh("mkdir .githooks; touch .githooks/pre-commit; git add .; git commit -qm hooks; git config core.hooksPath .githooks");
+    assert_eq!(
+        s.sh("cd $(ramet new a --base HEAD~); mkfifo pipe; touch .githooks/pre-push; git status -s -uall"),
+        "?? .githooks/pre-push"
+    );
+    s.says(3, "1 uncommitted file", "ramet remove a");
+}

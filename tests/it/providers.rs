@@ -69,7 +69,7 @@ fn contract(system: &System) {
         "{provider}\nworktree.include = ['*.log']\nworktree.includeForHooks = true\nresources.p.type = 'port'"
     ));
     assert_eq!(s.sh("echo kept > main.log; cd $(ramet new e); cat main.log; cut -d= -f1 .env"), "kept\nPORT");
-    s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; printf \"\\0\" > binary; rm src/b.txt; ramet apply e; test ! -e $P/src/b.txt; cmp binary $P/binary; mkdir -p $P/src; echo two > $P/src/b.txt; cd $P; ramet remove --discard e");
+    s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; printf \"\\0\" > binary; ln -s src link; rm src/b.txt; ramet apply e; rm $P/link; test ! -e $P/src/b.txt; cmp binary $P/binary; mkdir -p $P/src; echo two > $P/src/b.txt; cd $P; ramet remove --discard e");
     assert_eq!(s.sh("cat a.txt src/new.txt | xargs; test ! -e .env; rm src/new.txt"), "changed new");
 
     if !system.first.is_empty() {
@@ -145,7 +145,7 @@ fn subversion() {
 fn fossil() {
     contract(&System {
         provider: "fossil",
-        init: "fossil init ../repo.fossil; fossil open --force ../repo.fossil; mkdir .fossil-settings; printf '.env\\n*.log\\n' > .fossil-settings/ignore-glob; fossil add --dotfiles .; fossil commit -m first --tag first",
+        init: "fossil init ../repo.fossil; fossil open --force ../repo.fossil; fossil set allow-symlinks on; mkdir .fossil-settings; printf '.env\\n*.log\\n' > .fossil-settings/ignore-glob; fossil add --dotfiles .; fossil commit -m first --tag first",
         commit: "fossil commit -m second",
         first: "first",
         own_work: &[("echo x > a.txt; fossil stash save -m idea", "the stash 1")],
@@ -218,4 +218,58 @@ fn a_remove_hook_may_leave_the_deleting_to_the_background() {
     s.sh("echo work > $(ramet new a)/new; ramet remove --discard a");
     s.wait_until("test ! -e $(cat $ROOT/scrap)");
     assert_eq!(s.sh("cat $(ramet restore a)/new"), "work");
+}
+
+#[test]
+fn a_stale_jj_workspace_is_not_called_clean() {
+    let s = project(&JJ);
+    s.says(3, "stale", "echo work > $(ramet new a)/new; echo later > b; jj squash; ramet remove a");
+}
+
+#[test]
+fn a_jj_restore_undoes_nothing_that_its_parent_got_since() {
+    let s = project(&JJ);
+    s.sh("seq 20 > a.txt; jj squash; sed -i 1d $(ramet new a)/a.txt; jj -R $(ramet path a) workspace rename mine; ramet remove --discard a");
+    s.sh("echo later >> a.txt; jj squash");
+    assert_eq!(
+        s.sh("cd $(ramet restore a); jj diff --git | grep -E '^[-+][^-+]'; ramet remove --discard a"),
+        "-1"
+    );
+    assert_gone(&s, &JJ);
+}
+
+#[test]
+fn a_mercurial_subrepository_is_applied_and_any_other_nested_one_is_unsaved() {
+    let s = Sandbox::plain();
+    s.sh("hg init; hg init sub; echo one > sub/s; hg -R sub commit -qAm first; echo 'sub = sub' > .hgsub; hg commit -qAm first");
+    assert_eq!(
+        s.sh("cd $(ramet new a); echo two | tee sub/s > sub/new; ramet apply a; cat $P/sub/s $P/sub/new"),
+        "two\ntwo"
+    );
+    s.says(
+        3,
+        "the repository lib",
+        "ramet remove $(ramet new b); hg init $(ramet new b)/lib; ramet remove b",
+    );
+}
+
+#[test]
+fn subversion_at_mixed_revisions_is_copied_applied_and_restored_exactly() {
+    let s = Sandbox::plain();
+    s.sh(&format!("{FILES}; touch gone; svnadmin create ../repo; svn checkout -q file://$ROOT/repo .; svn add -q *; svn propset -q svn:global-ignores '*.log' .
+        svn commit -qm first; svn update -q; svn rm -q gone; svn commit -qm deletion"));
+    assert_eq!(s.sh("ramet diff $(ramet new a)"), "");
+    s.sh("cd $(ramet path a); mkdir -p pkg/__pycache__; touch pkg/{m.py,x.log,__pycache__/m}; ramet apply a; rm -r pkg");
+    assert_eq!(s.sh("find pkg -type f"), "pkg/m.py");
+    for commit in [
+        "svn rm -q src; svn commit -qm deletion",
+        "(cd $P; echo theirs > a.txt; svn commit -qm theirs a.txt); touch mine; svn add -q mine; svn commit -qm own",
+    ] {
+        let state = || s.contents("$(ramet path a)") + &s.sh("cd $(ramet path a); svn status; svnversion");
+        s.sh(&format!("cd $(ramet path a); {commit}"));
+        let before = state();
+        s.sh("ramet remove a; ramet restore a");
+        assert_eq!(state(), before, "{commit}");
+    }
+    s.says(1, "an external", "svn update -q; svn propset -q svn:externals '^/src@1 lib' .; svn commit -qm external; echo x > $(ramet new b)/lib/b.txt; ramet apply b");
 }

@@ -147,3 +147,12 @@ fn a_script_is_covered_however_it_is_named_and_no_command_hides_as_a_password() 
     s.says(4, "password=$(evil) x://u:***@h", "ramet new a");
     s.says(4, "approval", "ramet trust; ramet new a; ramet trust --revoke; ramet remove a");
 }
+
+#[test]
+fn a_variable_is_never_altered_and_a_secret_one_never_shown() {
+    let s = Sandbox::git();
+    s.write(".ramet/settings.toml", "env.PYTHON = 3.10");
+    s.says(2, "text in quotes", "ramet new a");
+    s.write(".ramet/settings.toml", "env.API_TOKEN = 'a&b'");
+    s.says(4, "API_TOKEN=***\n", "ramet new a");
+}

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::registration::Site;
 use crate::error::err;
-use crate::fs::{self, Listing, Stamp};
 use crate::git::{Git, Index, Layout, Scan, changes};
 use crate::model::Checkout;
-use crate::{Context, Result};
+use crate::{Context, Result, fs};
 
 pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context) -> Result<()> {
     let layout = Layout::at(from).filter(|layout| !layout.is_bare());
@@ -44,9 +43,8 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
     }
     // An edit that the user hid from git would be in plain sight here, and slip into a commit.
     paths.extend(scan.changed.into_iter().filter(|path| !scan.hidden.contains(path)));
-    paths.extend(
-        scan.untracked.into_iter().filter(|path| !placed.iter().any(|placed| path.starts_with(placed))),
-    );
+    let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
+    paths.extend(scan.untracked.into_iter().filter(|path| !path.ancestors().any(|dir| placed.contains(dir))));
     copy_state(from, &checkout.path, &paths, cx)?;
 
     target.input(index_info).run(&["update-index", "-z", "--index-info"])?;
@@ -70,25 +68,19 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
 }
 
 fn copy_state(from: &Path, to: &Path, paths: &BTreeSet<PathBuf>, cx: &Context) -> Result<()> {
-    let mut files = Vec::new();
-    for path in paths {
-        if fs::exists(&from.join(path).join(".git")) {
-            cx.warn(format!(
-                "{} is a repository of its own, and its changes are not carried",
-                path.display()
-            ));
-            continue;
-        }
-        if fs::obstacle(to, path).is_none() {
-            fs::remove(&to.join(path))?;
-        }
-        let stamp =
-            Stamp::of(&from.join(path)).filter(|stamp| !stamp.is_dir() && fs::obstacle(from, path).is_none());
-        files.extend(stamp.map(|stamp| (path.clone(), stamp)));
+    let (repositories, others): (Vec<_>, Vec<_>) =
+        paths.iter().partition(|path| fs::exists(&from.join(path).join(".git")));
+    for path in others.iter().filter(|path| fs::obstacle(to, path).is_none()) {
+        fs::remove(&to.join(path))?;
     }
-    files.iter().try_for_each(|(path, _)| fs::create_parent(&to.join(path)))?;
-    let files = Listing::sorted(files);
-    fs::copy_entries(from, to, &files, 0, cx)?;
+    for path in repositories {
+        cx.warn(format!("{} is a repository of its own, and its changes are not carried", path.display()));
+        // Without a folder, a newly staged submodule would count as deleted.
+        if fs::obstacle(to, path).is_none() && !fs::exists(&to.join(path)) {
+            fs::create_dir_all(to.join(path))?;
+        }
+    }
+    let files = fs::copy_files(from, to, others.into_iter(), cx)?;
     // With their old times, they could pass for older than a copied build.
     let sources = files.0.iter().filter(|(_, stamp)| stamp.is_file());
     sources

@@ -110,7 +110,11 @@ fn copy_hooks(site: &Site, dir: &Path) -> Result<Vec<PathBuf>> {
     let missing = fs::Listing::take(project, &dir, |_| true)?.absent_from(root);
     fs::create_parent(&root.join(&dir))?;
     fs::copy_entries(project, root, &missing, 0, site.cx)?;
-    hide(site, &missing.topmost())?;
+    // File by file, so that a hook which the user adds there later is in sight.
+    hide(
+        site,
+        &Vec::from_iter(missing.0.iter().filter(|(_, stamp)| !stamp.is_dir()).map(|(path, _)| path.clone())),
+    )?;
     Ok(missing.topmost())
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::registration::Site;
-use crate::git::{Config, Git, Layout};
+use crate::git::{Config, Git, Layout, Refs};
 use crate::settings::DEFAULT_TIMEOUT;
 use crate::{Context, Result, fs};
 
@@ -50,7 +50,7 @@ fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
             && git.run(&["ls-files", "--stage", "--", &path])?.starts_with("160000")
         {
             let _config = site.store()?.lock("config", site.cx)?;
-            git.run(&["submodule", "--quiet", "init", "--", &path])?;
+            with_remote_of(twin, &git)?.run(&["submodule", "--quiet", "init", "--", &path])?;
             url = git.ask_line(&["config", &key])?;
         }
         let Some(url) = url.filter(|_| local.is_some() || !quarantined) else { continue };
@@ -78,6 +78,20 @@ fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
         check_out_in(site, &git.at(&dir), &twin.join(&path))?;
     }
     Ok(())
+}
+
+/// Git reads a relative URL from the branch's remote, else from origin, else from the checkout's own
+/// folder. It must come out as in the main checkout, whose config it goes into.
+fn with_remote_of<'a>(twin: &Path, git: &Git<'a>) -> Result<Git<'a>> {
+    if Layout::at(twin).is_none() || git.ask(&["config", "remote.origin.url"])?.is_some() {
+        return Ok(git.clone());
+    }
+    let main = git.at(twin);
+    let (config, branch) = (Config::read(&main)?, Refs::open(&main).current_branch()?.unwrap_or_default());
+    let url = config
+        .get(&format!("branch.{branch}.remote"))
+        .and_then(|remote| config.get(&format!("remote.{remote}.url")));
+    Ok(git.config(format!("remote.origin.url={}", url.unwrap_or(&twin.to_string_lossy()))))
 }
 
 /// Submodules and their repositories name each other by path, which a move of either breaks.

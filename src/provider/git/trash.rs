@@ -138,7 +138,9 @@ impl<'a> Entry<'a> {
             }
             _ => {
                 inside.run(&["update-ref", "--no-deref", "HEAD", head])?;
-                restored.cx.note(format!("The branch {was_on} has moved or is in use, so HEAD is detached."));
+                restored.cx.note(format!(
+                    "The branch {was_on} is gone, has moved or is in use, so HEAD is detached."
+                ));
             }
         }
         Ok(())
@@ -229,10 +231,7 @@ impl Rescue for Trash {
                 },
             ),
             // The name has been used again, and the saved commits need a branch of their own.
-            Some(_) => (
-                wanted.map(|branch| format!("{branch}-restored-{}", crate::text::random_hex(2))),
-                BranchOrigin::Requested,
-            ),
+            Some(_) => (wanted.as_deref().map(crate::git::restored_name), BranchOrigin::Requested),
         };
         let registration = if fs::exists(&entry.site.git_dir) {
             Some(spec.checkout.id.clone())

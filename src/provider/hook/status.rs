@@ -13,6 +13,7 @@ use crate::model::{Checkout, Unsaved, Work};
 use crate::project::Vcs;
 use crate::provider::inspect_by_listing;
 use crate::settings::Hook;
+use crate::text::read_user_file;
 use crate::{Context, Result, fs};
 
 const MOST_PROBES: usize = 500;
@@ -61,13 +62,24 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
         work.head = work.head.or(git::Refs::open(&inspection.git).commit("HEAD")?);
         work.locked = git::lock_reason(&layout.git_dir)?;
     }
-    // A system's own nested checkouts, such as externals, are its status hook's to report.
-    for path in
-        nested?.iter().filter(|path| !is_git && Vcs::at(&checkout.path.join(path)) != Vcs::at(&checkout.path))
-    {
+    for path in nested?.iter().filter(|path| !is_git && !is_part_of(&checkout.path, path)) {
         inspection.inner(path, "repository", None, &mut work.unsaved);
     }
     Ok(work)
+}
+
+/// Externals and subrepositories are the status hook's to report.
+fn is_part_of(root: &Path, nested: &Path) -> bool {
+    let is_declared =
+        |line: &str| line.split_once('=').is_some_and(|(path, _)| Path::new(path.trim()) == nested);
+    match (Vcs::at(root), Vcs::at(&root.join(nested))) {
+        (Some(Vcs::Svn), Some(Vcs::Svn)) => true,
+        (Some(Vcs::Hg), Some(Vcs::Hg)) => read_user_file(&root.join(".hgsub"))
+            .ok()
+            .flatten()
+            .is_some_and(|text| text.lines().any(is_declared)),
+        _ => false,
+    }
 }
 
 fn ask(provider: &HookProvider, hook: &Hook, checkout: &Checkout, cx: &Context) -> Result<Work> {
