@@ -16,11 +16,12 @@ parent() {
         hg log --rev . --template '{node}'
     fi
 }
-# Without the user's config, which can hide files, but with the extensions that the repository needs.
+# Without the user's config, which can hide files, but with the extensions and permissions that the repository needs.
 bare_hg() {
     for extension in largefiles lfs; do
         ! grep -qsx "$extension" .hg/requires "$(cat .hg/sharedpath 2>/dev/null || echo .hg)/store/requires" || set -- --config "extensions.$extension=" "$@"
     done
+    for allowed in $([ ! -f .hgsub ] || hg config subrepos); do set -- --config "$allowed" "$@"; done
     HGRCPATH='' hg "$@"
 }
 
@@ -49,7 +50,9 @@ status)
     commits=0
     [ -f .hg/sharedpath ] || commits=$(bare_hg log --rev "not public() - ::${RAMET_BASE:-null}" --template x | wc -c)
     other=$(
-        for shelf in .hg/shelved/*.patch; do [ ! -f "$shelf" ] || echo "the shelf $(basename "$shelf" .patch)"; done
+        { echo .; [ ! -f .hgsub ] || sed -n 's/ *=.*//p' .hgsub; } | while read -r repository; do
+            for shelf in "$repository"/.hg/shelved/*.patch; do [ ! -f "$shelf" ] || echo "the shelf $(basename "$shelf" .patch)"; done
+        done
         [ ! -f .hg/sharedpath ] || [ ! -s .hg/bookmarks ] || sed 's/^[^ ]* /the bookmark /' .hg/bookmarks
         ! grep -qsvx default .hg/branch || bare_hg log --rev 'wdir()' --template '{ifeq(branch, revset(".") % "{branch}", "", "the uncommitted branch {branch}\n")}'
         for state in merge/state rebasestate histedit-state graftstate shelvedstate; do

@@ -34,6 +34,8 @@ create)
     case $RAMET_BASE in edit:*)
         change=$(each "present($(echo "$RAMET_BASE" | cut -d: -f2)) & ::visible_heads()" change_id)
         RAMET_BASE=${RAMET_BASE##*:}
+        [ -z "$(each "($RAMET_BASE) ~ ::visible_heads()" commit_id)" ] ||
+            echo 'Its parent has been rewritten since, and is now divergent: jj rebase, then jj abandon the old one.' >&2
         ;;
     esac
     # Resolved first: `workspace add` leaves a workspace behind when it fails on the revision.
@@ -64,9 +66,12 @@ status)
     cd "$RAMET_PATH"
     # Commits outlive a workspace, so only the working-copy commit's changes are unsaved.
     new=$(unseen & untracked && wait $!)
-    state=$(each @ '"edit:" ++ commit_id ++ ":" ++ parents.map(|p| p.commit_id()).join("|") ++ "\n" ++ diff.files().map(|f| f.path() ++ "\n").join("")')
-    files=$(printf '%s\n%s\n' "$state" "$new" | sed 1d | json_list)
-    printf '{"files": [%s], "commits": 0, "revision": "%s"}\n' "$files" "$(printf '%s\n' "$state" | sed 1q)"
+    state=$(each @ '"edit:" ++ commit_id ++ ":" ++ parents.map(|p| p.commit_id()).join("|") ++ "\n" ++ parents.map(|p| p.change_id()).join("|") ++ "\n" ++ diff.files().map(|f| f.path() ++ "\n").join("")')
+    files=$(printf '%s\n%s\n' "$state" "$new" | sed 1,2d | json_list)
+    revision=$(printf '%s\n' "$state" | sed 1q)
+    # With no work to protect, a restore can follow its parent through any rewriting.
+    [ -n "$files" ] || [ "${revision##*:}" != "$RAMET_BASE" ] || revision=${revision%:*}:$(printf '%s\n' "$state" | sed -n 2p)
+    printf '{"files": [%s], "commits": 0, "revision": "%s"}\n' "$files" "$revision"
     ;;
 diff)
     cd "$RAMET_PATH"

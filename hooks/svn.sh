@@ -12,6 +12,7 @@ ignores='*.o *.lo *.la *.al .libs *.so *.so.[0-9]* *.a *.pyc *.pyo __pycache__ *
 svn() { command svn --non-interactive --config-option "config:miscellany:global-ignores=$ignores" "$@"; }
 # After a commit the root of a working copy stays at its old revision, and only the files move on.
 newest() { sed 's/.*://; s/[^0-9]//g'; }
+deletions_since() { svn diff --summarize --revision "$1" . | grep -c ^D || true; }
 # Far quicker than a status, which is asked only after this.
 may_hold_locks() { grep -q locktoken: .svn/wc.db; }
 # svn names a new folder as a whole, whatever in it an `svn add` would leave out.
@@ -44,9 +45,13 @@ create)
     copying=$!
     version=$(svnversion .)
     [ -n "$RAMET_BASE" ] || revision=$(echo "$version" | newest)
-    # A commit that only deletes leaves no file with its revision.
-    if [ -z "$RAMET_BASE" ] && grep -q not-present .svn/wc.db && svn diff --summarize --revision "$revision" . | grep -q ^D; then
-        revision=$(svn info --show-item revision --revision HEAD .)
+    # A commit that only deletes leaves no file with its revision, so the first without those files is looked for.
+    if [ -z "$RAMET_BASE" ] && grep -q not-present .svn/wc.db; then
+        own=$(deletions_since BASE)
+        for later in $(svn log --quiet --revision "$revision:HEAD" . | sed -n 's/^r\([0-9]*\) .*/\1/p'); do
+            [ "$(deletions_since "$revision")" -gt "$own" ] || break
+            revision=$later
+        done
     fi
     cd "$RAMET_PATH"
     if ! wait "$copying"; then

@@ -58,6 +58,23 @@ pub fn mask_variable(name: &str, value: &str) -> String {
     if is_secret(name) { "***".into() } else { mask_passwords(value) }
 }
 
+/// The values of secret variables, to hide wherever a command prints them.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn among<'a>(vars: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        // A shorter one would be found in any text.
+        let secret = vars.into_iter().filter(|(name, value)| value.len() >= 6 && is_secret(name));
+        Self(secret.map(|(_, value)| value.clone()).collect())
+    }
+
+    /// Hides them, and whatever else looks like a password.
+    pub fn mask(&self, text: &str) -> String {
+        self.0.iter().fold(mask_passwords(text), |text, secret| text.replace(secret, "***"))
+    }
+}
+
 pub fn is_secret(variable: &str) -> bool {
     let name = variable.to_ascii_uppercase();
     ["PASSWORD", "PASSWD", "_PASS", "_PWD", "SECRET", "TOKEN", "API_KEY"]

@@ -13,6 +13,7 @@ use super::params::End;
 use crate::error::err;
 use crate::process::{self, Process, SERVICE};
 use crate::sync::{self, locked};
+use crate::text::Secrets;
 use crate::{
     Code, Context, CreateRequest, Ending, Error, LogFile, Name, Result, Session, SessionInfo, fs, store,
 };
@@ -160,8 +161,11 @@ impl Host {
     }
 
     pub(super) fn session_output(&self, id: &str, limit: u64) -> Result<String> {
-        let file = self.output_file(&self.session_view(id)?.info.session_id)?;
-        if file.exists() { LogFile::at(file).tail(limit) } else { Ok(String::new()) }
+        let info = self.session_view(id)?.info;
+        let (file, record) =
+            (self.output_file(id)?, store::record_at(&self.cx.state_dir()?, &info.cwd).ok().flatten());
+        let secrets = Secrets::among(&record.map(|record| record.all_env()).unwrap_or_default());
+        if file.exists() { LogFile::at(file, secrets).tail(limit) } else { Ok(String::new()) }
     }
 
     fn slot(&self, id: &str) -> Result<Arc<Slot>> {

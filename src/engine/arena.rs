@@ -130,7 +130,7 @@ impl Engine {
 
     fn run_logged(&self, record: &crate::store::Record, label: &str, command: &str) -> Result<Exit> {
         let runnable = self.runnable(record.checkout.name.as_str())?;
-        let mut log = Log::of(&record.checkout, label, &self.cx)?;
+        let mut log = Log::of(&record.checkout, label, crate::text::Secrets::among(&runnable.env), &self.cx)?;
         let process = process::Process::shell(command, &runnable.dir, &self.cx)?
             .envs(&runnable.env)
             .envs(record.runner.iter().map(|mark| (process::OPERATION, mark)))

@@ -134,9 +134,20 @@ impl Operation<'_> {
         })
     }
 
-    /// Releases the services whose settings have changed or gone, to be made anew.
-    pub(super) fn retire_changed_services(&self) -> Result<()> {
+    /// Gives each resource's value to the variable that is now named for it, and releases the services
+    /// whose settings have changed or gone, to be made anew.
+    pub(super) fn follow_settings(&self) -> Result<()> {
         let (all, record) = (&self.engine.settings()?.resources, self.record());
+        self.journal.note(|record| {
+            for lease in &mut record.resources {
+                let value = lease.settings.variable().and_then(|name| lease.env.get(name)).cloned();
+                let name = all
+                    .get(&lease.name)
+                    .filter(|now| now.kind == lease.settings.kind)
+                    .and_then(|now| now.variable());
+                lease.env.extend(name.map(String::from).zip(value));
+            }
+        });
         let has_changed = |lease: &&Lease| {
             lease.settings.kind == "service" && all.get(&lease.name) != Some(&lease.settings)
         };

@@ -75,6 +75,8 @@ pub struct Session {
     _lock: Lock,
     /// Keeps others from removing its worktree.
     hold: Option<Lock>,
+    /// The ids of the worktrees that it made, which are its own again when it comes back to one.
+    made: Vec<String>,
 }
 
 impl Engine {
@@ -149,7 +151,7 @@ impl Engine {
         let lock = lock.ok_or_else(|| {
             err!(InUse, "the session {} is still running", info.session_id).hint("End it first.")
         })?;
-        Ok(Session { engine: self.clone(), info, _lock: lock, hold: None })
+        Ok(Session { engine: self.clone(), info, _lock: lock, hold: None, made: Vec::new() })
     }
 
     fn session_table(&self) -> Table<SessionInfo> {
@@ -213,7 +215,10 @@ impl Session {
             ..request.clone()
         })?;
         let checkout = self.engine.get(name.as_str())?.checkout;
-        let owned = outcome.is_new && checkout.fresh;
+        // One whose directory was gone has been repaired, and has commits from before.
+        let is_made_now = outcome.is_new && checkout.fresh && outcome.method != crate::Method::Restore;
+        self.made.extend(is_made_now.then(|| checkout.id.clone()));
+        let owned = self.made.contains(&checkout.id);
         let worktree = SessionWorktree {
             slug: name.into(),
             path: checkout.path,

@@ -147,7 +147,7 @@ impl Operation<'_> {
     /// Resources, variables, setup hooks, services.
     pub(super) fn set_up(&self) -> Result<()> {
         let settings = self.engine.settings()?;
-        self.retire_changed_services()?;
+        self.follow_settings()?;
         self.revive_resources(|phase| phase < Phase::AfterSetup)?;
         self.make_resources(Phase::AfterCheckout)?;
         self.start_dotenv()?;

@@ -15,7 +15,7 @@ use crate::model::{ResourceStatus, State, Unsaved, Vars, Work, Worktree};
 use crate::provider::Provider;
 use crate::settings::Setting;
 use crate::store::{self, Record};
-use crate::text::{mask_passwords, mask_variable};
+use crate::text::{Secrets, mask_variable};
 use crate::{Error, Result, hook, process, sync};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +71,7 @@ pub struct LogFile {
     /// `hooks`, or a service's name.
     pub name: String,
     path: PathBuf,
+    secrets: Secrets,
 }
 
 impl Listed {
@@ -82,8 +83,8 @@ impl Listed {
 }
 
 impl LogFile {
-    pub(crate) fn at(path: PathBuf) -> Self {
-        Self { name: path.file_prefix().unwrap_or_default().to_string_lossy().into(), path }
+    pub(crate) fn at(path: PathBuf, secrets: Secrets) -> Self {
+        Self { name: path.file_prefix().unwrap_or_default().to_string_lossy().into(), path, secrets }
     }
 
     /// About the last `limit` bytes, as plain text.
@@ -106,7 +107,9 @@ impl LogFile {
             reader.skip_until(b'\n')?;
         }
         while (&mut reader).take(1 << 20).read_until(b'\n', &mut line)? > 0 {
-            out.write_all(mask_passwords(&String::from_utf8_lossy(&std::mem::take(&mut line))).as_bytes())?;
+            out.write_all(
+                self.secrets.mask(&String::from_utf8_lossy(&std::mem::take(&mut line))).as_bytes(),
+            )?;
         }
         Ok(())
     }
@@ -205,8 +208,10 @@ impl Engine {
     }
 
     pub fn logs(&self, target: &str) -> Result<Vec<LogFile>> {
-        let files = fs::children(&hook::log_dir(&self.get(target)?.checkout, &self.cx)?)?;
-        Ok(files.into_iter().map(LogFile::at).collect())
+        let record = self.get(target)?;
+        let (files, secrets) =
+            (fs::children(&hook::log_dir(&record.checkout, &self.cx)?)?, Secrets::among(&record.all_env()));
+        Ok(files.into_iter().map(|file| LogFile::at(file, secrets.clone())).collect())
     }
 
     /// The settings in force, with their origins.

@@ -155,7 +155,14 @@ impl Engine {
         let stage = if entry.had_directory { Stage::Populated } else { Stage::CheckedOut };
         let bring_back = || {
             let checkout = self.with_saved(entry, |_, saved| {
-                provider.rescue().restore(&*provider, saved, &spec, &planned, &operation.cx)
+                let hint = format!(
+                    "The work is still saved. Fix that, or run `ramet restore {} --as NEW`.",
+                    old.checkout.name
+                );
+                let restored = provider.rescue().restore(&*provider, saved, &spec, &planned, &operation.cx);
+                restored.map_err(
+                    |error| if error.code == crate::Code::HookFailed { error.hint(hint) } else { error },
+                )
             })?;
             operation.update(|record| {
                 (record.checkout, record.stage, record.handed_out) = (checkout, stage, true)

@@ -1,5 +1,6 @@
 //! Files and folders. With `process`, the only code that touches the platform.
 
+mod backup;
 mod copy;
 mod listing;
 mod lock;
@@ -12,6 +13,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+pub use backup::Backup;
 pub use copy::{Cloner, copy_entries, copy_files, is_cached, set_mtime};
 pub use fs_err::{create_dir_all, rename};
 pub use listing::{Listing, Stamp};

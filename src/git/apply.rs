@@ -2,31 +2,39 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::changes::{snapshot, stream, with_scratch_objects};
-use super::{Git, Layout};
+use super::{Git, Layout, Refs};
 use crate::error::err;
-use crate::fs::{self, Listing, Stamp};
+use crate::fs::{self, Backup, Listing, Stamp};
 use crate::process::Output;
-use crate::{Context, Error, Result};
+use crate::{Error, Result};
 
-/// Applies `patch` in `git`'s directory, and keeps in `memory` what that replaced. In a file that the
-/// next patch with the same `memory` changes too, it takes this one's place, unless the file was edited.
+/// Applies `patch` in `git`'s directory. It takes the place of the last patch with the same `memory`
+/// in the files that have not been edited since.
 pub fn apply(git: &Git, patch: &Path, memory: &Path) -> Result<()> {
     let (root, cx, scratch) = (git.dir(), git.cx(), fs::scratch_dir()?);
     // Outside its own repository, git would silently skip the paths that lie outside an enclosing one's prefix.
     let git = git.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
     let git = &if Layout::at(root).is_some() { git } else { git.unconfigured() };
-    let (paths, last) = (paths_in(git, patch)?, Backup::open(&memory.join("last"))?);
-    let redone = last.as_ref().map(|last| last.part_as_left(root, &paths));
+    let head =
+        Layout::at(root).map(|_| Refs::open(git).commit("HEAD")).transpose()?.flatten().unwrap_or_default();
+    let (paths, last, last_head) = (paths_in(git, patch)?, memory.join("last"), memory.join("head"));
+
+    // What may have been committed since is the main checkout's own, and only updated.
+    let is_uncommitted = fs::read(&last_head)?.is_some_and(|last| last == head.as_bytes());
+    let redone = Backup::open(&last)?
+        .map(|last| last.part_as_left(root, |path| is_uncommitted || paths.contains(path)));
+    let touched = redone.iter().flat_map(|redone| &redone.paths).chain(&paths).cloned().collect();
     // Git checks the hunks first, but finds a folder in a file's way, or a full disk, only halfway through.
-    let before = Backup::take(root, paths, &memory.join("before"), cx)?;
+    let before = Backup::take(root, touched, &memory.join("before"), cx)?;
     refuse_lossy_filters(git, &before.files, scratch.path())?;
 
     let attempt = || {
         redone.as_ref().map_or(Ok(()), |redone| redone.put_back(root, cx))?;
         let fitted = fit(git, patch, scratch.path())?;
-        let replaced = Backup::take(root, before.paths.clone(), &memory.join("next"), cx)?;
+        let replaced = Backup::take(root, paths.clone(), &memory.join("next"), cx)?;
         require(run(git, &[], &fitted)?).map(|()| replaced)
     };
     let replaced = attempt().or_else(|error| {
@@ -34,86 +42,43 @@ pub fn apply(git: &Git, patch: &Path, memory: &Path) -> Result<()> {
         redone.as_ref().map_or(Ok(()), |redone| redone.note_result(root)).and(Err(error))
     })?;
     replaced.note_result(root)?;
+    redone.map_or(Ok(()), |redone| keep_earlier_result(git, &redone.paths, &paths, &before))?;
+    fs::remove(&before.dir)?;
+    fs::remove(&last)?;
+    fs::rename(&replaced.dir, &last)?;
+    fs::replace(&last_head, head.as_bytes())
+}
 
-    // The worktree may no longer have the earlier result.
+/// The worktree may have been reset for another task, and no longer have what it gave earlier.
+fn keep_earlier_result(
+    git: &Git,
+    redone: &BTreeSet<PathBuf>,
+    patched: &BTreeSet<PathBuf>,
+    before: &Backup,
+) -> Result<()> {
+    let (root, cx) = (git.dir(), git.cx());
+    for path in
+        redone.difference(patched).filter(|path| before.files.get(path).is_none_or(|stamp| !stamp.is_dir()))
+    {
+        cx.note(format!("{} is as before the earlier apply again.", path.display()));
+        // With its old time, a build of the earlier result would pass as fresh.
+        if Stamp::of(&root.join(path)).is_some_and(|stamp| stamp.is_file()) {
+            fs_err::File::open(root.join(path))?.file().set_modified(SystemTime::now())?;
+        }
+    }
     let differs = |path: &PathBuf| {
         before.files.get(path).is_some_and(Stamp::is_file)
             && !fs::same_content(&before.files_dir().join(path), &root.join(path))
     };
-    if redone.is_some_and(|redone| redone.paths.iter().any(differs)) {
-        let kept = memory.join(format!("earlier-{}", crate::text::random_hex(4)));
+    if redone.iter().any(differs) {
+        let kept = before.dir.with_file_name(format!("earlier-{}", crate::text::random_hex(4)));
         fs::rename(before.files_dir(), &kept)?;
         cx.note(format!(
             "This replaces an earlier apply, whose files are in {} until the worktree is removed.",
             kept.display()
         ));
     }
-    fs::remove(&before.dir)?;
-    fs::remove(&memory.join("last")).and_then(|()| Ok(fs::rename(&replaced.dir, memory.join("last"))?))
-}
-
-/// Some paths of a folder as they were at one moment, those that were absent too.
-struct Backup {
-    dir: PathBuf,
-    paths: BTreeSet<PathBuf>,
-    files: Listing,
-}
-
-impl Backup {
-    fn take(root: &Path, paths: BTreeSet<PathBuf>, dir: &Path, cx: &Context) -> Result<Self> {
-        let files = state_of(root, &paths);
-        fs::remove(dir)?;
-        fs::create_private_dir(&dir.join("files"))?;
-        fs::copy_entries(root, &dir.join("files"), &files, 0, cx)?;
-        files.save(&dir.join("listing"))?;
-        fs::replace(&dir.join("paths"), &fs::join_nul(&paths))?;
-        Ok(Self { dir: dir.into(), paths, files })
-    }
-
-    fn open(dir: &Path) -> Result<Option<Self>> {
-        let paths =
-            fs::read(&dir.join("paths"))?.map(|paths| fs::split_nul(&paths).map(Into::into).collect());
-        let files = Listing::load(&dir.join("listing"));
-        Ok(paths.zip(files).map(|(paths, files)| Self { dir: dir.into(), paths, files }))
-    }
-
-    fn put_back(&self, root: &Path, cx: &Context) -> Result<()> {
-        for path in self.paths.iter().rev() {
-            match (self.files.get(path), stamp_of(root, path)) {
-                (Some(old), Some(new)) if *old == new || (old.is_dir() && new.is_dir()) => {}
-                (_, Some(new)) if new.is_dir() => fs::remove_if_empty(&root.join(path)),
-                (_, Some(_)) => fs::remove(&root.join(path))?,
-                (_, None) => {}
-            }
-        }
-        fs::copy_entries(&self.files_dir(), root, &self.files.absent_from(root), 0, cx)
-    }
-
-    /// Remembers the state that its paths are left in, beside what is known of others.
-    fn note_result(&self, root: &Path) -> Result<()> {
-        let file = self.dir.join("result");
-        let Listing(mut result) = Listing::load(&file).unwrap_or_default();
-        result.retain(|(path, _)| !self.paths.contains(path));
-        let result = Listing::sorted([result, state_of(root, &self.paths).0].concat());
-        result.save(&file).map(|()| result.settle())
-    }
-
-    /// Those of `paths` that are in the state that they were left in.
-    fn part_as_left(&self, root: &Path, paths: &BTreeSet<PathBuf>) -> Self {
-        let left = Listing::load(&self.dir.join("result"));
-        let is_as_left = |path: &&PathBuf| {
-            let (then, now) = (left.as_ref().map(|left| left.get(path).copied()), stamp_of(root, path));
-            then == Some(now)
-                || then.flatten().zip(now).is_some_and(|(then, now)| then.is_dir() && now.is_dir())
-        };
-        let paths: BTreeSet<PathBuf> = self.paths.intersection(paths).filter(is_as_left).cloned().collect();
-        let files = Listing(self.files.0.iter().filter(|(path, _)| paths.contains(path)).cloned().collect());
-        Self { dir: self.dir.clone(), paths, files }
-    }
-
-    fn files_dir(&self) -> PathBuf {
-        self.dir.join("files")
-    }
+    Ok(())
 }
 
 fn run(git: &Git, options: &[&str], patch: &Path) -> Result<Output> {
@@ -160,14 +125,6 @@ fn paths_in(git: &Git, patch: &Path) -> Result<BTreeSet<PathBuf>> {
         paths.extend(ways.filter(|path| !path.as_os_str().is_empty()).map(PathBuf::from));
     }
     Ok(paths)
-}
-
-fn stamp_of(root: &Path, path: &Path) -> Option<Stamp> {
-    Stamp::of(&root.join(path)).filter(|_| fs::obstacle(root, path).is_none())
-}
-
-fn state_of(root: &Path, paths: &BTreeSet<PathBuf>) -> Listing {
-    Listing::sorted(paths.iter().filter_map(|path| Some((path.clone(), stamp_of(root, path)?))).collect())
 }
 
 /// Git patches what a clean filter leaves of a file. One that strips, as for a notebook's output, would lose the rest.

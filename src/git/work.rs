@@ -81,8 +81,10 @@ impl<'a> Inspection<'a> {
             }
         }
         self.shelved_submodules(layout, unsaved)?;
+        // The main checkout is never removed, and its ignored folders hold the worktrees.
+        let ignored = if self.project == Some(root) { Vec::new() } else { scan.ignored };
         let in_ignored: Result<Vec<_>> =
-            scan.ignored.par_iter().map(|path| nested_repositories(root, path)).collect();
+            ignored.par_iter().map(|path| nested_repositories(root, path)).collect();
         for path in scan.nested.into_iter().chain(in_ignored?.into_iter().flatten()) {
             self.inner(&path, "repository", None, unsaved);
         }

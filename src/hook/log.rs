@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::process::Stream;
-use crate::text::mask_passwords;
+use crate::text::Secrets;
 use crate::{Checkout, Context, Event, Result, fs};
 
 /// A longer line is passed on in pieces, which keeps memory bounded.
@@ -17,13 +17,14 @@ pub struct Log<'a> {
     file: Option<File>,
     source: &'a str,
     unfinished: [Vec<u8>; 2],
+    secrets: Secrets,
     cx: &'a Context,
 }
 
 impl<'a> Log<'a> {
-    pub fn of(checkout: &Checkout, source: &'a str, cx: &'a Context) -> Result<Self> {
+    pub fn of(checkout: &Checkout, source: &'a str, secrets: Secrets, cx: &'a Context) -> Result<Self> {
         let path = super::log_dir(checkout, cx)?.join("hooks.log");
-        Ok(Self { path, file: None, source, unfinished: Default::default(), cx })
+        Ok(Self { path, file: None, source, unfinished: Default::default(), secrets, cx })
     }
 
     pub fn path(&self) -> &Path {
@@ -49,7 +50,7 @@ impl<'a> Log<'a> {
     fn emit(&mut self, stream: Stream) {
         let bytes = std::mem::take(&mut self.unfinished[stream as usize]);
         if !bytes.is_empty() {
-            let line = mask_passwords(String::from_utf8_lossy(&bytes).trim_end_matches(['\n', '\r']));
+            let line = self.secrets.mask(String::from_utf8_lossy(&bytes).trim_end_matches(['\n', '\r']));
             self.cx.emit(Event::Output { source: self.source.into(), line });
         }
     }

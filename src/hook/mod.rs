@@ -14,7 +14,7 @@ use crate::error::err;
 use crate::model::{Checkout, Vars};
 use crate::process::{Exit, Process, Stream, Tail};
 use crate::settings::{Action, Hook};
-use crate::text::strip_colour;
+use crate::text::{Secrets, strip_colour};
 use crate::{Context, Error, Result, store};
 
 /// The largest request or payload that ramet reads.
@@ -89,6 +89,7 @@ pub struct Outcome {
     pub stderr: String,
     /// Its stdout was an answer for ramet, and explains no failure.
     pub private_stdout: bool,
+    pub secrets: Secrets,
 }
 
 impl Outcome {
@@ -100,7 +101,7 @@ impl Outcome {
             shown.map(|line| strip_colour(&line[..line.floor_char_boundary(1000)])).collect::<Vec<_>>()
         };
         let stdout = if self.private_stdout && !self.stderr.is_empty() { "" } else { &self.stdout };
-        let output = [last_lines(&self.stderr), last_lines(stdout)].concat().join("\n");
+        let output = self.secrets.mask(&[last_lines(&self.stderr), last_lines(stdout)].concat().join("\n"));
         match (self.exit.success(), output.is_empty()) {
             (true, true) => "no output".into(),
             (true, false) => output,
@@ -156,7 +157,8 @@ impl<'a> Call<'a> {
         cx: &Context,
         on_stdout: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Outcome> {
-        let mut log = Log::of(self.checkout, self.event, cx)?;
+        let secrets = Secrets::among(self.env.iter().chain(&self.imported_env));
+        let mut log = Log::of(self.checkout, self.event, secrets.clone(), cx)?;
         let (mut stdout, mut stderr) = (Tail::default(), Tail::default());
         let log_file = log.path().to_owned();
         let exit = self.start(hook, &log_file, cx, &mut |stream, bytes| {
@@ -170,16 +172,13 @@ impl<'a> Call<'a> {
             stdout.push(bytes);
             on_stdout(bytes)
         });
-        let private_stdout = self.private_stdout;
-        match exit {
-            Err(error) if error.code == crate::Code::MissingProgram => Ok(Outcome {
-                exit: Exit::Code(127),
-                stdout: String::new(),
-                stderr: error.message,
-                private_stdout,
-            }),
-            exit => Ok(Outcome { exit: exit?, stdout: stdout.text(), stderr: stderr.text(), private_stdout }),
-        }
+        let (exit, stdout, stderr) = match exit {
+            Err(error) if error.code == crate::Code::MissingProgram => {
+                (Exit::Code(127), String::new(), error.message)
+            }
+            exit => (exit?, stdout.text(), stderr.text()),
+        };
+        Ok(Outcome { exit, stdout, stderr, private_stdout: self.private_stdout, secrets })
     }
 
     fn start(

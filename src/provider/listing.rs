@@ -10,6 +10,9 @@ use crate::git::{Git, changes};
 use crate::model::{Checkout, Unsaved, Work};
 use crate::{Context, Result, store};
 
+/// Beside the listing: the unsaved files of a restore, which the seal after its setup must leave as they are.
+const RESTORED: &str = "restored";
+
 fn file(checkout: &Checkout, cx: &Context) -> Result<PathBuf> {
     Ok(store::data_dir(&checkout.id, cx)?.join("listing"))
 }
@@ -23,13 +26,20 @@ pub fn current(checkout: &Checkout) -> Result<Listing> {
 /// What was in a directory before the create call may be anyone's work, so such a one is not sealed.
 pub fn seal(checkout: &Checkout, cx: &Context) -> Result<()> {
     let file = file(checkout, cx)?;
-    if !checkout.fresh || fs::exists(&file) {
+    let restored = fs::read(&file.with_extension(RESTORED))?;
+    if !checkout.fresh || (fs::exists(&file) && restored.is_none()) {
         return Ok(());
     }
-    let listing = current(checkout)?;
+    let mut listing = current(checkout)?;
+    if let Some((work, Listing(mut earlier))) = restored.as_deref().zip(sealed(checkout, cx)) {
+        let work: BTreeSet<&Path> = fs::split_nul(work).flat_map(Path::ancestors).collect();
+        earlier.retain(|(path, _)| work.contains(&**path));
+        listing.0.retain(|(path, _)| !work.contains(&**path));
+        listing = Listing::sorted([listing.0, earlier].concat());
+    }
     listing.save(&file)?;
     listing.settle();
-    Ok(())
+    fs::remove(&file.with_extension(RESTORED))
 }
 
 pub fn sealed(checkout: &Checkout, cx: &Context) -> Option<Listing> {
@@ -46,13 +56,25 @@ pub fn write_under_seal(
     let (full, file) = (checkout.path.join(path), file(checkout, cx)?);
     let sealed = Listing::load(&file).filter(|sealed| sealed.get(path) == Stamp::of(&full).as_ref());
     write(&full)?;
-    let Some((Listing(mut entries), sealed_at)) = sealed.zip(Stamp::of(&file)) else { return Ok(()) };
+    let Some(Listing(mut entries)) = sealed else { return Ok(()) };
     entries.retain(|(other, _)| other != path);
     entries.extend(Stamp::of(&full).map(|stamp| (path.into(), stamp)));
     let listing = Listing::sorted(entries);
-    listing.save(&file)?;
-    listing.settle();
-    Ok(fs::set_mtime(&std::fs::File::open(&file)?, sealed_at.mtime)?)
+    listing.save(&file).map(|()| listing.settle())
+}
+
+/// For a restore that has laid `unsaved` work, among other files, over a sealed worktree.
+pub fn note_restored(checkout: &Checkout, unsaved: &Unsaved, cx: &Context) -> Result<()> {
+    let (Ok((paths, mut sealed)), file) = (changed(checkout, cx), file(checkout, cx)?) else { return Ok(()) };
+    // They did not start from the files that they replaced, which are therefore no base for a diff.
+    sealed.0.iter_mut().filter(|(path, _)| paths.contains(path)).for_each(|(_, stamp)| stamp.mtime = 0);
+    sealed.save(&file)?;
+    let is_all_named = unsaved.other.is_empty();
+    if is_all_named {
+        fs::replace(&file.with_extension(RESTORED), &fs::join_nul(&unsaved.files))
+    } else {
+        Ok(())
+    }
 }
 
 /// The files that are new, changed or gone. Adding or removing an empty folder counts too.
@@ -89,7 +111,7 @@ pub fn write_diff(checkout: &Checkout, placed: &[PathBuf], out: &mut dyn Write, 
     let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
     paths.retain(|path| !path.ancestors().any(|dir| placed.contains(dir)));
     let were_files = |path: &&PathBuf| sealed.get(path).is_some_and(|stamp| !stamp.is_dir());
-    let originals = originals(checkout, paths.iter().filter(were_files), cx)?;
+    let originals = originals(checkout, &sealed, paths.iter().filter(were_files), cx)?;
     let scratch = fs::scratch_dir()?;
     fs::copy_files(&originals, &scratch.path().join("a"), paths.iter().filter(were_files), &cx.silent())?;
     fs::copy_files(&checkout.path, &scratch.path().join("b"), paths.iter(), &cx.silent())?;
@@ -100,16 +122,26 @@ pub fn write_diff(checkout: &Checkout, placed: &[PathBuf], out: &mut dyn Write, 
 /// first needed, if it is untouched there, and then outlasts an `apply` or an edit.
 fn originals<'a>(
     checkout: &Checkout,
+    sealed: &Listing,
     paths: impl Iterator<Item = &'a PathBuf>,
     cx: &Context,
 ) -> Result<PathBuf> {
     let dir = store::data_dir(&checkout.id, cx)?.join("originals");
-    let missing: Vec<_> = paths.filter(|path| !fs::exists(&dir.join(path))).collect();
+    // What the project lacks, such as the output of setup, shows as new.
+    let missing: Vec<_> = paths
+        .filter(|path| !fs::exists(&dir.join(path)) && fs::exists(&checkout.project.join(path)))
+        .collect();
     let staged = tempfile::tempdir_in(dir.parent().unwrap_or(&dir))?;
     fs::copy_files(&checkout.project, staged.path(), missing.iter().copied(), &cx.silent())?;
     let as_of = checkout.as_of.map_or(0, Stamp::nanos);
     for path in missing {
-        if Stamp::of(&checkout.project.join(path)).is_none_or(|stamp| stamp.is_dir() || stamp.ctime > as_of) {
+        // A restore takes the unchanged files from the project anew.
+        let is_twin = |stamp: &Stamp| {
+            sealed.get(path).is_some_and(|own| (own.size, own.mtime) == (stamp.size, stamp.mtime))
+        };
+        if !Stamp::of(&checkout.project.join(path))
+            .is_some_and(|stamp| !stamp.is_dir() && (stamp.ctime <= as_of || is_twin(&stamp)))
+        {
             return Err(err!(
                 Conflict,
                 "{} has changed both in the project and in the worktree",

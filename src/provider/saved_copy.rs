@@ -148,6 +148,9 @@ impl Rescue for SavedCopy {
             fs::remove(&root.join(path))?;
         }
         lay_over(&places.files, root, &files, cx)?;
+        if Vcs::at(root).is_none() {
+            listing::note_restored(&checkout, saved.unsaved, cx)?;
+        }
         let Checkout { base, stacked, as_of, .. } = saved.checkout.clone();
         Ok(Checkout { base, stacked, as_of, ..checkout })
     }

@@ -87,10 +87,11 @@ fn a_second_apply_loses_nothing_of_the_first() {
         s.sh(&format!("echo one > text; printf '\\0' > binary; {init}"));
         s.sh(&there(&format!("echo two > text; printf '\\0\\1' > binary; cp binary new; {track}")));
         s.says(0, "replaces an earlier apply", &there("echo three > text"));
-        s.sh(&there("rm new; hg forget new 2>/dev/null || true"));
+        s.says(0, "new is as before", &there("mv new better; hg forget new 2>/dev/null || true"));
+        let earlier = "cat $STATE/data/*/applied/earlier-*/text | sort | xargs";
         assert_eq!(
-            s.sh("cmp binary new; cat text $STATE/data/*/applied/earlier-*/text"),
-            "three\ntwo",
+            s.sh(&format!("ls | xargs; cat text; {earlier}")),
+            "better binary text\nthree\nthree two",
             "{provider}"
         );
     }
@@ -111,4 +112,19 @@ fn converted_line_ends_are_no_loss_to_a_filter() {
     let s = Sandbox::git();
     s.sh("git config filter.same.clean cat; echo '*.txt filter=same text=auto' > .gitattributes; printf 'one\\r\\n' > a.txt; git add .; git commit -qm filter");
     assert_eq!(s.sh("echo two >> $(ramet new a)/a.txt; ramet apply a; tail -n 1 a.txt | tr -d '\\r'"), "two");
+}
+
+#[test]
+fn a_second_apply_takes_back_nothing_that_was_committed() {
+    let s = Sandbox::git();
+    s.sh("echo first > $(ramet new a)/first; ramet apply a; git add .; git commit -qm applied; mv $W/a/first $W/a/second; ramet apply a");
+    assert_eq!(s.sh("git status -s"), "?? second");
+}
+
+#[test]
+fn a_restored_copy_has_the_files_that_it_was_given_as_its_base() {
+    let s = Sandbox::plain();
+    s.settings("worktree.provider = 'copy'")
+        .sh("echo one > f; touch $(ramet new a)/new; ramet remove --discard a; echo two > f");
+    assert_eq!(s.sh("echo three >> $(ramet restore a)/f; ramet apply a; xargs < f"), "two three");
 }

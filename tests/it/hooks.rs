@@ -265,3 +265,12 @@ fn an_http_hook_gets_the_payload_and_only_allowed_variables() {
     let ((head, payload), _) = server.join().unwrap();
     assert!(head.contains(&"x-key: kEvil: 1/".into()) && payload.contains(r#""name":"a""#), "{head:?}");
 }
+
+#[test]
+fn after_a_restore_only_the_users_files_are_work() {
+    let s = Sandbox::plain();
+    s.settings(&format!("resources.p.type = 'port'\n{FOLDER_HOOKS}WorktreeSetup = 'date +%N > built'"));
+    s.sh("mkdir $(ramet new a)/d; touch $(ramet path a)/d/new; ramet remove --discard a; ramet restore a");
+    assert_eq!(s.json("ramet status a --json")["work"]["unsaved"]["files"], serde_json::json!(["d/new"]));
+    s.sh("rm -r $(ramet path a)/d; ramet remove a; ramet new b; ramet setup b; ramet diff b | grep -q built");
+}

@@ -230,7 +230,8 @@ fn a_stale_jj_workspace_is_not_called_clean() {
 fn a_jj_restore_undoes_nothing_that_its_parent_got_since() {
     let s = project(&JJ);
     s.sh("seq 20 > a.txt; jj squash; sed -i 1d $(ramet new a)/a.txt; jj -R $(ramet path a) workspace rename mine; ramet remove --discard a");
-    s.sh("echo later >> a.txt; jj squash");
+    s.sh("ramet remove $(ramet new clean); echo later >> a.txt; jj squash");
+    assert_eq!(s.sh("tail -n 1 $(ramet restore clean)/a.txt; ramet remove clean"), "later");
     assert_eq!(
         s.sh("cd $(ramet restore a); jj diff --git | grep -E '^[-+][^-+]'; ramet remove --discard a"),
         "-1"
@@ -248,6 +249,11 @@ fn a_mercurial_subrepository_is_applied_and_any_other_nested_one_is_unsaved() {
     );
     s.says(
         3,
+        "the shelf idea",
+        "(cd $(ramet new c)/sub; echo x > s; hg shelve -q --name idea); ramet remove c",
+    );
+    s.says(
+        3,
         "the repository lib",
         "ramet remove $(ramet new b); hg init $(ramet new b)/lib; ramet remove b",
     );
@@ -257,8 +263,8 @@ fn a_mercurial_subrepository_is_applied_and_any_other_nested_one_is_unsaved() {
 fn subversion_at_mixed_revisions_is_copied_applied_and_restored_exactly() {
     let s = Sandbox::plain();
     s.sh(&format!("{FILES}; touch gone; svnadmin create ../repo; svn checkout -q file://$ROOT/repo .; svn add -q *; svn propset -q svn:global-ignores '*.log' .
-        svn commit -qm first; svn update -q; svn rm -q gone; svn commit -qm deletion"));
-    assert_eq!(s.sh("ramet diff $(ramet new a)"), "");
+        svn commit -qm first; svn update -q; svn rm -q gone; svn commit -qm deletion; svn mkdir -qm more ^/later"));
+    assert_eq!(s.sh("test ! -e $(ramet new a)/later; ramet diff a"), "");
     s.sh("cd $(ramet path a); mkdir -p pkg/__pycache__; touch pkg/{m.py,x.log,__pycache__/m}; ramet apply a; rm -r pkg");
     assert_eq!(s.sh("find pkg -type f"), "pkg/m.py");
     for commit in [

@@ -245,6 +245,25 @@ fn a_service_that_leaves_the_foreground_is_an_error() {
     s.script("../detached", "while ps -o stat= -p $1 | grep -qv Z; do :; done; exec redis-server --bind 127.0.0.1 --port $2 --pidfile $3");
     s.settings("resources.p.type = 'port'\nresources.r = {type = 'service', port = 'p', command = 'env -i PATH=$PATH setsid -f $ROOT/detached $PPID $PORT $ROOT/pid > /dev/null 2>&1'}");
     let ran = s.run("ramet new a");
-    s.wait_until("kill $(cat $ROOT/pid)");
+    s.wait_until("kill -9 $(cat $ROOT/pid)");
     assert_eq!(ran.code, 1, "{ran:?}");
+}
+
+#[test]
+fn a_known_password_is_masked_wherever_a_command_prints_it() {
+    let s = Sandbox::git();
+    s.settings("hooks.WorktreeSetup = 'echo is $DB_PASSWORD; false'\nresources.c = {type = 'command', create = 'echo DB_PASSWORD=hunter$((11*2))'}");
+    let shown = s.sh("ramet new a --keep-on-failure 2>&1 || ramet logs a");
+    assert!(shown.matches("is ***").count() == 3 && !shown.contains("hunter22"), "{shown}");
+}
+
+#[test]
+fn setup_gives_a_resource_the_variable_that_is_now_named_for_it() {
+    let s = Sandbox::git();
+    let port = s.settings("resources.p.type = 'port'").sh("ramet new a >&2; ramet exec a -- printenv PORT");
+    assert_eq!(
+        s.settings("resources.p = {type = 'port', env = 'WEB'}")
+            .sh("ramet setup a >&2; ramet exec a -- printenv WEB"),
+        port
+    );
 }

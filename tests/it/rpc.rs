@@ -228,3 +228,23 @@ fn the_tools_for_subagents_leave_the_users_own_worktree_alone() {
     }
     s.sh("ramet path mine");
 }
+
+#[test]
+fn a_session_owns_what_it_made_and_not_what_it_repaired() {
+    let s = Sandbox::git();
+    s.sh("rm -r $(ramet new repaired); touch $(ramet new other)/new");
+    let mut client = Client::start(&s, "ramet serve --stdio");
+    let id = client.call("session.start", json!({}))["sessionId"].clone();
+    assert_eq!(client.call("session.status", json!({"sessionId": id}))["unsaved"]["other"], json!([]));
+    let visits = [
+        ("repaired", "remove", json!("in_use")),
+        ("own", "keep", Value::Null),
+        ("own", "remove", Value::Null),
+    ];
+    for (name, action, error) in visits {
+        client.call("session.enter", json!({"sessionId": id, "name": name}));
+        assert_eq!(client.error("session.exit", json!({"sessionId": id, "action": action})), error, "{name}");
+        client.call("session.exit", json!({"sessionId": id, "action": "keep"}));
+    }
+    assert_eq!(s.sh("ls $W | xargs"), "other repaired");
+}

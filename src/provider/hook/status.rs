@@ -62,22 +62,25 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
         work.head = work.head.or(git::Refs::open(&inspection.git).commit("HEAD")?);
         work.locked = git::lock_reason(&layout.git_dir)?;
     }
-    for path in nested?.iter().filter(|path| !is_git && !is_part_of(&checkout.path, path)) {
+    for path in nested?.iter().filter(|path| !is_git && !is_part_of(checkout, path)) {
         inspection.inner(path, "repository", None, &mut work.unsaved);
     }
     Ok(work)
 }
 
-/// Externals and subrepositories are the status hook's to report.
-fn is_part_of(root: &Path, nested: &Path) -> bool {
+/// Externals are the status hook's to report, and so are the subrepositories that the project has too.
+fn is_part_of(checkout: &Checkout, nested: &Path) -> bool {
+    let root = &checkout.path;
     let is_declared =
         |line: &str| line.split_once('=').is_some_and(|(path, _)| Path::new(path.trim()) == nested);
     match (Vcs::at(root), Vcs::at(&root.join(nested))) {
         (Some(Vcs::Svn), Some(Vcs::Svn)) => true,
-        (Some(Vcs::Hg), Some(Vcs::Hg)) => read_user_file(&root.join(".hgsub"))
-            .ok()
-            .flatten()
-            .is_some_and(|text| text.lines().any(is_declared)),
+        (Some(Vcs::Hg), Some(Vcs::Hg)) if fs::exists(&checkout.project.join(nested).join(".hg")) => {
+            read_user_file(&root.join(".hgsub"))
+                .ok()
+                .flatten()
+                .is_some_and(|text| text.lines().any(is_declared))
+        }
         _ => false,
     }
 }
