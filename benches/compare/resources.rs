@@ -98,10 +98,16 @@ pub fn soak(lab: &mut Lab) {
         lab.settings(&format!("{database}\nresources.r.type = 'redis'\nresources.p.type = 'port'\nresources.c = {{type = 'command', create = 'touch {held}', destroy = 'rm -f {held}'}}"));
         lab.sh("psql -q postgres -c 'alter system set fsync = off' -c 'select pg_reload_conf()'");
         let (mut random, mut kills) = (fastrand::Rng::with_seed(1), 0);
-        for command in ["ramet new x", "ramet remove x"].iter().cycle().take(2 * CYCLES) {
+        // Each kill falls anywhere within the time that its command takes here.
+        let commands = ["ramet new x", "ramet remove x"].map(|command| {
+            let started = Instant::now();
+            lab.sh(command);
+            (command, started.elapsed())
+        });
+        for (command, takes) in commands.iter().cycle().take(2 * CYCLES) {
             let mut victim =
                 lab.command(command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-            std::thread::sleep(Duration::from_micros(random.u64(..50_000)));
+            std::thread::sleep(takes.mul_f64(random.f64()));
             victim.kill().unwrap();
             kills += usize::from(victim.wait().unwrap().code().is_none());
             lab.sh(command);

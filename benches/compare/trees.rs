@@ -261,7 +261,8 @@ pub fn shapes(lab: &mut Lab) {
     ];
     for (at, (shape, script)) in shapes.iter().enumerate() {
         lab.project(&format!("shape{at}"), script);
-        lab.compare(&format!("{shape}: cold create and first status"), "", 3, cold(lab, false));
+        let rounds = if shape.contains("GB") { 3 } else { 11 };
+        lab.compare(&format!("{shape}: cold create and first status"), "", rounds, cold(lab, false));
     }
     report_memory(lab, "One file of 1 GB: peak memory", "not the whole file");
 }
