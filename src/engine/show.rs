@@ -16,7 +16,7 @@ use crate::provider::Provider;
 use crate::settings::Setting;
 use crate::store::{self, Record};
 use crate::text::{Secrets, mask_variable};
-use crate::{Error, Result, hook, process, sync};
+use crate::{Error, Result, hook, sync};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -58,11 +58,15 @@ pub struct Runnable {
 impl Runnable {
     /// A program, looked up on the `PATH` that it will have.
     #[cfg(feature = "cli")]
-    pub(crate) fn process<'a>(&self, program: &str, cx: &'a crate::Context) -> Result<process::Process<'a>> {
+    pub(crate) fn process<'a>(
+        &self,
+        program: &str,
+        cx: &'a crate::Context,
+    ) -> Result<crate::process::Process<'a>> {
         let lookup =
             self.env.get("PATH").map_or_else(|| cx.clone(), |path| cx.clone().with_var("PATH", path));
-        let found = process::find(program.as_ref(), &self.dir, &lookup)?;
-        Ok(process::Process::new(found, &self.dir, cx)?.envs(&self.env))
+        let found = crate::process::find(program.as_ref(), &self.dir, &lookup)?;
+        Ok(crate::process::Process::new(found, &self.dir, cx)?.envs(&self.env))
     }
 }
 
