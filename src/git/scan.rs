@@ -94,10 +94,10 @@ impl Scan {
             let ignored = ignored(git, &paths)?;
             for path in std::mem::take(&mut paths).into_iter().filter(|path| !ignored.contains(path)) {
                 let full = git.dir().join(&path);
-                let Some(stamp) = Stamp::of(&full) else { continue };
-                if !stamp.is_dir() || fs::exists(&full.join(".git")) {
-                    // A socket or a pipe holds nothing, and git could not commit it.
-                    let is_work = stamp.is_dir() || stamp.is_file() || stamp.is_symlink();
+                if !fs::is_real_dir(&full) || fs::exists(&full.join(".git")) {
+                    // A socket or a pipe holds nothing, and git could not commit it. What cannot be examined may.
+                    let is_work = Stamp::of(&full)
+                        .is_none_or(|stamp| stamp.is_dir() || stamp.is_file() || stamp.is_symlink());
                     self.untracked.extend(is_work.then_some(path));
                 } else {
                     paths.extend(
