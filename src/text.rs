@@ -103,6 +103,11 @@ pub fn is_variable_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+/// A key without its letter case, `-` and `_`, in which its spellings differ.
+pub fn fold_key(key: &str) -> String {
+    key.to_lowercase().replace(['-', '_'], "")
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

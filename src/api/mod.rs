@@ -19,6 +19,7 @@ pub use table::operations;
 
 use crate::error::err;
 use crate::hook::MESSAGE_LIMIT;
+use crate::text::fold_key;
 use crate::{Context, Result};
 
 type Dispatch = dyn Fn(&Host, &Context, Value) -> Result<Value> + Send + Sync;
@@ -97,18 +98,17 @@ impl Operation {
     }
 
     fn parameter(&self, name: &str) -> Option<&Parameter> {
-        let folded = |name: &str| name.to_lowercase().replace(['_', '-'], "");
         let known = self.known.get_or_init(|| {
             let schema = self.params_schema();
             let properties = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
             let is_flag = |kind: &Value| kind == "boolean" || kind[0] == "boolean";
             properties
                 .map(|(name, schema)| {
-                    (folded(name), Parameter { name: name.clone(), is_flag: is_flag(&schema["type"]) })
+                    (fold_key(name), Parameter { name: name.clone(), is_flag: is_flag(&schema["type"]) })
                 })
                 .collect()
         });
-        known.get(&folded(name))
+        known.get(&fold_key(name))
     }
 
     /// The schema of its parameters, with no references in it.

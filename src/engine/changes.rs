@@ -149,9 +149,9 @@ impl Engine {
             )
             .hint("Push those from inside it, and merge the worktree's branch."));
         }
-        let memory = store::data_dir(&record.checkout.id, &self.cx)?.join("applied");
         if patch.metadata()?.len() > 0 {
             let _one_at_a_time = self.store.lock("apply", &self.cx)?;
+            let memory = store::data_dir(&record.checkout.id, &self.cx)?.join("applied");
             git::apply(&Git::new(&self.project.root, &self.cx.uninterruptible()), &patch, &memory)?;
         }
         Ok(Applied { name, stat: tally.stat })

@@ -1,7 +1,7 @@
 //! Keeps a worktree's dotenv files pointing at its own resources, and never at the main checkout's.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use super::Operation;
 use crate::Result;
@@ -10,6 +10,9 @@ use crate::populate::dotenv;
 use crate::provider::write_under_seal;
 use crate::store::{Lease, Record};
 
+/// Dotenv files, each with what [`dotenv::governed`] says of it.
+type Governed = BTreeMap<PathBuf, Vars>;
+
 impl Operation<'_> {
     /// A create hook may have copied the main checkout's dotenv files itself. Returns those.
     pub(super) fn withhold_from_hooks_dotenv(
@@ -17,27 +20,29 @@ impl Operation<'_> {
         checkout: &Checkout,
         added: &[PathBuf],
         variables: &BTreeSet<String>,
-    ) -> Result<BTreeSet<PathBuf>> {
+    ) -> Result<Vec<PathBuf>> {
         if variables.is_empty() {
-            return Ok(BTreeSet::new());
+            return Ok(Vec::new());
         }
-        let files =
-            self.provider.ignored(checkout, &self.governed_at_top(checkout, added, variables)?, &self.cx)?;
-        files.iter().try_for_each(|name| self.withhold(checkout, name, variables)).map(|()| files)
+        let files = self.ignored_at_top(checkout, added, variables)?;
+        self.withhold(checkout, &files).map(|()| files.into_keys().collect())
     }
 
     /// Takes the values of resources that are gone out of a restored worktree's files.
     pub(super) fn clear_dotenv(&self) -> Result<()> {
         let Record { checkout, placed, resource_variables, .. } = self.record();
-        placed.iter().try_for_each(|name| self.withhold(&checkout, name, &resource_variables))
+        self.withhold(&checkout, &self.governed(&checkout, placed, &resource_variables)?)
     }
 
-    fn withhold(&self, checkout: &Checkout, name: &Path, variables: &BTreeSet<String>) -> Result<()> {
-        let governed = dotenv::governed(&checkout.project, name, variables, &self.cx)?;
-        if governed.is_empty() || !checkout.path.join(name).is_file() {
-            return Ok(());
-        }
-        write_under_seal(checkout, name, |file| dotenv::copy_without(file, file, governed.keys()), &self.cx)
+    fn withhold(&self, checkout: &Checkout, files: &Governed) -> Result<()> {
+        files.iter().try_for_each(|(name, governed)| {
+            write_under_seal(
+                checkout,
+                name,
+                |file| dotenv::copy_without(file, file, governed.keys()),
+                &self.cx,
+            )
+        })
     }
 
     /// Gives the resources' variables a file, if version control ignores one.
@@ -71,18 +76,14 @@ impl Operation<'_> {
             return Ok(());
         }
         let variables: BTreeSet<String> = vars.keys().cloned().collect();
-        let others = self.governed_at_top(checkout, &record.placed, &variables)?;
-        let others = self.provider.ignored(checkout, &others, &self.cx)?;
-        for name in record.placed.iter().chain(&others) {
-            let governed = dotenv::governed(&checkout.project, name, &variables, &self.cx)?;
-            let values: Vars =
-                governed.into_iter().map(|(name, source)| (name, vars[&source].clone())).collect();
-            if !values.is_empty() && checkout.path.join(name).is_file() {
-                write_under_seal(checkout, name, |file| dotenv::write(file, &values), &self.cx)?;
-            }
+        let placed = self.governed(checkout, record.placed.clone(), &variables)?;
+        let others = self.ignored_at_top(checkout, &record.placed, &variables)?;
+        for (name, governed) in placed.iter().chain(&others) {
+            let values = governed.iter().map(|(name, source)| (name.clone(), vars[source].clone())).collect();
+            write_under_seal(checkout, name, |file| dotenv::write(file, &values), &self.cx)?;
         }
         self.journal.note(|record| {
-            record.placed.extend(others);
+            record.placed.extend(others.into_keys());
             record.resource_variables.extend(variables);
         });
         Ok(())
@@ -96,9 +97,10 @@ impl Operation<'_> {
         let variables =
             record.resources.iter().filter(holds_data).flat_map(|lease| lease.env.keys().cloned());
         let (checkout, variables) = (&record.checkout, variables.collect());
-        for file in self.governed_at_top(checkout, &record.placed, &variables)? {
+        for (file, governed) in
+            self.governed(checkout, others_at_top(checkout, &record.placed)?, &variables)?
+        {
             let set_there = dotenv::names_in(&checkout.path.join(&file))?;
-            let governed = dotenv::governed(&checkout.project, &file, &variables, &self.cx)?;
             for variable in governed.keys().filter(|variable| set_there.contains(*variable)) {
                 let (file, name) = (file.display(), &checkout.name);
                 self.cx.warn(format!(
@@ -109,18 +111,37 @@ impl Operation<'_> {
         Ok(())
     }
 
-    /// The dotenv files at the worktree's top, besides the `known` ones, that these variables bear on.
-    fn governed_at_top(
+    /// Those of the worktree's files that these variables bear on.
+    fn governed(
+        &self,
+        checkout: &Checkout,
+        names: Vec<PathBuf>,
+        variables: &BTreeSet<String>,
+    ) -> Result<Governed> {
+        let mut files = Governed::new();
+        for name in names {
+            let governed = dotenv::governed(&checkout.project, &name, variables, &self.cx)?;
+            if !governed.is_empty() && checkout.path.join(&name).is_file() {
+                files.insert(name, governed);
+            }
+        }
+        Ok(files)
+    }
+
+    /// The same among the files at its top that version control ignores, besides the `known` ones.
+    fn ignored_at_top(
         &self,
         checkout: &Checkout,
         known: &[PathBuf],
         variables: &BTreeSet<String>,
-    ) -> Result<Vec<PathBuf>> {
-        let mut names = Vec::new();
-        for name in dotenv::at_top(&checkout.path)?.into_iter().filter(|name| !known.contains(name)) {
-            let is_governed = !dotenv::governed(&checkout.project, &name, variables, &self.cx)?.is_empty();
-            names.extend(is_governed.then_some(name));
-        }
-        Ok(names)
+    ) -> Result<Governed> {
+        let mut files = self.governed(checkout, others_at_top(checkout, known)?, variables)?;
+        let ignored = self.provider.ignored(checkout, &Vec::from_iter(files.keys().cloned()), &self.cx)?;
+        files.retain(|name, _| ignored.contains(name));
+        Ok(files)
     }
+}
+
+fn others_at_top(checkout: &Checkout, known: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    Ok(dotenv::at_top(&checkout.path)?.into_iter().filter(|name| !known.contains(name)).collect())
 }

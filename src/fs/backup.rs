@@ -14,7 +14,7 @@ pub struct Backup {
 
 impl Backup {
     pub fn take(root: &Path, paths: BTreeSet<PathBuf>, dir: &Path, cx: &Context) -> Result<Self> {
-        let files = state_of(root, &paths);
+        let files = Listing::of(root, &paths);
         fs::remove(dir)?;
         fs::create_private_dir(&dir.join("files"))?;
         fs::copy_entries(root, &dir.join("files"), &files, 0, cx)?;
@@ -31,12 +31,11 @@ impl Backup {
     }
 
     pub fn put_back(&self, root: &Path, cx: &Context) -> Result<()> {
-        for path in self.paths.iter().rev() {
-            match (self.files.get(path), stamp_of(root, path)) {
-                (Some(old), Some(new)) if *old == new || (old.is_dir() && new.is_dir()) => {}
-                (_, Some(new)) if new.is_dir() => fs::remove_if_empty(&root.join(path)),
-                (_, Some(_)) => fs::remove(&root.join(path))?,
-                (_, None) => {}
+        for (path, now) in Listing::of(root, &self.paths).0.iter().rev() {
+            match self.files.get(path) {
+                Some(old) if is_same(old, now) => {}
+                _ if now.is_dir() => fs::remove_if_empty(&root.join(path)),
+                _ => fs::remove(&root.join(path))?,
             }
         }
         fs::copy_entries(&self.files_dir(), root, &self.files.absent_from(root), 0, cx)
@@ -47,17 +46,17 @@ impl Backup {
         let file = self.dir.join("result");
         let Listing(mut result) = Listing::load(&file).unwrap_or_default();
         result.retain(|(path, _)| !self.paths.contains(path));
-        let result = Listing::sorted([result, state_of(root, &self.paths).0].concat());
+        let result = Listing::sorted([result, Listing::of(root, &self.paths).0].concat());
         result.save(&file).map(|()| result.settle())
     }
 
     /// Those of the `wanted` paths that are in the state that they were left in.
     pub fn part_as_left(&self, root: &Path, wanted: impl Fn(&PathBuf) -> bool) -> Self {
-        let left = Listing::load(&self.dir.join("result"));
-        let is_as_left = |path: &&PathBuf| {
-            let (then, now) = (left.as_ref().map(|left| left.get(path).copied()), stamp_of(root, path));
-            then == Some(now)
-                || then.flatten().zip(now).is_some_and(|(then, now)| then.is_dir() && now.is_dir())
+        let (left, now) = (Listing::load(&self.dir.join("result")), Listing::of(root, &self.paths));
+        let is_as_left = |path: &&PathBuf| match (left.as_ref().map(|left| left.get(path)), now.get(path)) {
+            (Some(Some(then)), Some(now)) => is_same(then, now),
+            (Some(None), None) => true,
+            _ => false,
         };
         let paths: BTreeSet<PathBuf> =
             self.paths.iter().filter(|path| wanted(path)).filter(is_as_left).cloned().collect();
@@ -70,10 +69,7 @@ impl Backup {
     }
 }
 
-fn stamp_of(root: &Path, path: &Path) -> Option<Stamp> {
-    Stamp::of(&root.join(path)).filter(|_| fs::obstacle(root, path).is_none())
-}
-
-fn state_of(root: &Path, paths: &BTreeSet<PathBuf>) -> Listing {
-    Listing::sorted(paths.iter().filter_map(|path| Some((path.clone(), stamp_of(root, path)?))).collect())
+/// What is in a folder is judged on its own.
+fn is_same(then: &Stamp, now: &Stamp) -> bool {
+    then == now || (then.is_dir() && now.is_dir())
 }

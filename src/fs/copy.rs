@@ -111,9 +111,8 @@ pub fn copy_files<'a>(
     paths: impl Iterator<Item = &'a PathBuf>,
     cx: &Context,
 ) -> Result<Listing> {
-    let reachable = paths.filter(|path| super::obstacle(from, path).is_none());
-    let stamped = reachable.filter_map(|path| Some((path.clone(), Stamp::of(&from.join(path))?)));
-    let files = Listing::sorted(stamped.filter(|(_, stamp)| !stamp.is_dir()).collect());
+    let mut files = Listing::of(from, paths);
+    files.0.retain(|(_, stamp)| !stamp.is_dir());
     super::create_dir_all(to)?;
     files.0.iter().try_for_each(|(path, _)| super::create_parent(&to.join(path)))?;
     copy_entries(from, to, &files, 0, cx).map(|()| files)

@@ -69,6 +69,11 @@ impl Stamp {
         self.kind() == FileType::Symlink
     }
 
+    /// By size and time, which are all that a faithful copy keeps.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        (self.size, self.mtime) == (other.size, other.mtime)
+    }
+
     /// A folder's times follow its entries, which are compared on their own.
     fn matches(&self, other: &Self) -> bool {
         if self.is_dir() { self.mode == other.mode } else { self == other }
@@ -92,6 +97,14 @@ impl Listing {
             })?);
         }
         Ok(Self::sorted(entries))
+    }
+
+    /// Those of the paths that are there and lie behind no link.
+    pub fn of<'a>(root: &Path, paths: impl IntoIterator<Item = &'a PathBuf>) -> Self {
+        let reachable = paths.into_iter().filter(|path| super::obstacle(root, path).is_none());
+        Self::sorted(
+            reachable.filter_map(|path| Some((path.clone(), Stamp::of(&root.join(path))?))).collect(),
+        )
     }
 
     pub fn sorted(mut entries: Vec<(PathBuf, Stamp)>) -> Self {

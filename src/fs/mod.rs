@@ -6,6 +6,8 @@ mod listing;
 mod lock;
 mod walk;
 
+use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -310,4 +312,13 @@ pub fn digest(path: &Path) -> Result<[u8; 32]> {
         digest.update(&buffer[..length]);
     }
     Ok(digest.finalize().into())
+}
+
+/// Whether the path is one of these, or lies below one.
+pub fn is_within<P: Borrow<Path> + Ord>(path: &Path, places: &BTreeSet<P>) -> bool {
+    path.ancestors().any(|dir| places.contains(dir))
+}
+
+pub fn set_modified(file: &Path, time: SystemTime) -> Result<()> {
+    Ok(fs_err::File::open(file)?.file().set_modified(time)?)
 }

@@ -17,9 +17,10 @@ pub fn apply(git: &Git, patch: &Path, memory: &Path) -> Result<()> {
     let (root, cx, scratch) = (git.dir(), git.cx(), fs::scratch_dir()?);
     // Outside its own repository, git would silently skip the paths that lie outside an enclosing one's prefix.
     let git = git.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
-    let git = &if Layout::at(root).is_some() { git } else { git.unconfigured() };
-    let head =
-        Layout::at(root).map(|_| Refs::open(git).commit("HEAD")).transpose()?.flatten().unwrap_or_default();
+    let (git, head) = match Layout::at(root) {
+        Some(_) => (&git, Refs::open(&git).commit("HEAD")?.unwrap_or_default()),
+        None => (&git.unconfigured(), String::new()),
+    };
     let (paths, last, last_head) = (paths_in(git, patch)?, memory.join("last"), memory.join("head"));
 
     // What may have been committed since is the main checkout's own, and only updated.
@@ -63,7 +64,7 @@ fn keep_earlier_result(
         cx.note(format!("{} is as before the earlier apply again.", path.display()));
         // With its old time, a build of the earlier result would pass as fresh.
         if Stamp::of(&root.join(path)).is_some_and(|stamp| stamp.is_file()) {
-            fs_err::File::open(root.join(path))?.file().set_modified(SystemTime::now())?;
+            fs::set_modified(&root.join(path), SystemTime::now())?;
         }
     }
     let differs = |path: &PathBuf| {
@@ -135,13 +136,15 @@ fn refuse_lossy_filters(git: &Git, present: &Listing, scratch: &Path) -> Result<
     let files = present.0.iter().filter(|(_, stamp)| stamp.is_file()).map(|(path, _)| path);
     let listed = git.input(fs::join_nul(files)).bytes(&["check-attr", "--stdin", "-z", "filter"])?;
     let fields: Vec<&[u8]> = listed.split(|byte| *byte == 0).collect();
+    let has_filter = |[_, _, filter]: &&[&[u8]; 3]| !matches!(*filter, b"unspecified" | b"unset" | b"lfs");
+    let filtered: Vec<&Path> =
+        fields.as_chunks().0.iter().filter(has_filter).map(|[path, ..]| fs::path_from(path)).collect();
+    if filtered.is_empty() {
+        return Ok(());
+    }
     let (git, rewritten) = (with_scratch_objects(git, scratch)?, scratch.join("rewritten"));
     let unfiltered = with_scratch_objects(&Git::wary(git.dir(), git.cx())?, scratch)?;
-    for [path, _, filter] in fields.as_chunks().0 {
-        if matches!(*filter, b"unspecified" | b"unset" | b"lfs") {
-            continue;
-        }
-        let path = fs::path_from(path);
+    for path in filtered {
         let hash = ["hash-object", "-w", "--"].map(Path::new).into_iter().chain([path]).collect::<Vec<_>>();
         let id = git.run(&hash)?;
         // Line ends are converted with or without the filter.

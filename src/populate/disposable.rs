@@ -60,13 +60,11 @@ impl Disposable {
         let covered = self.covering(root, ignored.iter().map(PathBuf::as_path));
         for start in ignored {
             let keep = nested_repositories(root, start)?;
-            let mut pending = vec![(start.clone(), start.ancestors().any(|dir| covered.contains(dir)))];
+            let mut pending = vec![(start.clone(), fs::is_within(start, &covered))];
             while let Some((path, inside_disposable)) = pending.pop() {
                 let (full, disposable) = (root.join(&path), inside_disposable || self.matches(root, &path));
-                let is_copy = || {
-                    path.ancestors().any(|dir| placed.contains(dir))
-                        && fs::same_content(&full, &project.join(&path))
-                };
+                let is_copy =
+                    || fs::is_within(&path, &placed) && fs::same_content(&full, &project.join(&path));
                 if keep.contains(&path) {
                     continue;
                 }

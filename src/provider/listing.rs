@@ -109,7 +109,7 @@ pub fn write_diff(checkout: &Checkout, placed: &[PathBuf], out: &mut dyn Write, 
     let (mut paths, sealed) = changed(checkout, cx)?;
     // Version control would ignore these, and a dotenv file among them names this worktree's databases.
     let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
-    paths.retain(|path| !path.ancestors().any(|dir| placed.contains(dir)));
+    paths.retain(|path| !fs::is_within(path, &placed));
     let were_files = |path: &&PathBuf| sealed.get(path).is_some_and(|stamp| !stamp.is_dir());
     let originals = originals(checkout, &sealed, paths.iter().filter(were_files), cx)?;
     let scratch = fs::scratch_dir()?;
@@ -136,9 +136,7 @@ fn originals<'a>(
     let as_of = checkout.as_of.map_or(0, Stamp::nanos);
     for path in missing {
         // A restore takes the unchanged files from the project anew.
-        let is_twin = |stamp: &Stamp| {
-            sealed.get(path).is_some_and(|own| (own.size, own.mtime) == (stamp.size, stamp.mtime))
-        };
+        let is_twin = |stamp: &Stamp| sealed.get(path).is_some_and(|own| own.is_copy_of(stamp));
         if !Stamp::of(&checkout.project.join(path))
             .is_some_and(|stamp| !stamp.is_dir() && (stamp.ctime <= as_of || is_twin(&stamp)))
         {

@@ -212,7 +212,7 @@ fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing, cx: &Context) -
         // With no history to come from, a file can be made again only while the project still has it.
         let is_in_project = |(path, stamp): &&(PathBuf, fs::Stamp)| {
             fs::Stamp::of(&saved.checkout.project.join(path))
-                .is_some_and(|twin| stamp.is_dir() || (twin.size, twin.mtime) == (stamp.size, stamp.mtime))
+                .is_some_and(|twin| stamp.is_dir() || stamp.is_copy_of(&twin))
         };
         changed.0.extend(now.0.iter().filter(|entry| !is_in_project(entry)).cloned());
     }
@@ -222,9 +222,8 @@ fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing, cx: &Context) -
     for dir in &in_regenerable {
         precious.extend(nested_repositories(root, dir)?);
     }
-    let within = |path: &Path, dirs: &BTreeSet<PathBuf>| path.ancestors().any(|dir| dirs.contains(dir));
-    let lasting = changed.0.iter().filter(|(path, _)| !within(path, &in_regenerable));
-    let protected = now.0.iter().filter(|(path, _)| !precious.is_empty() && within(path, &precious));
+    let lasting = changed.0.iter().filter(|(path, _)| !fs::is_within(path, &in_regenerable));
+    let protected = now.0.iter().filter(|(path, _)| !precious.is_empty() && fs::is_within(path, &precious));
     let paths: BTreeSet<&Path> = lasting.chain(protected).flat_map(|(path, _)| path.ancestors()).collect();
     Ok(Listing::sorted(paths.into_iter().filter_map(|path| Some((path.into(), *now.get(path)?))).collect()))
 }

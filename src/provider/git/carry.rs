@@ -44,7 +44,7 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
     // An edit that the user hid from git would be in plain sight here, and slip into a commit.
     paths.extend(scan.changed.into_iter().filter(|path| !scan.hidden.contains(path)));
     let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
-    paths.extend(scan.untracked.into_iter().filter(|path| !path.ancestors().any(|dir| placed.contains(dir))));
+    paths.extend(scan.untracked.into_iter().filter(|path| !fs::is_within(path, &placed)));
     copy_state(from, &checkout.path, &paths, cx)?;
 
     target.input(index_info).run(&["update-index", "-z", "--index-info"])?;
@@ -82,8 +82,6 @@ fn copy_state(from: &Path, to: &Path, paths: &BTreeSet<PathBuf>, cx: &Context) -
     }
     let files = fs::copy_files(from, to, others.into_iter(), cx)?;
     // With their old times, they could pass for older than a copied build.
-    let sources = files.0.iter().filter(|(_, stamp)| stamp.is_file());
-    sources
-        .map(|(path, _)| std::fs::File::open(to.join(path)))
-        .try_for_each(|file| Ok(file?.set_modified(std::time::SystemTime::now())?))
+    let mut sources = files.0.iter().filter(|(_, stamp)| stamp.is_file());
+    sources.try_for_each(|(path, _)| fs::set_modified(&to.join(path), std::time::SystemTime::now()))
 }

@@ -76,9 +76,7 @@ fn untouched_filtered(site: &Site, wary: &Git) -> Result<Vec<PathBuf>> {
 fn settle_unfiltered(site: &Site) -> Result<()> {
     let wary = Git::wary(&site.checkout.path, site.cx)?;
     let (paths, earlier) = (untouched_filtered(site, &wary)?, SystemTime::now() - Duration::from_secs(2));
-    paths
-        .iter()
-        .try_for_each(|path| fs_err::File::open(wary.dir().join(path))?.file().set_modified(earlier))?;
+    paths.iter().try_for_each(|path| fs::set_modified(&wary.dir().join(path), earlier))?;
     if paths.is_empty() { Ok(()) } else { wary.ask(&["update-index", "-q", "--refresh"]).map(drop) }
 }
 

@@ -143,10 +143,9 @@ pub fn ignored(
         Some(hook) => ask(provider, &hook, checkout, cx).map(|work| {
             let named: BTreeSet<&Path> = work.unsaved.files.iter().map(Path::new).collect();
             let above: BTreeSet<&Path> = named.iter().flat_map(|file| file.ancestors()).collect();
-            let shows =
-                |path: &PathBuf| above.contains(&**path) || path.ancestors().any(|dir| named.contains(dir));
+            let shows = |path: &PathBuf| above.contains(&**path) || fs::is_within(path, &named);
             // Of a file that was there already, silence may just as well mean that it is tracked.
-            let was_probed = |path: &PathBuf| root.join(path).ancestors().any(|dir| made.contains(dir));
+            let was_probed = |path: &PathBuf| fs::is_within(&root.join(path), &made);
             paths.iter().filter(|path| was_probed(path) && !shows(path)).cloned().collect()
         }),
     };

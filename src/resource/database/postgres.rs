@@ -153,7 +153,9 @@ impl Postgres<'_> {
         let is_optional = crate::text::regex(r"^\d+; \d+ \d+ (ACL|DEFAULT ACL|COMMENT) ");
         let optional: Vec<&str> = entries.lines().filter(|entry| is_optional.is_match(entry)).collect();
         fs_err::write(scratch.join("list"), optional.join("\n"))?;
-        if let (false, Err(error)) = (optional.is_empty(), restore(&["--no-owner", "--use-list=list"])) {
+        if !optional.is_empty()
+            && let Err(error) = restore(&["--no-owner", "--use-list=list"])
+        {
             tracing::debug!("not every grant or comment is copied: {error}");
         }
         fs::remove(scratch)

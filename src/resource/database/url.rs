@@ -53,9 +53,8 @@ impl DatabaseUrl {
             address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((address, ""));
 
         let pairs = query.trim_start_matches('?').split('&').filter_map(|pair| pair.split_once('='));
-        let options: BTreeMap<String, String> = pairs
-            .filter_map(|(key, value)| Some((key.to_lowercase().replace(['-', '_'], ""), decode(value)?)))
-            .collect();
+        let options: BTreeMap<String, String> =
+            pairs.filter_map(|(key, value)| Some((crate::text::fold_key(key), decode(value)?))).collect();
         let option = |keys: &[&str]| keys.iter().find_map(|key| options.get(*key).cloned());
         let port =
             option(&["port"]).or(decode(port)).map(|port| port.parse().map_err(|_| invalid())).transpose()?;
