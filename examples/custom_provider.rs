@@ -9,8 +9,8 @@ use std::time::SystemTime;
 use ramet::provider::{Created, Provider, Removal, Spec, inspect_by_listing};
 use ramet::resource::{Lease, Resource, Site};
 use ramet::{
-    Checkout, Code, Context, CreateRequest, Engine, Error, Method, RemoveRequest, RestoreRequest, Result,
-    Work,
+    Checkout, Code, Context, CreateRequest, Engine, Error, Method, RemoveRequest, RestoreRequest,
+    Result, Work,
 };
 
 struct Tarball;
@@ -29,7 +29,9 @@ impl Provider for Tarball {
             .current_dir(&planned.path)
             .status()?;
         if !unpacked.success() {
-            return Err(Error::new(Code::Io, "cannot unpack project.tar").hint("Put one in the project."));
+            return Err(
+                Error::new(Code::Io, "cannot unpack project.tar").hint("Put one in the project.")
+            );
         }
         Ok(Created::new(planned.clone(), Method::Provider, started))
     }
@@ -65,9 +67,14 @@ impl Resource for Ticket {
 }
 
 fn main() -> Result<()> {
-    let engine = Engine::open(&Context::from_process())?.with_provider(Tarball).with_resource(Ticket);
+    let engine = Engine::open(&Context::from_process())?
+        .with_provider(Tarball)
+        .with_resource(Ticket);
     let worktree = engine
-        .create(&CreateRequest { provider: Some("tarball".into()), ..CreateRequest::named("demo") })?
+        .create(&CreateRequest {
+            provider: Some("tarball".into()),
+            ..CreateRequest::named("demo")
+        })?
         .worktree;
     println!("made {} with {:?}", worktree.path.display(), worktree.env);
 
@@ -76,10 +83,20 @@ fn main() -> Result<()> {
     if let Err(refusal) = engine.remove(&RemoveRequest::named("demo")) {
         println!("refused: {refusal}");
     }
-    let discard = RemoveRequest { discard: true, ..RemoveRequest::named("demo") };
+    let discard = RemoveRequest {
+        discard: true,
+        ..RemoveRequest::named("demo")
+    };
     engine.remove(&discard)?;
-    let restored =
-        engine.restore(&RestoreRequest { name: "demo".into(), ..RestoreRequest::default() })?.worktree;
-    println!("restored: {}", std::fs::read_to_string(restored.path.join("notes.txt"))?);
+    let restored = engine
+        .restore(&RestoreRequest {
+            name: "demo".into(),
+            ..RestoreRequest::default()
+        })?
+        .worktree;
+    println!(
+        "restored: {}",
+        std::fs::read_to_string(restored.path.join("notes.txt"))?
+    );
     engine.remove(&discard).map(drop)
 }

@@ -14,12 +14,23 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         _ => {}
     });
     let engine = Engine::open(&cx)?;
-    let name = engine.create(&CreateRequest { ephemeral: true, ..CreateRequest::default() })?.worktree.name;
+    let name = engine
+        .create(&CreateRequest {
+            ephemeral: true,
+            ..CreateRequest::default()
+        })?
+        .worktree
+        .name;
 
-    let (runnable, script) =
-        (engine.runnable(&name)?, std::env::args().skip(1).collect::<Vec<_>>().join(" "));
-    let status =
-        Command::new("sh").args(["-c", &script]).current_dir(&runnable.dir).envs(&runnable.env).status()?;
+    let (runnable, script) = (
+        engine.runnable(&name)?,
+        std::env::args().skip(1).collect::<Vec<_>>().join(" "),
+    );
+    let status = Command::new("sh")
+        .args(["-c", &script])
+        .current_dir(&runnable.dir)
+        .envs(&runnable.env)
+        .status()?;
     println!("{status}");
 
     match engine.remove(&RemoveRequest::named(&name)) {
@@ -30,6 +41,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Err(error) => return Err(error.into()),
     }
     // The slow part of a removal is left for whenever it suits the caller.
-    cx.take_jobs().iter().try_for_each(|job| engine.run_job(job.kind))?;
+    cx.take_jobs()
+        .iter()
+        .try_for_each(|job| engine.run_job(job.kind))?;
     Ok(())
 }

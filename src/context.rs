@@ -66,7 +66,9 @@ impl Context {
         env.retain(|name, _| !GIT_LOCATION_VARIABLES.iter().any(|git| name == git));
         Self {
             cwd: cwd.into(),
-            trusted: env.get(OsStr::new("RAMET_TRUST")).is_some_and(|value| value == "1"),
+            trusted: env
+                .get(OsStr::new("RAMET_TRUST"))
+                .is_some_and(|value| value == "1"),
             env: Arc::new(env),
             reporter: Arc::new(|_| {}),
             cancelled: Arc::default(),
@@ -80,27 +82,41 @@ impl Context {
     #[expect(clippy::disallowed_methods, reason = "the one place that reads them")]
     pub fn from_process() -> Self {
         // A shell may stand in a removed worktree; `PWD` still says where that was.
-        let cwd = std::env::current_dir().ok().or_else(|| std::env::var_os("PWD").map(PathBuf::from));
+        let cwd = std::env::current_dir()
+            .ok()
+            .or_else(|| std::env::var_os("PWD").map(PathBuf::from));
         Self::new(cwd.unwrap_or_default(), std::env::vars_os())
     }
 
     /// The same call in `dir`, which may be relative to the current directory.
     pub fn in_dir(&self, dir: impl AsRef<Path>) -> Self {
-        Self { cwd: self.cwd.join(dir), ..self.clone() }
+        Self {
+            cwd: self.cwd.join(dir),
+            ..self.clone()
+        }
     }
 
     pub fn on_event(self, reporter: impl Fn(Event) + Send + Sync + 'static) -> Self {
-        Self { reporter: Arc::new(reporter), ..self }
+        Self {
+            reporter: Arc::new(reporter),
+            ..self
+        }
     }
 
     /// Once `flag` is set, a running operation stops and undoes what it did.
     pub fn cancelled_by(self, flag: Arc<AtomicBool>) -> Self {
-        Self { cancelled: flag, ..self }
+        Self {
+            cancelled: flag,
+            ..self
+        }
     }
 
     /// Approves the project's settings for this call only.
     pub fn trusting(self) -> Self {
-        Self { trusted: true, ..self }
+        Self {
+            trusted: true,
+            ..self
+        }
     }
 
     pub fn on_behalf_of(self, caller: Caller) -> Self {
@@ -118,7 +134,10 @@ impl Context {
 
     /// A variable's value. An empty one counts as unset.
     pub fn var(&self, name: &str) -> Option<&OsStr> {
-        self.env.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+        self.env
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+            .filter(|value| !value.is_empty())
     }
 
     pub fn emit(&self, event: Event) {
@@ -126,16 +145,24 @@ impl Context {
     }
 
     pub fn note(&self, message: impl AsRef<str>) {
-        self.emit(Event::Note { message: mask_passwords(message.as_ref()) });
+        self.emit(Event::Note {
+            message: mask_passwords(message.as_ref()),
+        });
     }
 
     pub fn warn(&self, message: impl AsRef<str>) {
-        self.emit(Event::Warning { message: mask_passwords(message.as_ref()) });
+        self.emit(Event::Warning {
+            message: mask_passwords(message.as_ref()),
+        });
     }
 
     /// Fails once the call has been cancelled.
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.cancelled.load(Ordering::Relaxed) { Err(Error::cancelled()) } else { Ok(()) }
+        if self.cancelled.load(Ordering::Relaxed) {
+            Err(Error::cancelled())
+        } else {
+            Ok(())
+        }
     }
 
     /// The background work that calls with this context have left so far.
@@ -177,7 +204,10 @@ impl Context {
         tracing::debug!("{name}");
         if cfg!(debug_assertions) {
             let number = self.steps.fetch_add(1, Ordering::Relaxed) + 1;
-            if self.var("RAMET_KILL_AT").is_some_and(|at| at == number.to_string().as_str()) {
+            if self
+                .var("RAMET_KILL_AT")
+                .is_some_and(|at| at == number.to_string().as_str())
+            {
                 crate::process::die();
             }
         }
@@ -200,7 +230,10 @@ impl Context {
     }
 
     fn xdg(&self, variable: &str, under_home: &str) -> Option<PathBuf> {
-        let set = self.var(variable).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let set = self
+            .var(variable)
+            .map(PathBuf::from)
+            .filter(|dir| dir.is_absolute());
         set.or_else(|| Some(self.home()?.join(under_home)))
     }
 }
@@ -217,14 +250,25 @@ impl<'a> Progress<'a> {
     const STRIDE: u64 = 512;
 
     pub fn new(cx: &'a Context, label: &'a str, total: usize) -> Self {
-        Self { cx, label, done: AtomicU64::new(0), total: total as u64 }
+        Self {
+            cx,
+            label,
+            done: AtomicU64::new(0),
+            total: total as u64,
+        }
     }
 
     pub fn advance(&self, count: usize) -> Result<()> {
         let before = self.done.fetch_add(count as u64, Ordering::Relaxed);
         let done = before + count as u64;
-        if self.total >= Self::STRIDE && (done / Self::STRIDE > before / Self::STRIDE || done == self.total) {
-            self.cx.emit(Event::Progress { label: self.label.into(), done, total: self.total });
+        if self.total >= Self::STRIDE
+            && (done / Self::STRIDE > before / Self::STRIDE || done == self.total)
+        {
+            self.cx.emit(Event::Progress {
+                label: self.label.into(),
+                done,
+                total: self.total,
+            });
         }
         self.cx.check_cancelled()
     }

@@ -62,7 +62,8 @@ impl Code {
     pub fn http_status(self) -> u16 {
         use Code::*;
         match self {
-            Usage | WorktreeInvalidSlug | InvalidWorktree | InvalidSettings | WorktreeNotGitRepo => 400,
+            Usage | WorktreeInvalidSlug | InvalidWorktree | InvalidSettings
+            | WorktreeNotGitRepo => 400,
             Unauthorized => 401,
             Forbidden | Untrusted => 403,
             NotFound => 404,
@@ -99,7 +100,12 @@ pub struct Error {
 impl Error {
     pub fn new(code: Code, message: impl AsRef<str>) -> Self {
         let message = mask_passwords(message.as_ref());
-        Self { code, message, hint: code.usual_hint().into(), unsaved: None }
+        Self {
+            code,
+            message,
+            hint: code.usual_hint().into(),
+            unsaved: None,
+        }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

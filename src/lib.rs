@@ -59,6 +59,8 @@ pub use context::{Caller, Context};
 pub use engine::*;
 pub use error::{Code, Error, Result};
 pub use event::{Event, Job, JobKind};
-pub use model::{BranchOrigin, Checkout, Method, ResourceStatus, State, Unsaved, Vars, Work, Worktree};
+pub use model::{
+    BranchOrigin, Checkout, Method, ResourceStatus, State, Unsaved, Vars, Work, Worktree,
+};
 pub use name::{Name, PullRequest};
 pub use project::{Project, Vcs};

@@ -116,14 +116,22 @@ impl Unsaved {
 
     /// A check that could not be made counts as unsaved work.
     pub fn unverifiable(reason: impl fmt::Display) -> Self {
-        Self { other: vec![format!("it cannot be checked: {reason}")], ..Self::default() }
+        Self {
+            other: vec![format!("it cannot be checked: {reason}")],
+            ..Self::default()
+        }
     }
 
     /// For example `2 uncommitted files, 1 commit`.
     pub fn summary(&self) -> String {
         let files = (!self.files.is_empty()).then(|| count(self.files.len(), "uncommitted file"));
         let commits = (self.commits > 0).then(|| count(self.commits, "commit"));
-        files.into_iter().chain(commits).chain(self.other.iter().cloned()).collect::<Vec<_>>().join(", ")
+        files
+            .into_iter()
+            .chain(commits)
+            .chain(self.other.iter().cloned())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 

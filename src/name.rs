@@ -18,8 +18,11 @@ impl Name {
             None => Ok(Self(name.into())),
             Some(fault) => {
                 let shown: String = name.chars().take(80).collect();
-                Err(err!(WorktreeInvalidSlug, "{shown:?} is not a valid name: {fault}")
-                    .hint("Use up to 64 letters, digits, `.`, `_` and `-`, with `/` between parts."))
+                Err(err!(
+                    WorktreeInvalidSlug,
+                    "{shown:?} is not a valid name: {fault}"
+                )
+                .hint("Use up to 64 letters, digits, `.`, `_` and `-`, with `/` between parts."))
             }
         }
     }
@@ -28,7 +31,12 @@ impl Name {
     pub fn generate() -> Self {
         let words = petname::Petnames::small();
         let pick = |list: &[&'static str]| list[fastrand::usize(..list.len())];
-        Self(format!("{}-{}-{}", pick(&words.adjectives), pick(&words.adjectives), pick(&words.nouns)))
+        Self(format!(
+            "{}-{}-{}",
+            pick(&words.adjectives),
+            pick(&words.adjectives),
+            pick(&words.nouns)
+        ))
     }
 
     pub fn for_agent() -> Self {
@@ -60,7 +68,10 @@ fn fault(name: &str) -> Option<&'static str> {
     let any_part = |test: fn(&str) -> bool| name.split('/').any(test);
     Some(if name.is_empty() {
         "it is empty"
-    } else if !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c)) {
+    } else if !name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c))
+    {
         "it has a character that is not allowed"
     } else if name.len() > 64 {
         "it is longer than 64 characters"
@@ -109,13 +120,24 @@ impl PullRequest {
     /// Reads `#123` or a request's URL.
     pub fn parse(text: &str) -> Option<Self> {
         if let Some(number) = text.strip_prefix('#') {
-            return Some(Self { number: number.parse().ok()?, repository: None });
+            return Some(Self {
+                number: number.parse().ok()?,
+                repository: None,
+            });
         }
-        let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        let url = url::Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let parts: Vec<&str> = url.path_segments()?.filter(|part| *part != "-").collect();
         parts.windows(2).enumerate().skip(1).find_map(|(at, pair)| {
-            let number = pair[1].parse().ok().filter(|_| matches!(pair[0], "pull" | "merge_requests"))?;
-            Some(Self { number, repository: Some((url.host_str()?.into(), parts[..at].join("/"))) })
+            let number = pair[1]
+                .parse()
+                .ok()
+                .filter(|_| matches!(pair[0], "pull" | "merge_requests"))?;
+            Some(Self {
+                number,
+                repository: Some((url.host_str()?.into(), parts[..at].join("/"))),
+            })
         })
     }
 
@@ -156,16 +178,31 @@ mod tests {
     fn generated_names_are_valid() {
         for _ in 0..2000 {
             let name = Name::generate();
-            assert_eq!(Name::new(name.as_str()).unwrap().as_str().split('-').count(), 3);
+            assert_eq!(
+                Name::new(name.as_str())
+                    .unwrap()
+                    .as_str()
+                    .split('-')
+                    .count(),
+                3
+            );
         }
     }
 
     #[test]
     fn requests_are_read_from_urls() {
-        let read = |text| PullRequest::parse(text).map(|pr| (pr.number, pr.repository.unwrap_or_default().1));
+        let read = |text| {
+            PullRequest::parse(text).map(|pr| (pr.number, pr.repository.unwrap_or_default().1))
+        };
         assert_eq!(read("#12"), Some((12, String::new())));
-        assert_eq!(read("https://github.com/o/r/pull/7/files?w=1#diff"), Some((7, "o/r".into())));
-        assert_eq!(read("https://git.example/g/s/r/-/merge_requests/9/diffs"), Some((9, "g/s/r".into())));
+        assert_eq!(
+            read("https://github.com/o/r/pull/7/files?w=1#diff"),
+            Some((7, "o/r".into()))
+        );
+        assert_eq!(
+            read("https://git.example/g/s/r/-/merge_requests/9/diffs"),
+            Some((9, "g/s/r".into()))
+        );
         assert_eq!(read("https://github.com/o/r/issues/7"), None);
     }
 }

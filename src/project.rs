@@ -57,8 +57,11 @@ pub struct Project {
 impl Project {
     pub(crate) fn discover(cx: &Context) -> Result<Self> {
         let (start, state) = (fs::resolve(cx.cwd()), cx.state_dir()?);
-        let ceilings: Vec<PathBuf> =
-            cx.var("GIT_CEILING_DIRECTORIES").iter().flat_map(std::env::split_paths).collect();
+        let ceilings: Vec<PathBuf> = cx
+            .var("GIT_CEILING_DIRECTORIES")
+            .iter()
+            .flat_map(std::env::split_paths)
+            .collect();
         let dirs = || {
             start
                 .ancestors()
@@ -81,27 +84,40 @@ impl Project {
         }
         let project = found.unwrap_or_else(|| {
             let home = cx.home().map(|home| fs::resolve(&home));
-            let has_worktrees =
-                |dir| Store::open(&state, dir).worktrees().keys().is_ok_and(|keys| !keys.is_empty());
+            let has_worktrees = |dir| {
+                Store::open(&state, dir)
+                    .worktrees()
+                    .keys()
+                    .is_ok_and(|keys| !keys.is_empty())
+            };
             let mut below_home = dirs().take_while(|dir| home.as_deref() != Some(dir));
-            let root = below_home.find(|dir| settings::exist_in(dir) || has_worktrees(dir)).unwrap_or(&start);
+            let root = below_home
+                .find(|dir| settings::exist_in(dir) || has_worktrees(dir))
+                .unwrap_or(&start);
             Self::new(root.into(), root)
         });
         match project.root.to_str() {
             Some(_) if project.root.is_absolute() && project.root.is_dir() => Ok(project),
-            Some(_) => {
-                Err(err!(Usage, "{} is not a directory", cx.cwd().display()).hint("Go to the project first."))
-            }
-            None => {
-                Err(err!(Usage, "the path {} is not UTF-8", project.root.display())
-                    .hint("Rename the folder."))
-            }
+            Some(_) => Err(err!(Usage, "{} is not a directory", cx.cwd().display())
+                .hint("Go to the project first.")),
+            None => Err(
+                err!(Usage, "the path {} is not UTF-8", project.root.display())
+                    .hint("Rename the folder."),
+            ),
         }
     }
 
     pub(crate) fn new(root: PathBuf, current: &Path) -> Self {
-        let current = if current.is_dir() { current.into() } else { root.clone() };
-        Self { vcs: Vcs::at(&root), root, current }
+        let current = if current.is_dir() {
+            current.into()
+        } else {
+            root.clone()
+        };
+        Self {
+            vcs: Vcs::at(&root),
+            root,
+            current,
+        }
     }
 
     fn checkout_at(dir: &Path) -> Option<Self> {
@@ -119,6 +135,9 @@ impl Project {
             None => dir.into(),
         };
         let inside_metadata = dir.file_name().is_some_and(fs::is_metadata);
-        Some(Self::new(root.clone(), if inside_metadata { &root } else { dir }))
+        Some(Self::new(
+            root.clone(),
+            if inside_metadata { &root } else { dir },
+        ))
     }
 }

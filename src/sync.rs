@@ -12,7 +12,12 @@ pub fn locked<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
         let (first, second) = (scope.spawn(first), second());
-        (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
+        (
+            first
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            second,
+        )
     })
 }
 
@@ -21,14 +26,20 @@ pub fn each<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R 
     let next = AtomicUsize::new(0);
     let worker = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        turns.map_while(|at| Some((at, work(items.get(at)?)))).collect::<Vec<_>>()
+        turns
+            .map_while(|at| Some((at, work(items.get(at)?))))
+            .collect::<Vec<_>>()
     };
     let mut results = std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..width.min(items.len())).map(|_| scope.spawn(worker)).collect();
+        let helpers: Vec<_> = (1..width.min(items.len()))
+            .map(|_| scope.spawn(worker))
+            .collect();
         let own = worker();
-        let theirs = helpers
-            .into_iter()
-            .flat_map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let theirs = helpers.into_iter().flat_map(|helper| {
+            helper
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
         theirs.chain(own).collect::<Vec<_>>()
     });
     results.sort_by_key(|(at, _)| *at);

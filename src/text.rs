@@ -13,10 +13,16 @@ const USER_FILE_LIMIT: u64 = 1 << 20;
 
 /// Reads a file that a person edits, in the encoding that its byte order mark names, else UTF-8.
 pub fn read_user_file(path: &Path) -> Result<Option<String>> {
-    let Some(bytes) = crate::fs::read_up_to(path, USER_FILE_LIMIT + 1)? else { return Ok(None) };
+    let Some(bytes) = crate::fs::read_up_to(path, USER_FILE_LIMIT + 1)? else {
+        return Ok(None);
+    };
     if bytes.len() as u64 > USER_FILE_LIMIT {
-        return Err(err!(LimitExceeded, "{} is larger than the limit of 1 MiB", path.display())
-            .hint("Shorten the file."));
+        return Err(err!(
+            LimitExceeded,
+            "{} is larger than the limit of 1 MiB",
+            path.display()
+        )
+        .hint("Shorten the file."));
     }
     Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
 }
@@ -34,7 +40,11 @@ pub fn mask_passwords(text: &str) -> String {
         text = IN_URL.with(|pattern| pattern.replace_all(&text, "$1$2***@").into_owned());
     }
     // Hooks print a lot, and looking for a word is far quicker than the pattern.
-    if text.contains('=') && ["passw", "_pwd"].iter().any(|word| text.to_ascii_lowercase().contains(word)) {
+    if text.contains('=')
+        && ["passw", "_pwd"]
+            .iter()
+            .any(|word| text.to_ascii_lowercase().contains(word))
+    {
         text = ASSIGNED.with(|pattern| pattern.replace_all(&text, "$1***").into_owned());
     }
     text
@@ -42,7 +52,10 @@ pub fn mask_passwords(text: &str) -> String {
 
 /// The same for a command that is up for approval, where nothing that a shell acts on may be hidden.
 pub fn mask_command(command: &str) -> String {
-    let active = |text: &str| text.matches(['$', '`', ';', '&', '|', '<', '>', '(', ')']).count();
+    let active = |text: &str| {
+        text.matches(['$', '`', ';', '&', '|', '<', '>', '(', ')'])
+            .count()
+    };
     let words = command.split_inclusive(char::is_whitespace);
     words
         .map(|word| {
@@ -55,7 +68,11 @@ pub fn mask_command(command: &str) -> String {
 
 /// A variable's value as it may be shown.
 pub fn mask_variable(name: &str, value: &str) -> String {
-    if is_secret(name) { "***".into() } else { mask_passwords(value) }
+    if is_secret(name) {
+        "***".into()
+    } else {
+        mask_passwords(value)
+    }
 }
 
 /// The values of secret variables, to hide wherever a command prints them.
@@ -65,33 +82,49 @@ pub struct Secrets(Vec<String>);
 impl Secrets {
     pub fn among<'a>(vars: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
         // A shorter one would be found in any text.
-        let secret = vars.into_iter().filter(|(name, value)| value.len() >= 6 && is_secret(name));
+        let secret = vars
+            .into_iter()
+            .filter(|(name, value)| value.len() >= 6 && is_secret(name));
         Self(secret.map(|(_, value)| value.clone()).collect())
     }
 
     /// Hides them, and whatever else looks like a password.
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(mask_passwords(text), |text, secret| text.replace(secret, "***"))
+        self.0.iter().fold(mask_passwords(text), |text, secret| {
+            text.replace(secret, "***")
+        })
     }
 }
 
 pub fn is_secret(variable: &str) -> bool {
     let name = variable.to_ascii_uppercase();
-    ["PASSWORD", "PASSWD", "_PASS", "_PWD", "SECRET", "TOKEN", "API_KEY"]
-        .iter()
-        .any(|word| name.contains(word))
+    [
+        "PASSWORD", "PASSWD", "_PASS", "_PWD", "SECRET", "TOKEN", "API_KEY",
+    ]
+    .iter()
+    .any(|word| name.contains(word))
 }
 
 /// A file's name on one line, with nothing in it that a terminal would act on.
 pub fn printable(name: &str) -> String {
-    name.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
+    name.chars()
+        .map(|c| {
+            if c.is_control() {
+                c.escape_debug().to_string()
+            } else {
+                c.into()
+            }
+        })
+        .collect()
 }
 
 pub fn strip_colour(text: &str) -> String {
     if !text.contains('\x1b') {
         return text.into();
     }
-    regex(r"\x1b(\[[0-?]*[ -/]*[@-~]|\([A-Z]|\][^\x07\x1b]*(\x07|\x1b\\))").replace_all(text, "").into_owned()
+    regex(r"\x1b(\[[0-?]*[ -/]*[@-~]|\([A-Z]|\][^\x07\x1b]*(\x07|\x1b\\))")
+        .replace_all(text, "")
+        .into_owned()
 }
 
 pub fn regex(pattern: &'static str) -> Regex {
@@ -143,11 +176,23 @@ mod tests {
 
     #[test]
     fn passwords_are_masked_wherever_they_stand() {
-        assert_eq!(mask_passwords("at postgres://me:p@ss@db/app."), "at postgres://me:***@db/app.");
-        assert_eq!(mask_passwords("mysql2://me:1/a+b@db/app?x=@"), "mysql2://me:***@db/app?x=@");
+        assert_eq!(
+            mask_passwords("at postgres://me:p@ss@db/app."),
+            "at postgres://me:***@db/app."
+        );
+        assert_eq!(
+            mask_passwords("mysql2://me:1/a+b@db/app?x=@"),
+            "mysql2://me:***@db/app?x=@"
+        );
         assert_eq!(mask_passwords("redis://:pw@h:1"), "redis://:***@h:1");
-        assert_eq!(mask_passwords("x?password=pw&a=1 PGPASSWORD='a b'"), "x?password=***&a=1 PGPASSWORD=***");
-        assert_eq!(mask_passwords("http://localhost:3000/@me"), "http://localhost:3000/@me");
+        assert_eq!(
+            mask_passwords("x?password=pw&a=1 PGPASSWORD='a b'"),
+            "x?password=***&a=1 PGPASSWORD=***"
+        );
+        assert_eq!(
+            mask_passwords("http://localhost:3000/@me"),
+            "http://localhost:3000/@me"
+        );
     }
 
     #[test]

@@ -11,19 +11,32 @@ use crate::lab::{Lab, call, run};
 use crate::{CLEAR, SMALL};
 
 pub fn many(lab: &mut Lab) {
-    lab.project("five", &format!("{SMALL}; for i in {{1..5}}; do ramet new n$i; done"));
-    lab.project("many", &format!("{SMALL}; for i in {{1..500}}; do ramet new n$i; done"));
+    lab.project(
+        "five",
+        &format!("{SMALL}; for i in {{1..5}}; do ramet new n$i; done"),
+    );
+    lab.project(
+        "many",
+        &format!("{SMALL}; for i in {{1..500}}; do ramet new n$i; done"),
+    );
     for (verb, name, before, after) in [
         ("new", "x", "", CLEAR),
         ("path", "n1", "", ""),
         ("remove", "x", "ramet new x", "ramet gc --empty-trash"),
     ] {
-        let in_five =
-            |script: &str| if script.is_empty() { String::new() } else { format!("cd ../five; {script}") };
+        let in_five = |script: &str| {
+            if script.is_empty() {
+                String::new()
+            } else {
+                format!("cd ../five; {script}")
+            }
+        };
         let among_five = run("among 5:", format!("ramet -C ../five {verb} {name}"))
             .before(in_five(before))
             .after(in_five(after));
-        let among_many = run("ramet", format!("ramet {verb} {name}")).before(before).after(after);
+        let among_many = run("ramet", format!("ramet {verb} {name}"))
+            .before(before)
+            .after(after);
         lab.compare(
             &format!("`{verb}` among 500 worktrees"),
             "at least 0.67×",
@@ -38,7 +51,12 @@ struct Server(Child, BufReader<std::process::ChildStdout>);
 
 impl Server {
     fn start(lab: &Lab, command: &str) -> Self {
-        let mut child = lab.command(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = lab
+            .command(command)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         Self(child, output)
     }
@@ -48,13 +66,24 @@ impl Server {
     }
 
     fn ask(&mut self, method: &str, params: &Value) {
-        let request = format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}));
-        self.0.stdin.as_mut().unwrap().write_all(request.as_bytes()).unwrap();
+        let request = format!(
+            "{}\n",
+            json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        );
+        self.0
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(request.as_bytes())
+            .unwrap();
         assert!(self.line().contains("\"result\""));
     }
 
     fn megabytes(&self, lab: &Lab) -> String {
-        lab.sh(&format!("awk '/VmRSS/ {{ print int($2 / 1024) \" MB\" }}' /proc/{}/status", self.0.id()))
+        lab.sh(&format!(
+            "awk '/VmRSS/ {{ print int($2 / 1024) \" MB\" }}' /proc/{}/status",
+            self.0.id()
+        ))
     }
 }
 
@@ -69,15 +98,27 @@ impl Drop for Server {
 }
 
 fn library_list(cx: &ramet::Context) {
-    Engine::open(cx).unwrap().list(&ListRequest::default()).unwrap();
+    Engine::open(cx)
+        .unwrap()
+        .list(&ListRequest::default())
+        .unwrap();
 }
 
 pub fn front_ends(lab: &mut Lab) {
-    lab.project("interfaces", &format!("{SMALL}; for i in {{1..5}}; do ramet new n$i; done"));
+    lab.project(
+        "interfaces",
+        &format!("{SMALL}; for i in {{1..5}}; do ramet new n$i; done"),
+    );
     let inside = lab.dir.join(".ramet/worktrees/n1");
     let payloads = [
-        ("guard", json!({"hook_event_name": "PreToolUse", "cwd": inside, "tool_input": {"file_path": "f1"}})),
-        ("create", json!({"hook_event_name": "WorktreeCreate", "name": "x"})),
+        (
+            "guard",
+            json!({"hook_event_name": "PreToolUse", "cwd": inside, "tool_input": {"file_path": "f1"}}),
+        ),
+        (
+            "create",
+            json!({"hook_event_name": "WorktreeCreate", "name": "x"}),
+        ),
     ];
     payloads.iter().for_each(|(name, payload)| {
         std::fs::write(lab.dir.join("..").join(name), payload.to_string()).unwrap()
@@ -94,7 +135,10 @@ pub fn front_ends(lab: &mut Lab) {
             work,
             "at least 0.25×",
             101,
-            vec![run("ramet", format!("ramet {command}")), run("`git rev-parse HEAD`", "git rev-parse HEAD")],
+            vec![
+                run("ramet", format!("ramet {command}")),
+                run("`git rev-parse HEAD`", "git rev-parse HEAD"),
+            ],
         );
     }
     let creates = [
@@ -106,26 +150,45 @@ pub fn front_ends(lab: &mut Lab) {
         "`new`, 20 files",
         "at most 5 ms more",
         21,
-        creates.map(|(name, command)| run(name, command).after(CLEAR)).into(),
+        creates
+            .map(|(name, command)| run(name, command).after(CLEAR))
+            .into(),
     );
 
-    let (cx, mut rpc, mut mcp) =
-        (lab.context(), Server::start(lab, "ramet serve --stdio"), Server::start(lab, "ramet mcp"));
+    let (cx, mut rpc, mut mcp) = (
+        lab.context(),
+        Server::start(lab, "ramet serve --stdio"),
+        Server::start(lab, "ramet mcp"),
+    );
     mcp.ask("initialize", &json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}));
     let calls = vec![
         call("library", || library_list(&cx)),
         call("JSON-RPC", || rpc.ask("list", &json!({}))),
-        call("MCP", || mcp.ask("tools/call", &json!({"name": "list_worktrees"}))),
+        call("MCP", || {
+            mcp.ask("tools/call", &json!({"name": "list_worktrees"}))
+        }),
     ];
-    lab.compare("`list` of 5 through the library", "at most 1 ms more", 301, calls);
+    lab.compare(
+        "`list` of 5 through the library",
+        "at most 1 ms more",
+        301,
+        calls,
+    );
     lab.report(
         "An idle server",
-        &format!("JSON-RPC {}; MCP {}", rpc.megabytes(lab), mcp.megabytes(lab)),
+        &format!(
+            "JSON-RPC {}; MCP {}",
+            rpc.megabytes(lab),
+            mcp.megabytes(lab)
+        ),
         "",
         "under 20 MB",
     );
 
-    lab.project("hooks", "printf '#!/bin/sh\\nmkdir -p ../made; echo ../made\\n' > make; chmod +x make");
+    lab.project(
+        "hooks",
+        "printf '#!/bin/sh\\nmkdir -p ../made; echo ../made\\n' > make; chmod +x make",
+    );
     lab.settings("hooks = {WorktreeCreate = './make', WorktreeRemove = 'rmdir ../made'}");
     lab.compare(
         "`new` through a create hook",
@@ -139,12 +202,21 @@ pub fn front_ends(lab: &mut Lab) {
 }
 
 pub fn daemon(lab: &mut Lab) {
-    lab.project("daemon", &format!("{SMALL}; for i in {{1..5}}; do ramet new n$i; done"));
-    let (cx, mut daemon) = (lab.context(), Server::start(lab, "ramet serve --http -- sleep 600"));
+    lab.project(
+        "daemon",
+        &format!("{SMALL}; for i in {{1..5}}; do ramet new n$i; done"),
+    );
+    let (cx, mut daemon) = (
+        lab.context(),
+        Server::start(lab, "ramet serve --http -- sleep 600"),
+    );
     let url = daemon.line();
     let (base, token) = url.split_once("/?token=").unwrap();
-    let (agent, bearer, address) =
-        (ureq::agent(), format!("Bearer {token}"), base.trim_start_matches("http://"));
+    let (agent, bearer, address) = (
+        ureq::agent(),
+        format!("Bearer {token}"),
+        base.trim_start_matches("http://"),
+    );
     let by_http = || {
         drop(
             agent
@@ -164,9 +236,15 @@ pub fn daemon(lab: &mut Lab) {
         vec![call("library", || library_list(&cx)), call("HTTP", by_http)],
     );
 
-    let streams: Vec<_> = (0..50).map(|_| TcpStream::connect(address).unwrap()).collect();
+    let streams: Vec<_> = (0..50)
+        .map(|_| TcpStream::connect(address).unwrap())
+        .collect();
     streams.iter().for_each(|mut stream| {
-        write!(stream, "GET /events?token={token} HTTP/1.1\r\nHost: {address}\r\n\r\n").unwrap()
+        write!(
+            stream,
+            "GET /events?token={token} HTTP/1.1\r\nHost: {address}\r\n\r\n"
+        )
+        .unwrap()
     });
     for _ in 0..200 {
         agent
@@ -184,7 +262,10 @@ pub fn daemon(lab: &mut Lab) {
     ));
     lab.report(
         "Daemon with 200 sessions and 50 event streams",
-        &format!("{}; {idle} ms of CPU in 10 idle seconds", daemon.megabytes(lab)),
+        &format!(
+            "{}; {idle} ms of CPU in 10 idle seconds",
+            daemon.megabytes(lab)
+        ),
         "",
         "under 100 MB, no CPU",
     );

@@ -34,33 +34,63 @@ enum Timed<'a> {
 }
 
 pub fn run(name: &str, commands: impl Into<String>) -> Contender<'_> {
-    Contender { name, before: String::new(), timed: Timed::Commands(commands.into()), after: String::new() }
+    Contender {
+        name,
+        before: String::new(),
+        timed: Timed::Commands(commands.into()),
+        after: String::new(),
+    }
 }
 
 pub fn call<'a>(name: &'a str, call: impl FnMut() + 'a) -> Contender<'a> {
-    Contender { timed: Timed::Call(Box::new(call)), ..run(name, "") }
+    Contender {
+        timed: Timed::Call(Box::new(call)),
+        ..run(name, "")
+    }
 }
 
 impl Contender<'_> {
     pub fn before(self, script: impl Into<String>) -> Self {
-        Self { before: script.into(), ..self }
+        Self {
+            before: script.into(),
+            ..self
+        }
     }
 
     pub fn after(self, script: impl Into<String>) -> Self {
-        Self { after: script.into(), ..self }
+        Self {
+            after: script.into(),
+            ..self
+        }
     }
 }
 
 impl Lab {
-    #[expect(clippy::disallowed_methods, reason = "the benchmark's variables start from two real ones")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the benchmark's variables start from two real ones"
+    )]
     pub fn open() -> Self {
-        let root = PathBuf::from(std::env::var("RAMET_BENCH").expect("run the benchmark with scripts/bench"));
-        let (bench, program) =
-            (root.display(), Path::new(env!("CARGO_BIN_EXE_ramet")).parent().unwrap().display());
+        let root = PathBuf::from(
+            std::env::var("RAMET_BENCH").expect("run the benchmark with scripts/bench"),
+        );
+        let (bench, program) = (
+            root.display(),
+            Path::new(env!("CARGO_BIN_EXE_ramet"))
+                .parent()
+                .unwrap()
+                .display(),
+        );
         let env = [
             ("B", bench.to_string()),
             ("HOME", format!("{bench}/work/home")),
-            ("PATH", format!("{program}:{bench}/peers/bin:{}", std::env::var("PATH").unwrap())),
+            (
+                "PATH",
+                format!(
+                    "{program}:{bench}/peers/bin:{}",
+                    std::env::var("PATH").unwrap()
+                ),
+            ),
             ("USER", "bench".into()),
             ("LANG", "C.UTF-8".into()),
             ("GIT_CEILING_DIRECTORIES", bench.to_string()),
@@ -72,7 +102,9 @@ impl Lab {
             bars: Vec::new(),
         };
         lab.sh("rm -rf work; mkdir -p $HOME/.config/ramet; git config --global user.name bench; git config --global user.email bench@example.com; git config --global gc.auto 0");
-        println!("| Work | ramet | Others, and their time over ramet's | Target |\n|---|---|---|---|");
+        println!(
+            "| Work | ramet | Others, and their time over ramet's | Target |\n|---|---|---|---|"
+        );
         lab
     }
 
@@ -87,14 +119,24 @@ impl Lab {
     pub fn clone_of(&mut self, tree: &str, name: &str) {
         self.project(
             name,
-            &format!("git clone -q $B/sources/{tree} .; git remote remove origin; sleep 1; git status -s"),
+            &format!(
+                "git clone -q $B/sources/{tree} .; git remote remove origin; sleep 1; git status -s"
+            ),
         );
     }
 
     /// Spares are made only where a case asks for one.
     pub fn settings(&self, toml: &str) {
-        let toml = if toml.contains("spares") { toml.into() } else { format!("worktree.spares = 0\n{toml}") };
-        std::fs::write(self.root.join("work/home/.config/ramet/settings.toml"), toml).unwrap();
+        let toml = if toml.contains("spares") {
+            toml.into()
+        } else {
+            format!("worktree.spares = 0\n{toml}")
+        };
+        std::fs::write(
+            self.root.join("work/home/.config/ramet/settings.toml"),
+            toml,
+        )
+        .unwrap();
     }
 
     pub fn context(&self) -> ramet::Context {
@@ -102,19 +144,33 @@ impl Lab {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let (line, input) = line.split_once(" < ").map_or((line, Stdio::null()), |(line, file)| {
-            (line, std::fs::File::open(self.dir.join(file)).unwrap().into())
-        });
+        let (line, input) = line
+            .split_once(" < ")
+            .map_or((line, Stdio::null()), |(line, file)| {
+                (
+                    line,
+                    std::fs::File::open(self.dir.join(file)).unwrap().into(),
+                )
+            });
         let words = shell_words::split(line).unwrap();
         let mut command =
             Command::new(which::which_in(&words[0], Some(&self.env["PATH"]), &self.dir).unwrap());
-        command.args(&words[1..]).current_dir(&self.dir).env_clear().envs(&self.env).stdin(input);
+        command
+            .args(&words[1..])
+            .current_dir(&self.dir)
+            .env_clear()
+            .envs(&self.env)
+            .stdin(input);
         command
     }
 
     pub fn sh(&self, script: &str) -> String {
         let output = self.command("bash -e -c").arg(script).output().unwrap();
-        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8_lossy(&output.stdout).trim().into()
     }
 
@@ -123,7 +179,13 @@ impl Lab {
     }
 
     /// The first contender is ramet.
-    pub fn compare(&mut self, work: &str, target: &str, rounds: usize, mut contenders: Vec<Contender>) {
+    pub fn compare(
+        &mut self,
+        work: &str,
+        target: &str,
+        rounds: usize,
+        mut contenders: Vec<Contender>,
+    ) {
         let mut times = vec![Vec::new(); contenders.len()];
         for round in 0..rounds {
             for turn in 0..contenders.len() {
@@ -132,11 +194,22 @@ impl Lab {
             }
         }
         times.iter_mut().for_each(|times| times.sort());
-        let medians: Vec<f64> =
-            times.iter().map(|times| times[times.len() / 2].as_secs_f64() * 1000.0).collect();
-        let others = contenders.iter().zip(&medians).skip(1).map(|(other, time)| {
-            format!("{} {} ms, **{}×**", other.name, figure(*time), figure(time / medians[0]))
-        });
+        let medians: Vec<f64> = times
+            .iter()
+            .map(|times| times[times.len() / 2].as_secs_f64() * 1000.0)
+            .collect();
+        let others = contenders
+            .iter()
+            .zip(&medians)
+            .skip(1)
+            .map(|(other, time)| {
+                format!(
+                    "{} {} ms, **{}×**",
+                    other.name,
+                    figure(*time),
+                    figure(time / medians[0])
+                )
+            });
         self.report(
             work,
             &format!("{} ms", figure(medians[0])),
@@ -158,13 +231,21 @@ impl Lab {
             self.sh(&contender.before);
         }
         let mut commands: Vec<Command> = match &contender.timed {
-            Timed::Commands(line) => line.split(" && ").map(|command| self.command(command)).collect(),
+            Timed::Commands(line) => line
+                .split(" && ")
+                .map(|command| self.command(command))
+                .collect(),
             Timed::Call(_) => Vec::new(),
         };
         let started = Instant::now();
         for command in &mut commands {
             assert!(
-                command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().success(),
+                command
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .status()
+                    .unwrap()
+                    .success(),
                 "{command:?}"
             );
         }
@@ -173,7 +254,10 @@ impl Lab {
         }
         let took = started.elapsed();
         if !contender.after.is_empty() {
-            self.sh(&format!("{SETTLE}\n{}\n{SETTLE}; sync -f .", contender.after));
+            self.sh(&format!(
+                "{SETTLE}\n{}\n{SETTLE}; sync -f .",
+                contender.after
+            ));
         }
         took
     }
@@ -201,5 +285,8 @@ impl Lab {
 }
 
 pub fn figure(value: f64) -> String {
-    format!("{value:.*}", [20.0, 2.0].iter().filter(|limit| value < **limit).count())
+    format!(
+        "{value:.*}",
+        [20.0, 2.0].iter().filter(|limit| value < **limit).count()
+    )
 }

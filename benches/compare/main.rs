@@ -30,13 +30,18 @@ const SMALL: &str = "git init -q -b main; for i in $(seq 19); do echo $i > f$i; 
 const CLEAR: &str = "ramet remove --discard x; ramet gc --empty-trash";
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
     let (mut lab, mut failed) = (Lab::open(), false);
-    for (_, section) in
-        SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    for (_, section) in SECTIONS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
     {
         // A section that fails has said why, and the others are still worth having.
-        failed |= std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| section(&mut lab))).is_err();
+        failed |=
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| section(&mut lab))).is_err();
     }
     lab.write_chart();
     lab.sh("rm -rf $B/work");

@@ -18,9 +18,15 @@ fn with_postgres(lab: &mut Lab, work: impl FnOnce(&mut Lab, &str)) {
     lab.sh(&format!(
         "{bin}/initdb -N -U bench -D data; {bin}/pg_ctl -w -D data -l log -o \"-k {dir} -h ''\" start"
     ));
-    lab.env.extend([("PGHOST".into(), dir.clone()), ("PGUSER".into(), "bench".into())]);
+    lab.env.extend([
+        ("PGHOST".into(), dir.clone()),
+        ("PGUSER".into(), "bench".into()),
+    ]);
     lab.sh("createdb app");
-    work(lab, "resources.db = {type = 'postgres', from = 'postgres:///app'}");
+    work(
+        lab,
+        "resources.db = {type = 'postgres', from = 'postgres:///app'}",
+    );
     lab.sh(&format!("{bin}/pg_ctl -w -D data stop; rm -r {dir}"));
 }
 
@@ -36,14 +42,18 @@ pub fn speed(lab: &mut Lab) {
     let light = vec![
         with("ramet", ""),
         with("with a port", "resources.p.type = 'port'"),
-        with("with a command", "resources.c = {type = 'command', create = 'echo A=1'}"),
+        with(
+            "with a command",
+            "resources.c = {type = 'command', create = 'echo A=1'}",
+        ),
     ];
     lab.compare("`new` without resources", "at most 5 ms more", 21, light);
 
     with_postgres(lab, |lab, database| {
         lab.sh("psql -q app -c \"create table t as select n, repeat(md5(n::text), 6) from generate_series(1, 415000) n\" -c 'vacuum t' -c checkpoint");
         lab.clone_of("django", "with-database");
-        let size = lab.sh("psql -At postgres -c \"select pg_size_pretty(pg_database_size('app'))\"");
+        let size =
+            lab.sh("psql -At postgres -c \"select pg_size_pretty(pg_database_size('app'))\"");
         let alone = run("the database alone", "ramet -C ../resources new x")
             .before(using(database))
             .after(format!("cd ../resources; {CLEAR}"));
@@ -61,7 +71,11 @@ pub fn speed(lab: &mut Lab) {
         lab.report(
             "The same, against the CPU time that the two take",
             &format!("{} ms", figure(together)),
-            &format!("their CPU time over the cores {} ms, **{}×**", figure(bound), figure(bound / together)),
+            &format!(
+                "their CPU time over the cores {} ms, **{}×**",
+                figure(bound),
+                figure(bound / together)
+            ),
             "or at most 1.2 times that",
         );
     });
@@ -74,7 +88,11 @@ fn mean_create(lab: &Lab, before: &str, dir: &str) -> (f64, f64) {
     let busy = || {
         let stat = std::fs::read_to_string("/proc/stat").unwrap();
         // User, nice and system time.
-        stat.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>()
+        stat.split_whitespace()
+            .skip(1)
+            .take(3)
+            .map(|ticks| ticks.parse::<f64>().unwrap())
+            .sum::<f64>()
     };
     let (mut clock, mut ticks) = (Duration::ZERO, 0.0);
     for _ in 0..ROUNDS {
@@ -87,7 +105,10 @@ fn mean_create(lab: &Lab, before: &str, dir: &str) -> (f64, f64) {
         lab.sh(&format!("cd {dir}; {CLEAR}; sync -f ."));
         lab.settle();
     }
-    (clock.as_secs_f64() * 1000.0 / f64::from(ROUNDS), ticks * MILLISECONDS_PER_TICK / f64::from(ROUNDS))
+    (
+        clock.as_secs_f64() * 1000.0 / f64::from(ROUNDS),
+        ticks * MILLISECONDS_PER_TICK / f64::from(ROUNDS),
+    )
 }
 
 pub fn soak(lab: &mut Lab) {
@@ -105,8 +126,12 @@ pub fn soak(lab: &mut Lab) {
             (command, started.elapsed())
         });
         for (command, takes) in commands.iter().cycle().take(2 * CYCLES) {
-            let mut victim =
-                lab.command(command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            let mut victim = lab
+                .command(command)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap();
             std::thread::sleep(takes.mul_f64(random.f64()));
             victim.kill().unwrap();
             kills += usize::from(victim.wait().unwrap().code().is_none());

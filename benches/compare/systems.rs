@@ -35,14 +35,32 @@ const SYSTEMS: [[&str; 4]; 5] = [
 pub fn all(lab: &mut Lab) {
     const TARGET: &str = "at most 1.1 times, plus 20 ms";
     for [name, init, create, remove] in SYSTEMS {
-        lab.project(name, &format!("git -C $B/sources/django archive HEAD | tar -x; {init}"));
-        let (create, remove) = (create.replace("$B", &lab.env["B"]), format!("{remove} && rm -rf ../hand"));
+        lab.project(
+            name,
+            &format!("git -C $B/sources/django archive HEAD | tar -x; {init}"),
+        );
+        let (create, remove) = (
+            create.replace("$B", &lab.env["B"]),
+            format!("{remove} && rm -rf ../hand"),
+        );
         let new = format!("ramet new x --provider {name}");
-        let creates = vec![run("ramet", &new).after(CLEAR), run("by hand", &create).after(&remove)];
-        lab.compare(&format!("{name}: create"), if name == "svn" { "2×" } else { TARGET }, 5, creates);
+        let creates = vec![
+            run("ramet", &new).after(CLEAR),
+            run("by hand", &create).after(&remove),
+        ];
+        lab.compare(
+            &format!("{name}: create"),
+            if name == "svn" { "2×" } else { TARGET },
+            5,
+            creates,
+        );
         let removals = vec![
-            run("ramet", "ramet remove x").before(format!("{new}; sleep 1")).after("ramet gc --empty-trash"),
-            run("by hand", remove).before(create + "; sleep 1").after("true"),
+            run("ramet", "ramet remove x")
+                .before(format!("{new}; sleep 1"))
+                .after("ramet gc --empty-trash"),
+            run("by hand", remove)
+                .before(create + "; sleep 1")
+                .after("true"),
         ];
         lab.compare(&format!("{name}: check and remove"), TARGET, 3, removals);
     }

@@ -14,17 +14,30 @@ const DROP_CACHES: &str = "sync; echo 3 > /proc/sys/vm/drop_caches";
 
 fn cold<'a>(lab: &Lab, with_worktrunk: bool) -> Vec<Contender<'a>> {
     let mut contenders = vec![
-        run("ramet", format!("{NEW} && git -C .ramet/worktrees/x status")).after(CLEAR),
+        run(
+            "ramet",
+            format!("{NEW} && git -C .ramet/worktrees/x status"),
+        )
+        .after(CLEAR),
         run("git", format!("{ADD} && git -C ../by-git status")).after(CLEAR_GIT),
     ];
     contenders.extend(with_worktrunk.then(|| {
-        run("worktrunk", format!("{SWITCH} && git -C {}.w status", lab.dir.display())).after(CLEAR_WT)
+        run(
+            "worktrunk",
+            format!("{SWITCH} && git -C {}.w status", lab.dir.display()),
+        )
+        .after(CLEAR_WT)
     }));
-    contenders.into_iter().map(|contender| contender.before(FILL_CACHES)).collect()
+    contenders
+        .into_iter()
+        .map(|contender| contender.before(FILL_CACHES))
+        .collect()
 }
 
 fn from_spare<'a>(commands: &str) -> Contender<'a> {
-    run("ramet", commands).before("ramet warm; sync -f .").after(CLEAR)
+    run("ramet", commands)
+        .before("ramet warm; sync -f .")
+        .after(CLEAR)
 }
 
 fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
@@ -36,19 +49,30 @@ fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
         cold(lab, true),
     );
     let first = cold(lab, false).into_iter().map(|contender| {
-        contender.before(format!("rm -f ~/.local/state/ramet/projects/*/proofs; {FILL_CACHES}"))
+        contender.before(format!(
+            "rm -f ~/.local/state/ramet/projects/*/proofs; {FILL_CACHES}"
+        ))
     });
-    lab.compare(&format!("{tree}: the same, first time in a clone"), "2×", rounds, first.collect());
+    lab.compare(
+        &format!("{tree}: the same, first time in a clone"),
+        "2×",
+        rounds,
+        first.collect(),
+    );
     if lab.sh("test -w /proc/sys/vm/drop_caches && echo yes || true") == "yes" {
         lab.compare(
             &format!("{tree}: the same, page cache empty"),
             "1×",
             rounds,
-            cold(lab, false).into_iter().map(|contender| contender.before(DROP_CACHES)).collect(),
+            cold(lab, false)
+                .into_iter()
+                .map(|contender| contender.before(DROP_CACHES))
+                .collect(),
         );
     }
 
-    let settled = |create: &str, dir: &str| format!("{create}; sleep 1; git -C {dir} status; sync -f .");
+    let settled =
+        |create: &str, dir: &str| format!("{create}; sleep 1; git -C {dir} status; sync -f .");
     let removals = vec![
         run("ramet", "ramet remove x")
             .before(settled(NEW, ".ramet/worktrees/x"))
@@ -56,11 +80,17 @@ fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
         run("git", "git worktree remove ../by-git")
             .before(settled(ADD, "../by-git"))
             .after("git branch -qD g"),
-        run("worktrunk", "wt remove w").before(settled(SWITCH, "$PWD.w")).after("sleep 1"),
+        run("worktrunk", "wt remove w")
+            .before(settled(SWITCH, "$PWD.w"))
+            .after("sleep 1"),
     ];
     lab.compare(
         &format!("{tree}: remove, checks included"),
-        if tree == "Linux" { "10× git, 2× worktrunk" } else { "2× worktrunk" },
+        if tree == "Linux" {
+            "10× git, 2× worktrunk"
+        } else {
+            "2× worktrunk"
+        },
         rounds,
         removals,
     );
@@ -69,15 +99,23 @@ fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
     lab.sh("warmtree init --no-skill --no-instructions; sed -i 's/^size *=.*/size = 1/' .warmtree.toml; echo .warmtree.toml >> .git/info/exclude; warmtree fill");
     let spares = vec![
         from_spare(NEW),
-        run("git", ADD).before("cat .git/objects/pack/* > /dev/null").after(CLEAR_GIT),
+        run("git", ADD)
+            .before("cat .git/objects/pack/* > /dev/null")
+            .after(CLEAR_GIT),
         run("warmtree", "warmtree take t --no-refill").after("warmtree release t --force"),
-        call("ramet's library", || drop(engine.create(&ramet::CreateRequest::named("x")).unwrap()))
-            .before("ramet warm; sync -f .")
-            .after(CLEAR),
+        call("ramet's library", || {
+            drop(engine.create(&ramet::CreateRequest::named("x")).unwrap())
+        })
+        .before("ramet warm; sync -f .")
+        .after(CLEAR),
     ];
     lab.compare(
         &format!("{tree}: create from a spare"),
-        if tree == "Linux" { "200× git, 10× warmtree" } else { "10× warmtree" },
+        if tree == "Linux" {
+            "200× git, 10× warmtree"
+        } else {
+            "10× warmtree"
+        },
         rounds,
         spares,
     );
@@ -85,7 +123,12 @@ fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
 
 pub fn small(lab: &mut Lab) {
     lab.project("small", SMALL);
-    lab.compare("20 files: cold create and first status", "at most 5 ms over git", 21, cold(lab, true));
+    lab.compare(
+        "20 files: cold create and first status",
+        "at most 5 ms over git",
+        21,
+        cold(lab, true),
+    );
 }
 
 pub fn django(lab: &mut Lab) {
@@ -106,7 +149,10 @@ pub fn linux(lab: &mut Lab) {
         "Linux: from a spare, base 20 files ahead",
         "25×",
         3,
-        vec![from_spare("ramet new x --base ahead"), run("git", format!("{ADD} ahead")).after(CLEAR_GIT)],
+        vec![
+            from_spare("ramet new x --base ahead"),
+            run("git", format!("{ADD} ahead")).after(CLEAR_GIT),
+        ],
     );
     lab.settings("worktree.spares = 2");
     let during_refill = run("ramet", NEW)
@@ -129,7 +175,12 @@ pub fn linux(lab: &mut Lab) {
         run("git", by_git).after(CLEAR_GIT),
         run("ramet with `arch`, 9 times the files:", sparse("arch")).after(CLEAR),
     ];
-    lab.compare("Linux: sparse, `net` only", "in proportion to the files", 3, cones);
+    lab.compare(
+        "Linux: sparse, `net` only",
+        "in proportion to the files",
+        3,
+        cones,
+    );
     report_memory(lab, "Linux: peak memory", "at most 50 MB over git");
 }
 
@@ -137,7 +188,9 @@ pub fn linux(lab: &mut Lab) {
 fn report_memory(lab: &Lab, work: &str, target: &str) {
     let peak = |command: &str, clear: &str| {
         let measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3); print(resource.getrusage(-1).ru_maxrss // 1024)";
-        lab.sh(&format!("python3 -c '{measure}' {command}; {{ {clear}; }} >&2"))
+        lab.sh(&format!(
+            "python3 -c '{measure}' {command}; {{ {clear}; }} >&2"
+        ))
     };
     lab.sh(FILL_CACHES);
     let (copied, git) = (peak(NEW, CLEAR), peak(ADD, CLEAR_GIT));
@@ -168,9 +221,12 @@ pub fn reflink(lab: &mut Lab) {
         lab.clone_of("linux", &format!("{filesystem}/linux"));
         let mut contenders = cold(lab, false);
         contenders.push(
-            run("git-sprout", "git-sprout add -q -b g ../by-git && git -C ../by-git status")
-                .before(FILL_CACHES)
-                .after(CLEAR_GIT),
+            run(
+                "git-sprout",
+                "git-sprout add -q -b g ../by-git && git -C ../by-git status",
+            )
+            .before(FILL_CACHES)
+            .after(CLEAR_GIT),
         );
         lab.compare(
             &format!("Linux on {filesystem}: cold create and first status"),
@@ -178,7 +234,11 @@ pub fn reflink(lab: &mut Lab) {
             3,
             contenders,
         );
-        let used = || lab.sh("sync -f .; df --output=used -m . | tail -n 1").parse::<i64>().unwrap();
+        let used = || {
+            lab.sh("sync -f .; df --output=used -m . | tail -n 1")
+                .parse::<i64>()
+                .unwrap()
+        };
         let before = used();
         lab.sh(NEW);
         lab.report(
@@ -188,24 +248,41 @@ pub fn reflink(lab: &mut Lab) {
             "data shared",
         );
         lab.dir = lab.root.clone();
-        lab.sh(&format!("umount work/{filesystem}; rm work/{filesystem}.img"));
+        lab.sh(&format!(
+            "umount work/{filesystem}; rm work/{filesystem}.img"
+        ));
     }
 }
 
 pub fn includes(lab: &mut Lab) {
     lab.project("includes", &format!("{SMALL}; cp -a $B/sources/modules/node_modules .; echo node_modules > .worktreeinclude; git add .; git commit -qm include"));
-    let work = format!("`node_modules`, {} files", lab.sh("find node_modules -type f | wc -l"));
+    let work = format!(
+        "`node_modules`, {} files",
+        lab.sh("find node_modules -type f | wc -l")
+    );
     let cached = "tar -c node_modules | cat > /dev/null";
-    let by_hand =
-        || run("git", format!("{ADD} && cp -a node_modules ../by-git/")).before(cached).after(CLEAR_GIT);
+    let by_hand = || {
+        run("git", format!("{ADD} && cp -a node_modules ../by-git/"))
+            .before(cached)
+            .after(CLEAR_GIT)
+    };
     let worktrunk = || {
-        run("worktrunk", format!("{SWITCH} && wt step copy-ignored --to w")).before(cached).after(CLEAR_WT)
+        run(
+            "worktrunk",
+            format!("{SWITCH} && wt step copy-ignored --to w"),
+        )
+        .before(cached)
+        .after(CLEAR_WT)
     };
     lab.compare(
         &format!("{work}: cold"),
         "1.5× git and `cp -a`",
         5,
-        vec![run("ramet", NEW).before(cached).after(CLEAR), by_hand(), worktrunk()],
+        vec![
+            run("ramet", NEW).before(cached).after(CLEAR),
+            by_hand(),
+            worktrunk(),
+        ],
     );
     lab.compare(
         &format!("{work}: from a spare"),
@@ -222,7 +299,8 @@ pub fn includes(lab: &mut Lab) {
             "{env}; mkdir -p node_modules/{{1..2000}}; for d in node_modules/*; do touch $d/{{1..100}}; done"
         ),
     );
-    let alone = run("without them", "ramet -C ../env-alone new x").after(format!("cd ../env-alone; {CLEAR}"));
+    let alone = run("without them", "ramet -C ../env-alone new x")
+        .after(format!("cd ../env-alone; {CLEAR}"));
     lab.compare(
         "One `.env` beside 200,000 ignored files",
         "the same",
@@ -241,10 +319,15 @@ pub fn shapes(lab: &mut Lab) {
                 "mkdir d{{1..200}}; for d in d*; do for i in {{1..200}}; do echo $d$i > $d/$i; done; done; {commit}; git gc -q"
             ),
         ),
-        ("Django as loose objects", format!("git -C $B/sources/django archive HEAD | tar -x; {commit}")),
+        (
+            "Django as loose objects",
+            format!("git -C $B/sources/django archive HEAD | tar -x; {commit}"),
+        ),
         (
             "50,000 commits, 500 files",
-            format!("git init -q -b main; {history} | git fast-import --quiet; git reset -q --hard"),
+            format!(
+                "git init -q -b main; {history} | git fast-import --quiet; git reset -q --hard"
+            ),
         ),
         (
             "50,000 refs, 20 files",
@@ -262,7 +345,12 @@ pub fn shapes(lab: &mut Lab) {
     for (at, (shape, script)) in shapes.iter().enumerate() {
         lab.project(&format!("shape{at}"), script);
         let rounds = if shape.contains("GB") { 3 } else { 11 };
-        lab.compare(&format!("{shape}: cold create and first status"), "", rounds, cold(lab, false));
+        lab.compare(
+            &format!("{shape}: cold create and first status"),
+            "",
+            rounds,
+            cold(lab, false),
+        );
     }
     report_memory(lab, "One file of 1 GB: peak memory", "not the whole file");
 }

@@ -30,7 +30,10 @@ impl Host {
             let cx = quiet.clone();
             std::thread::spawn(move || {
                 jobs.iter().for_each(|job| {
-                    drop(Engine::at_root(&job.project, &cx).and_then(|engine| engine.run_job(job.kind)))
+                    drop(
+                        Engine::at_root(&job.project, &cx)
+                            .and_then(|engine| engine.run_job(job.kind)),
+                    )
                 })
             });
         };
@@ -45,19 +48,31 @@ impl Host {
     }
 
     pub fn running_jobs_with(self, runner: impl Fn(Vec<Job>) + Send + Sync + 'static) -> Self {
-        Self { job_runner: Arc::new(runner), ..self }
+        Self {
+            job_runner: Arc::new(runner),
+            ..self
+        }
     }
 
     /// Serves only the projects of these directories, and starts `command`, if any, in each new session.
     pub fn as_daemon(self, dirs: &[PathBuf], command: &[String]) -> Result<Self> {
-        let roots = dirs.iter().map(|dir| Ok(self.engine(&self.cx, Some(dir))?.project().root.clone()));
+        let roots = dirs
+            .iter()
+            .map(|dir| Ok(self.engine(&self.cx, Some(dir))?.project().root.clone()));
         let projects = roots.collect::<Result<Arc<[_]>>>()?;
-        Ok(Self { projects: Some(projects), command: command.into(), ..self })
+        Ok(Self {
+            projects: Some(projects),
+            command: command.into(),
+            ..self
+        })
     }
 
     /// Called whenever a session starts, changes or ends.
     pub fn on_change(self, listener: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { on_change: Arc::new(listener), ..self }
+        Self {
+            on_change: Arc::new(listener),
+            ..self
+        }
     }
 
     pub fn context(&self) -> &Context {
@@ -73,13 +88,26 @@ impl Host {
     }
 
     pub(super) fn engine(&self, cx: &Context, cwd: Option<&Path>) -> Result<Engine> {
-        let default = self.projects.as_ref().and_then(|projects| projects.first()).map(PathBuf::as_path);
-        let cx = cwd.or(default).map_or_else(|| cx.clone(), |dir| cx.in_dir(dir));
-        let is_served =
-            |root: &PathBuf| self.projects.as_ref().is_none_or(|projects| projects.contains(root));
+        let default = self
+            .projects
+            .as_ref()
+            .and_then(|projects| projects.first())
+            .map(PathBuf::as_path);
+        let cx = cwd
+            .or(default)
+            .map_or_else(|| cx.clone(), |dir| cx.in_dir(dir));
+        let is_served = |root: &PathBuf| {
+            self.projects
+                .as_ref()
+                .is_none_or(|projects| projects.contains(root))
+        };
         // Before the question of whether it exists, which is none of a stranger's business.
         let engine = Engine::open(&cx);
-        if self.projects.is_some() && !engine.as_ref().is_ok_and(|engine| is_served(&engine.project().root)) {
+        if self.projects.is_some()
+            && !engine
+                .as_ref()
+                .is_ok_and(|engine| is_served(&engine.project().root))
+        {
             return Err(err!(
                 Forbidden,
                 "{} is not in a project that this daemon serves",
@@ -97,7 +125,10 @@ impl Host {
     /// The project of `cwd`; without one, all of a daemon's.
     pub(crate) fn engines(&self, cx: &Context, cwd: Option<&Path>) -> Result<Vec<Engine>> {
         match self.projects.as_ref().filter(|_| cwd.is_none()) {
-            Some(projects) => projects.iter().map(|root| Engine::at_root(root, cx)).collect(),
+            Some(projects) => projects
+                .iter()
+                .map(|root| Engine::at_root(root, cx))
+                .collect(),
             None => Ok(vec![self.engine(cx, cwd)?]),
         }
     }

@@ -49,15 +49,23 @@ pub fn operation(name: &str) -> Option<&'static Operation> {
 }
 
 impl Operation {
-    fn new<P, R>(name: &'static str, summary: &'static str, run: fn(&Host, &Context, P) -> Result<R>) -> Self
+    fn new<P, R>(
+        name: &'static str,
+        summary: &'static str,
+        run: fn(&Host, &Context, P) -> Result<R>,
+    ) -> Self
     where
         P: DeserializeOwned + JsonSchema + 'static,
         R: Serialize + JsonSchema + 'static,
     {
         let dispatch = move |host: &Host, cx: &Context, params: Value| {
-            let result =
-                run(host, cx, serde_json::from_value(params).map_err(|cause| invalid(name, cause))?)?;
-            serde_json::to_value(result).map_err(|cause| err!(Io, "cannot encode the result: {cause}"))
+            let result = run(
+                host,
+                cx,
+                serde_json::from_value(params).map_err(|cause| invalid(name, cause))?,
+            )?;
+            serde_json::to_value(result)
+                .map_err(|cause| err!(Io, "cannot encode the result: {cause}"))
         };
         Self {
             name,
@@ -72,11 +80,17 @@ impl Operation {
     }
 
     fn route(self, method: &'static str, path: &'static str) -> Self {
-        Self { route: Some((method, path)), ..self }
+        Self {
+            route: Some((method, path)),
+            ..self
+        }
     }
 
     fn tool(self, name: &'static str, description: &'static str) -> Self {
-        Self { tool: Some((name, description)), ..self }
+        Self {
+            tool: Some((name, description)),
+            ..self
+        }
     }
 
     /// Blocks until it is done.
@@ -87,24 +101,36 @@ impl Operation {
             _ => return Err(invalid(self.name, "they must be an object")),
         };
         // Unknown parameters are ignored, and a `dry_run` that was taken for one would really delete.
-        let known =
-            given.into_iter().filter_map(|(name, value)| Some((self.parameter(&name)?.name.clone(), value)));
+        let known = given
+            .into_iter()
+            .filter_map(|(name, value)| Some((self.parameter(&name)?.name.clone(), value)));
         (self.dispatch)(host, cx, Value::Object(known.collect()))
     }
 
     /// Whether this parameter is a boolean.
     pub fn has_flag(&self, name: &str) -> bool {
-        self.parameter(name).is_some_and(|parameter| parameter.is_flag)
+        self.parameter(name)
+            .is_some_and(|parameter| parameter.is_flag)
     }
 
     fn parameter(&self, name: &str) -> Option<&Parameter> {
         let known = self.known.get_or_init(|| {
             let schema = self.params_schema();
-            let properties = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
+            let properties = schema
+                .get("properties")
+                .and_then(Value::as_object)
+                .into_iter()
+                .flatten();
             let is_flag = |kind: &Value| kind == "boolean" || kind[0] == "boolean";
             properties
                 .map(|(name, schema)| {
-                    (fold_key(name), Parameter { name: name.clone(), is_flag: is_flag(&schema["type"]) })
+                    (
+                        fold_key(name),
+                        Parameter {
+                            name: name.clone(),
+                            is_flag: is_flag(&schema["type"]),
+                        },
+                    )
                 })
                 .collect()
         });
@@ -128,16 +154,22 @@ pub fn parse_message(bytes: &[u8]) -> Result<Value> {
     if bytes.len() > MESSAGE_LIMIT {
         return Err(too_large());
     }
-    serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)).map_err(|cause| match cause
-        .to_string()
-    {
-        cause if cause.starts_with("recursion limit") => {
-            err!(LimitExceeded, "the message nests deeper than the limit of 128 levels").hint("Flatten it.")
+    serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)).map_err(|cause| {
+        match cause.to_string() {
+            cause if cause.starts_with("recursion limit") => err!(
+                LimitExceeded,
+                "the message nests deeper than the limit of 128 levels"
+            )
+            .hint("Flatten it."),
+            cause => err!(Usage, "the message is not JSON: {cause}").hint("Send one JSON object."),
         }
-        cause => err!(Usage, "the message is not JSON: {cause}").hint("Send one JSON object."),
     })
 }
 
 pub(crate) fn too_large() -> crate::Error {
-    err!(LimitExceeded, "the message is larger than the limit of 16 MiB").hint("Send a smaller one.")
+    err!(
+        LimitExceeded,
+        "the message is larger than the limit of 16 MiB"
+    )
+    .hint("Send a smaller one.")
 }

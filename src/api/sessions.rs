@@ -15,7 +15,8 @@ use crate::process::{self, Process, SERVICE};
 use crate::sync::{self, locked};
 use crate::text::Secrets;
 use crate::{
-    Code, Context, CreateRequest, Ending, Error, LogFile, Name, Result, Session, SessionInfo, fs, store,
+    Code, Context, CreateRequest, Ending, Error, LogFile, Name, Result, Session, SessionInfo, fs,
+    store,
 };
 
 /// Ended sessions stay listed, for their output and exit code, up to this many.
@@ -86,16 +87,21 @@ fn unknown(id: &str) -> Error {
 impl Start {
     /// Each of its two mistakes has a code of its own, so it is taken apart here.
     fn request(self, prefer_head: bool) -> Result<Option<CreateRequest>> {
-        let Some(wish) = self.worktree else { return Ok(None) };
+        let Some(wish) = self.worktree else {
+            return Ok(None);
+        };
         if !wish.is_object() {
-            return Err(
-                err!(InvalidWorktree, "`worktree` must be an object").hint(r#"Send {} or {"slug": "name"}."#)
-            );
+            return Err(err!(InvalidWorktree, "`worktree` must be an object")
+                .hint(r#"Send {} or {"slug": "name"}."#));
         }
-        let wish: WorktreeWish =
-            serde_json::from_value(wish).map_err(|_| err!(WorktreeInvalidSlug, "`slug` must be a string"))?;
+        let wish: WorktreeWish = serde_json::from_value(wish)
+            .map_err(|_| err!(WorktreeInvalidSlug, "`slug` must be a string"))?;
         wish.slug.as_deref().map(Name::new).transpose()?;
-        Ok(Some(CreateRequest { name: wish.slug, prefer_head, ..CreateRequest::default() }))
+        Ok(Some(CreateRequest {
+            name: wish.slug,
+            prefer_head,
+            ..CreateRequest::default()
+        }))
     }
 }
 
@@ -107,12 +113,17 @@ impl Host {
         start: Start,
     ) -> Result<SessionView> {
         let daemon = self.projects.is_some();
-        let (request, mut session) =
-            (start.request(daemon)?, self.engine(cx, cwd.as_deref())?.start_session()?);
+        let (request, mut session) = (
+            start.request(daemon)?,
+            self.engine(cx, cwd.as_deref())?.start_session()?,
+        );
         if let Some(request) = request {
             session.enter(&request).map_err(|error| match error.code {
                 Code::WorktreeNotGitRepo => error,
-                code if code.exit_code() == 1 => Error { code: Code::WorktreeCreateFailed, ..error },
+                code if code.exit_code() == 1 => Error {
+                    code: Code::WorktreeCreateFailed,
+                    ..error
+                },
                 _ => error,
             })?;
         }
@@ -121,7 +132,12 @@ impl Host {
             .and_then(|()| self.spawn(&session));
         let child = match started {
             Ok(child) => child,
-            Err(error) => return session.settle().and_then(|_| session.close()).and(Err(error)),
+            Err(error) => {
+                return session
+                    .settle()
+                    .and_then(|_| session.close())
+                    .and(Err(error));
+            }
         };
         let view = self.admit(session);
         if let Some(mut child) = child {
@@ -135,15 +151,23 @@ impl Host {
     }
 
     pub(super) fn admit(&self, session: Session) -> SessionView {
-        let view = SessionView { info: session.info().clone(), state: SessionState::Active };
-        let slot = Slot { session: Mutex::new(Some(session)), view: Mutex::new(view.clone()) };
+        let view = SessionView {
+            info: session.info().clone(),
+            state: SessionState::Active,
+        };
+        let slot = Slot {
+            session: Mutex::new(Some(session)),
+            view: Mutex::new(view.clone()),
+        };
         locked(&self.sessions).insert(view.info.session_id.clone(), Arc::new(slot));
         (self.on_change)();
         view
     }
 
     fn spawn(&self, session: &Session) -> Result<Option<std::process::Child>> {
-        let Some((program, args)) = self.command.split_first() else { return Ok(None) };
+        let Some((program, args)) = self.command.split_first() else {
+            return Ok(None);
+        };
         let (runnable, id) = (session.runnable()?, &session.info().session_id);
         // The operator's own script, not whatever has that name in the worktree.
         let program = process::find(program.as_ref(), self.cx.cwd(), &self.cx)
@@ -162,14 +186,25 @@ impl Host {
 
     pub(super) fn session_output(&self, id: &str, limit: u64) -> Result<String> {
         let info = self.session_view(id)?.info;
-        let (file, record) =
-            (self.output_file(id)?, store::record_at(&self.cx.state_dir()?, &info.cwd).ok().flatten());
+        let (file, record) = (
+            self.output_file(id)?,
+            store::record_at(&self.cx.state_dir()?, &info.cwd)
+                .ok()
+                .flatten(),
+        );
         let secrets = Secrets::among(&record.map(|record| record.all_env()).unwrap_or_default());
-        if file.exists() { LogFile::at(file, secrets).tail(limit) } else { Ok(String::new()) }
+        if file.exists() {
+            LogFile::at(file, secrets).tail(limit)
+        } else {
+            Ok(String::new())
+        }
     }
 
     fn slot(&self, id: &str) -> Result<Arc<Slot>> {
-        locked(&self.sessions).get(id).cloned().ok_or_else(|| unknown(id))
+        locked(&self.sessions)
+            .get(id)
+            .cloned()
+            .ok_or_else(|| unknown(id))
     }
 
     pub(super) fn session_view(&self, id: &str) -> Result<SessionView> {
@@ -177,10 +212,14 @@ impl Host {
     }
 
     pub(super) fn list_sessions(&self) -> Sessions {
-        let mut sessions: Vec<_> =
-            locked(&self.sessions).values().map(|slot| locked(&slot.view).clone()).collect();
+        let mut sessions: Vec<_> = locked(&self.sessions)
+            .values()
+            .map(|slot| locked(&slot.view).clone())
+            .collect();
         // One that waited for cleanup is done once its worktree is gone, whoever removed it.
-        sessions.iter_mut().for_each(|view| view.info.cleanup_needed &= view.info.cwd.exists());
+        sessions
+            .iter_mut()
+            .for_each(|view| view.info.cleanup_needed &= view.info.cwd.exists());
         sessions.sort_by_key(|view| view.info.started_at);
         Sessions { sessions }
     }
@@ -196,10 +235,16 @@ impl Host {
         let mut guard = locked(&slot.session);
         let session = guard.as_mut().ok_or_else(|| unknown(id))?;
         session.use_context(cx);
-        let result = session
-            .recover()
-            .and_then(|note| Ok(Noted { result: call(session)?, cwd: session.info().cwd.clone(), note }));
-        if std::mem::replace(&mut locked(&slot.view).info, session.info().clone()).cwd != session.info().cwd {
+        let result = session.recover().and_then(|note| {
+            Ok(Noted {
+                result: call(session)?,
+                cwd: session.info().cwd.clone(),
+                note,
+            })
+        });
+        if std::mem::replace(&mut locked(&slot.view).info, session.info().clone()).cwd
+            != session.info().cwd
+        {
             (self.on_change)();
         }
         result
@@ -215,7 +260,11 @@ impl Host {
             self.close(id)?;
         }
         self.settle_waiting(id, &dir);
-        Ok(Ended { session_id: id.into(), cleanup_needed, ending })
+        Ok(Ended {
+            session_id: id.into(),
+            cleanup_needed,
+            ending,
+        })
     }
 
     /// A clean worktree outlasts its own session while another is in it.
@@ -227,7 +276,10 @@ impl Host {
                     session.release();
                     Ok(gone)
                 };
-                if self.with_session(&self.cx, &info.session_id, settle).is_ok_and(|settled| settled.result) {
+                if self
+                    .with_session(&self.cx, &info.session_id, settle)
+                    .is_ok_and(|settled| settled.result)
+                {
                     let _ = self.close(&info.session_id);
                 }
             }
@@ -237,7 +289,8 @@ impl Host {
     fn close(&self, id: &str) -> Result<()> {
         let slot = locked(&self.sessions).remove(id);
         (self.on_change)();
-        slot.and_then(|slot| locked(&slot.session).take()).map_or(Ok(()), Session::close)
+        slot.and_then(|slot| locked(&slot.session).take())
+            .map_or(Ok(()), Session::close)
     }
 
     fn command_ended(&self, id: &str, exit_code: Option<i32>) {
@@ -247,7 +300,16 @@ impl Host {
             session.update(|info| info.exit_code = exit_code.or(info.exit_code))?;
             let is_active = locked(&slot.view).state == SessionState::Active;
             is_active
-                .then(|| wind_up(session, &slot, &End { action: None, discard_changes: false }))
+                .then(|| {
+                    wind_up(
+                        session,
+                        &slot,
+                        &End {
+                            action: None,
+                            discard_changes: false,
+                        },
+                    )
+                })
                 .transpose()
         });
         if let Some(error) = ended.err().filter(|error| error.code != Code::NotFound) {
@@ -260,7 +322,8 @@ impl Host {
             .into_iter()
             .rev()
             .filter(|view| view.state == SessionState::Ended && !view.info.cleanup_needed);
-        done.skip(ENDED_KEPT).for_each(|view| drop(self.close(&view.info.session_id)));
+        done.skip(ENDED_KEPT)
+            .for_each(|view| drop(self.close(&view.info.session_id)));
         (self.on_change)();
         self.run_jobs();
     }
@@ -270,7 +333,9 @@ impl Host {
     pub fn recover_sessions(&self) -> Result<()> {
         for engine in self.engines(&self.cx, None)? {
             for info in engine.sessions()?.into_iter().filter(|info| info.daemon) {
-                let Ok(session) = engine.resume_session(Some(&info.session_id)) else { continue };
+                let Ok(session) = engine.resume_session(Some(&info.session_id)) else {
+                    continue;
+                };
                 self.admit(session);
                 if !info.command.is_empty() || info.cleanup_needed {
                     self.command_ended(&info.session_id, None);
@@ -283,10 +348,12 @@ impl Host {
     /// Ends the sessions' commands, as a daemon does when it stops. Sessions in a worktree stay on record.
     pub fn shut_down(&self) {
         let views = self.list_sessions().sessions;
-        sync::each(&views, 16, |SessionView { info, .. }| match (info.command.is_empty(), &info.worktree) {
-            (false, _) => self.command_ended(&info.session_id, None),
-            (true, None) if !info.daemon => drop(self.close(&info.session_id)),
-            (true, _) => {}
+        sync::each(&views, 16, |SessionView { info, .. }| {
+            match (info.command.is_empty(), &info.worktree) {
+                (false, _) => self.command_ended(&info.session_id, None),
+                (true, None) if !info.daemon => drop(self.close(&info.session_id)),
+                (true, _) => {}
+            }
         });
         self.run_jobs();
     }
@@ -302,8 +369,12 @@ fn wind_up(session: &mut Session, slot: &Slot, end: &End) -> Result<(Ending, boo
         Some(action) => session.exit(action, end.discard_changes),
         None => session.settle(),
     };
-    let cleanup_needed =
-        session.has_worktree() && session.info().worktree.as_ref().is_some_and(|worktree| worktree.owned);
+    let cleanup_needed = session.has_worktree()
+        && session
+            .info()
+            .worktree
+            .as_ref()
+            .is_some_and(|worktree| worktree.owned);
     session.release();
     session.update(|info| info.cleanup_needed = cleanup_needed)?;
     Ok((ending?, cleanup_needed))

@@ -6,7 +6,8 @@ use super::params::*;
 use super::sessions::Start;
 use super::{Host, Operation, wave};
 use crate::{
-    Context, CreateRequest, Engine, GcRequest, ListRequest, Listed, RemoveRequest, RestoreRequest, Result,
+    Context, CreateRequest, Engine, GcRequest, ListRequest, Listed, RemoveRequest, RestoreRequest,
+    Result,
 };
 
 /// A longer patch or log is cut. `ramet diff` and `ramet logs` give all of it.
@@ -36,8 +37,12 @@ impl<T> In<T> {
 }
 
 pub fn operations() -> &'static [Operation] {
-    static ALL: LazyLock<Vec<Operation>> =
-        LazyLock::new(|| [worktrees(), project(), sessions(), agents()].into_iter().flatten().collect());
+    static ALL: LazyLock<Vec<Operation>> = LazyLock::new(|| {
+        [worktrees(), project(), sessions(), agents()]
+            .into_iter()
+            .flatten()
+            .collect()
+    });
     &ALL
 }
 
@@ -58,15 +63,23 @@ fn worktrees() -> Vec<Operation> {
             |host, cx, call: In<Target>| call.engine(host, cx)?.status(Some(&call.params.name)),
         )
         .route("GET", "/worktree"),
-        Operation::new("path", "The path of a worktree that is ready.", |host, cx, call: In<Target>| {
-            Ok(Located { path: call.engine(host, cx)?.path(&call.params.name)? })
-        })
+        Operation::new(
+            "path",
+            "The path of a worktree that is ready.",
+            |host, cx, call: In<Target>| {
+                Ok(Located {
+                    path: call.engine(host, cx)?.path(&call.params.name)?,
+                })
+            },
+        )
         .route("GET", "/worktree/path"),
         Operation::new(
             "env",
             "Its resources' variables, with their passwords.",
             |host, cx, call: In<Target>| {
-                Ok(Variables { env: call.engine(host, cx)?.env(&call.params.name)? })
+                Ok(Variables {
+                    env: call.engine(host, cx)?.env(&call.params.name)?,
+                })
             },
         )
         .route("GET", "/worktree/env"),
@@ -76,9 +89,15 @@ fn worktrees() -> Vec<Operation> {
             |host, cx, call: In<Target>| {
                 let logs = call.engine(host, cx)?.logs(&call.params.name)?;
                 let texts = logs.iter().map(|log| {
-                    Ok(format!("==> {} <==\n{}", log.name, log.tail((TEXT_LIMIT / logs.len()) as u64)?))
+                    Ok(format!(
+                        "==> {} <==\n{}",
+                        log.name,
+                        log.tail((TEXT_LIMIT / logs.len()) as u64)?
+                    ))
                 });
-                Ok(Output { text: texts.collect::<Result<_>>()? })
+                Ok(Output {
+                    text: texts.collect::<Result<_>>()?,
+                })
             },
         )
         .route("GET", "/worktree/logs"),
@@ -95,9 +114,11 @@ fn worktrees() -> Vec<Operation> {
             |host, cx, call: In<Target>| call.engine(host, cx)?.apply(&call.params.name),
         )
         .route("POST", "/worktree/apply"),
-        Operation::new("setup", "Finishes or repeats its setup.", |host, cx, call: In<Target>| {
-            call.engine(host, cx)?.set_up(&call.params.name)
-        })
+        Operation::new(
+            "setup",
+            "Finishes or repeats its setup.",
+            |host, cx, call: In<Target>| call.engine(host, cx)?.set_up(&call.params.name),
+        )
         .route("POST", "/worktree/setup"),
         Operation::new(
             "remove",
@@ -115,21 +136,29 @@ fn worktrees() -> Vec<Operation> {
             "restorable",
             "Lists the removals that can be restored.",
             |host, cx, call: In<Nothing>| {
-                let lists: Result<Vec<_>> =
-                    host.engines(cx, call.cwd.as_deref())?.iter().map(Engine::restorable).collect();
-                Ok(Trash { removals: lists?.concat() })
+                let lists: Result<Vec<_>> = host
+                    .engines(cx, call.cwd.as_deref())?
+                    .iter()
+                    .map(Engine::restorable)
+                    .collect();
+                Ok(Trash {
+                    removals: lists?.concat(),
+                })
             },
         )
         .route("GET", "/trash"),
-        Operation::new("restore", "Undoes a removal.", |host, cx, call: In<RestoreRequest>| {
-            call.engine(host, cx)?.restore(&call.params)
-        })
+        Operation::new(
+            "restore",
+            "Undoes a removal.",
+            |host, cx, call: In<RestoreRequest>| call.engine(host, cx)?.restore(&call.params),
+        )
         .route("POST", "/trash/restore"),
         Operation::new(
             "adopt",
             "Takes over a git worktree that ramet did not make.",
             |host, cx, call: In<Adopt>| {
-                call.engine(host, cx)?.adopt(&call.params.path, call.params.name.as_deref())
+                call.engine(host, cx)?
+                    .adopt(&call.params.path, call.params.name.as_deref())
             },
         )
         .route("POST", "/worktree/adopt"),
@@ -138,14 +167,21 @@ fn worktrees() -> Vec<Operation> {
 
 fn list(host: &Host, cx: &Context, call: In<ListRequest>) -> Result<Listed> {
     // To a daemon, "all" is the projects that it serves.
-    let request = ListRequest { all: call.params.all && host.projects.is_none(), ..call.params };
-    host.engines(cx, call.cwd.as_deref().filter(|_| request.all || !call.params.all))?.iter().try_fold(
-        Listed::default(),
-        |mut all, engine| {
-            all.append(engine.list(&request)?);
-            Ok(all)
-        },
-    )
+    let request = ListRequest {
+        all: call.params.all && host.projects.is_none(),
+        ..call.params
+    };
+    host.engines(
+        cx,
+        call.cwd
+            .as_deref()
+            .filter(|_| request.all || !call.params.all),
+    )?
+    .iter()
+    .try_fold(Listed::default(), |mut all, engine| {
+        all.append(engine.list(&request)?);
+        Ok(all)
+    })
 }
 
 fn project() -> Vec<Operation> {
@@ -154,11 +190,18 @@ fn project() -> Vec<Operation> {
             "projects",
             "The projects that are served, and the sessions' command.",
             |host, cx, _: Nothing| {
-                let projects =
-                    host.engines(cx, None)?.iter().map(|engine| engine.project().root.clone()).collect();
+                let projects = host
+                    .engines(cx, None)?
+                    .iter()
+                    .map(|engine| engine.project().root.clone())
+                    .collect();
                 Ok(Projects {
                     projects,
-                    command: host.command.iter().map(|word| crate::text::mask_passwords(word)).collect(),
+                    command: host
+                        .command
+                        .iter()
+                        .map(|word| crate::text::mask_passwords(word))
+                        .collect(),
                 })
             },
         )
@@ -172,14 +215,20 @@ fn project() -> Vec<Operation> {
         Operation::new("warm", "Prepares spares.", |host, cx, call: In<Count>| {
             call.engine(host, cx)?.warm(call.params.count)
         }),
-        Operation::new("doctor", "Diagnoses the set-up, and mends it.", |host, cx, call: In<Fix>| {
-            call.engine(host, cx)?.doctor(call.params.fix)
-        })
+        Operation::new(
+            "doctor",
+            "Diagnoses the set-up, and mends it.",
+            |host, cx, call: In<Fix>| call.engine(host, cx)?.doctor(call.params.fix),
+        )
         .route("POST", "/doctor"),
         Operation::new(
             "config",
             "The settings in force, with their origins.",
-            |host, cx, call: In<Nothing>| Ok(Config { settings: call.engine(host, cx)?.config()? }),
+            |host, cx, call: In<Nothing>| {
+                Ok(Config {
+                    settings: call.engine(host, cx)?.config()?,
+                })
+            },
         )
         .route("GET", "/config"),
         Operation::new(
@@ -189,12 +238,16 @@ fn project() -> Vec<Operation> {
         )
         .route("GET", "/approval"),
         // No route and no tool: only the program that started the server speaks for the user.
-        Operation::new("trust", "Approves the project's settings.", |host, cx, call: In<Nothing>| {
-            call.engine(host, cx)?.trust()
-        }),
-        Operation::new("init", "Writes settings that suit the project.", |host, cx, call: In<Nothing>| {
-            call.engine(host, cx)?.init()
-        }),
+        Operation::new(
+            "trust",
+            "Approves the project's settings.",
+            |host, cx, call: In<Nothing>| call.engine(host, cx)?.trust(),
+        ),
+        Operation::new(
+            "init",
+            "Writes settings that suit the project.",
+            |host, cx, call: In<Nothing>| call.engine(host, cx)?.init(),
+        ),
     ]
 }
 
@@ -206,27 +259,44 @@ fn sessions() -> Vec<Operation> {
             |host, cx, call: In<Start>| host.start_session(cx, call.cwd, call.params),
         )
         .route("POST", "/session"),
-        Operation::new("session.resume", "Takes up a recorded session.", |host, cx, call: In<Resume>| {
-            Ok(host.admit(call.engine(host, cx)?.resume_session(call.params.session_id.as_deref())?))
-        }),
-        Operation::new("session.list", "Lists this server's sessions.", |host, _, _: Nothing| {
-            Ok(host.list_sessions())
-        })
+        Operation::new(
+            "session.resume",
+            "Takes up a recorded session.",
+            |host, cx, call: In<Resume>| {
+                Ok(host.admit(
+                    call.engine(host, cx)?
+                        .resume_session(call.params.session_id.as_deref())?,
+                ))
+            },
+        ),
+        Operation::new(
+            "session.list",
+            "Lists this server's sessions.",
+            |host, _, _: Nothing| Ok(host.list_sessions()),
+        )
         .route("GET", "/sessions"),
-        Operation::new("session.get", "One session.", |host, cx, call: For<Nothing>| {
-            host.with_session(cx, &call.session_id, |_| Ok(()))
-                .and_then(|_| host.session_view(&call.session_id))
-        })
+        Operation::new(
+            "session.get",
+            "One session.",
+            |host, cx, call: For<Nothing>| {
+                host.with_session(cx, &call.session_id, |_| Ok(()))
+                    .and_then(|_| host.session_view(&call.session_id))
+            },
+        )
         .route("GET", "/session/{sessionId}"),
         Operation::new(
             "session.locate",
             "Where the session works now, after a look at whether that is still there.",
-            |host, cx, call: For<Nothing>| host.with_session(cx, &call.session_id, |_| Ok(Nothing {})),
+            |host, cx, call: For<Nothing>| {
+                host.with_session(cx, &call.session_id, |_| Ok(Nothing {}))
+            },
         ),
         Operation::new(
             "session.status",
             "What is unsaved in the session's own directory.",
-            |host, cx, call: For<Nothing>| host.with_session(cx, &call.session_id, |session| session.work()),
+            |host, cx, call: For<Nothing>| {
+                host.with_session(cx, &call.session_id, |session| session.work())
+            },
         )
         .route("GET", "/session/{sessionId}/status"),
         Operation::new(
@@ -241,7 +311,9 @@ fn sessions() -> Vec<Operation> {
             "session.output",
             "The end of its command's output.",
             |host, _, call: For<Nothing>| {
-                Ok(Output { text: host.session_output(&call.session_id, TEXT_LIMIT as u64 / 4)? })
+                Ok(Output {
+                    text: host.session_output(&call.session_id, TEXT_LIMIT as u64 / 4)?,
+                })
             },
         )
         .route("GET", "/session/{sessionId}/output"),
@@ -272,9 +344,11 @@ fn sessions() -> Vec<Operation> {
                 })
             },
         ),
-        Operation::new("session.end", "Ends a session and its command.", |host, cx, call: For<End>| {
-            host.end_session(cx, &call.session_id, &call.params)
-        })
+        Operation::new(
+            "session.end",
+            "Ends a session and its command.",
+            |host, cx, call: For<End>| host.end_session(cx, &call.session_id, &call.params),
+        )
         .route("DELETE", "/session/{sessionId}"),
     ]
 }
@@ -284,19 +358,30 @@ fn agents() -> Vec<Operation> {
         Operation::new(
             "agent.create",
             "An ephemeral worktree for a subagent, from HEAD.",
-            |host, cx, call: In<OptionalName>| call.engine(host, cx)?.isolate(call.params.name.clone()),
+            |host, cx, call: In<OptionalName>| {
+                call.engine(host, cx)?.isolate(call.params.name.clone())
+            },
         )
         .tool("create_worktree", CREATE),
         Operation::new(
             "agent.finish",
             "Removes it if it is unchanged, and otherwise gives its path and branch.",
             |host, cx, call: In<Finish>| {
-                call.engine(host, cx)?.end_isolation(&call.params.name, call.params.discard_changes)
+                call.engine(host, cx)?
+                    .end_isolation(&call.params.name, call.params.discard_changes)
             },
         )
         .tool("remove_worktree", REMOVE),
         Operation::new("createWorktree", "For Wave: `new`.", wave::create),
-        Operation::new("removeWorktree", "For Wave: `remove` with `discard`, by path.", wave::remove),
-        Operation::new("listGitBranches", "For Wave: the local branches.", wave::branches),
+        Operation::new(
+            "removeWorktree",
+            "For Wave: `remove` with `discard`, by path.",
+            wave::remove,
+        ),
+        Operation::new(
+            "listGitBranches",
+            "For Wave: the local branches.",
+            wave::branches,
+        ),
     ]
 }

@@ -43,8 +43,10 @@ pub struct Workdir {
 }
 
 pub fn create(host: &Host, cx: &Context, params: Create) -> Result<Created> {
-    let given =
-        |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+    let given = |text: Option<String>| {
+        text.map(|text| text.trim().to_owned())
+            .filter(|text| !text.is_empty())
+    };
     let (engine, request) = (
         host.engine(cx, Some(&params.workdir))?,
         CreateRequest {
@@ -53,9 +55,13 @@ pub fn create(host: &Host, cx: &Context, params: Create) -> Result<Created> {
             ..CreateRequest::default()
         },
     );
-    let CreateOutcome { worktree, is_new, .. } = engine.create(&request)?;
-    let base_branch =
-        request.base.or_else(|| engine.name_of_base(worktree.base.as_deref()?)).or(worktree.base);
+    let CreateOutcome {
+        worktree, is_new, ..
+    } = engine.create(&request)?;
+    let base_branch = request
+        .base
+        .or_else(|| engine.name_of_base(worktree.base.as_deref()?))
+        .or(worktree.base);
     Ok(Created {
         name: worktree.name,
         path: worktree.path,
@@ -71,12 +77,18 @@ pub fn remove(_: &Host, cx: &Context, params: Remove) -> Result<Done> {
     // Collecting the parts drops a final `/`, with which the system would follow a link.
     let path: PathBuf = params.path.components().collect();
     if !path.is_absolute() || path.is_symlink() {
-        return Err(err!(InvalidWorktree, "{} is relative or a symbolic link", path.display())
-            .hint("Send the path that createWorktree gave."));
+        return Err(err!(
+            InvalidWorktree,
+            "{} is relative or a symbolic link",
+            path.display()
+        )
+        .hint("Send the path that createWorktree gave."));
     }
     let path = path.to_string_lossy();
-    let removed =
-        Engine::owning(&path, cx)?.remove(&RemoveRequest { discard: true, ..RemoveRequest::named(path) })?;
+    let removed = Engine::owning(&path, cx)?.remove(&RemoveRequest {
+        discard: true,
+        ..RemoveRequest::named(path)
+    })?;
     removed.error.map_or(Ok(DONE), Err)
 }
 

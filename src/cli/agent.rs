@@ -15,7 +15,10 @@ const DENY: u8 = 2;
 
 /// Stops at the end of the object, so an agent that keeps stdin open is no obstacle.
 fn read_payload() -> Result<AgentPayload> {
-    let (mut input, mut bytes) = (std::io::stdin().lock().take(MESSAGE_LIMIT as u64 + 1), Vec::new());
+    let (mut input, mut bytes) = (
+        std::io::stdin().lock().take(MESSAGE_LIMIT as u64 + 1),
+        Vec::new(),
+    );
     let mut buffer = vec![0; 1 << 16];
     loop {
         let length = input.read(&mut buffer)?;
@@ -43,29 +46,45 @@ fn read_payload() -> Result<AgentPayload> {
 impl App {
     pub(super) fn install(&self, agent: Agent, user: bool, uninstall: bool) -> Exit {
         // A bare name works on everyone's machine, which matters in a file that is committed.
-        let (own, on_path) =
-            (std::env::current_exe()?, process::find("ramet".as_ref(), self.cx.cwd(), &self.cx));
+        let (own, on_path) = (
+            std::env::current_exe()?,
+            process::find("ramet".as_ref(), self.cx.cwd(), &self.cx),
+        );
         let program = if on_path.is_ok_and(|found| fs::resolve(&found) == own) {
             "ramet".into()
         } else {
             own.to_string_lossy().into_owned()
         };
         let engine = self.engine()?;
-        let done = engine.install(&InstallRequest { agent, user, uninstall, program })?;
+        let done = engine.install(&InstallRequest {
+            agent,
+            user,
+            uninstall,
+            program,
+        })?;
         done.moved_to.iter().for_each(|file| {
             self.ui.note(format!(
                 "The agent's worktree hooks are now in {}, and stay the provider.",
                 file.display()
             ))
         });
-        if !uninstall && self.engine()?.approval().is_ok_and(|approval| !approval.trusted) {
+        if !uninstall
+            && self
+                .engine()?
+                .approval()
+                .is_ok_and(|approval| !approval.trusted)
+        {
             self.cx.warn("the project's settings need approval before the agent can create a worktree: run `ramet trust`");
         }
         self.ui.done(
             &done,
             format!(
                 "{} {}.",
-                if uninstall { "Took ramet out of" } else { "Added ramet to" },
+                if uninstall {
+                    "Took ramet out of"
+                } else {
+                    "Added ramet to"
+                },
                 done.file.display()
             ),
         )
@@ -73,8 +92,11 @@ impl App {
 
     pub(super) fn hook(&self) -> Exit {
         if std::io::stdin().is_terminal() {
-            return Err(err!(Usage, "`ramet hook` reads a coding agent's payload from stdin")
-                .hint("`ramet install claude` sets that up."));
+            return Err(err!(
+                Usage,
+                "`ramet hook` reads a coding agent's payload from stdin"
+            )
+            .hint("`ramet install claude` sets that up."));
         }
         let payload = read_payload()?;
         if payload.hook_event_name.starts_with("Worktree") {
@@ -93,13 +115,21 @@ impl App {
 
     /// It never fails: there is no place for an error in a status line.
     pub(super) fn statusline(&self) -> Exit {
-        let payload =
-            (!std::io::stdin().is_terminal()).then(read_payload).and_then(Result::ok).unwrap_or_default();
+        let payload = (!std::io::stdin().is_terminal())
+            .then(read_payload)
+            .and_then(Result::ok)
+            .unwrap_or_default();
         let place = whereabouts(&payload.context(&self.cx));
         let value = json!({"name": place.as_ref().map(|place| &place.name), "branch": place.as_ref().map(|place| &place.branch)});
         self.ui.result(&value, || {
             place
-                .map(|place| format!("⎇ {} ({})", place.branch.as_ref().unwrap_or(&place.name), place.name))
+                .map(|place| {
+                    format!(
+                        "⎇ {} ({})",
+                        place.branch.as_ref().unwrap_or(&place.name),
+                        place.name
+                    )
+                })
                 .unwrap_or_default()
         })
     }

@@ -10,11 +10,27 @@ use crate::settings::Span;
 use crate::{Agent, CreateRequest};
 
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("Worktrees", &["new", "list", "status", "path", "remove", "restore", "forget", "adopt"]),
-    ("Working in one", &["cd", "exec", "run", "env", "setup", "logs"]),
+    (
+        "Worktrees",
+        &[
+            "new", "list", "status", "path", "remove", "restore", "forget", "adopt",
+        ],
+    ),
+    (
+        "Working in one",
+        &["cd", "exec", "run", "env", "setup", "logs"],
+    ),
     ("Results", &["diff", "apply", "arena"]),
-    ("The project", &["init", "trust", "config", "provider", "warm", "gc", "doctor"]),
-    ("Agents and servers", &["install", "hook", "statusline", "mcp", "serve"]),
+    (
+        "The project",
+        &[
+            "init", "trust", "config", "provider", "warm", "gc", "doctor",
+        ],
+    ),
+    (
+        "Agents and servers",
+        &["install", "hook", "statusline", "mcp", "serve"],
+    ),
     ("Your shell", &["shell-init", "completions", "man"]),
 ];
 
@@ -418,7 +434,10 @@ pub fn command() -> clap::Command {
     let groups = GROUPS.map(|(title, names)| {
         format!(
             "{heading}{title}:{heading:#}\n{}\n",
-            names.iter().map(|name| format!("  {name:<13}{}\n", about(name))).collect::<String>()
+            names
+                .iter()
+                .map(|name| format!("  {name:<13}{}\n", about(name)))
+                .collect::<String>()
         )
     });
     let template = format!(
@@ -435,7 +454,10 @@ mod tests {
     #[test]
     fn every_command_is_in_a_group() {
         command().debug_assert();
-        let mut grouped: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+        let mut grouped: Vec<_> = GROUPS
+            .iter()
+            .flat_map(|(_, names)| names.iter().copied())
+            .collect();
         let command = command();
         let mut all: Vec<_> = command
             .get_subcommands()

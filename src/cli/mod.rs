@@ -35,28 +35,45 @@ struct App {
 }
 
 pub fn main() -> ExitCode {
-    clap_complete::CompleteEnv::with_factory(command).var(shell::COMPLETE_VARIABLE).complete();
-    let cli = match command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+    clap_complete::CompleteEnv::with_factory(command)
+        .var(shell::COMPLETE_VARIABLE)
+        .complete();
+    let cli = match command()
+        .try_get_matches()
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+    {
         Ok(cli) => cli,
         Err(error) => return usage_error(&error),
     };
     let (interrupts, cx) = (Interrupts::default(), Context::from_process());
     let ui = Ui::new(&cli.global, &cx);
-    let cx = cli.global.dir.as_ref().map_or_else(|| cx.clone(), |dir| cx.in_dir(dir));
+    let cx = cli
+        .global
+        .dir
+        .as_ref()
+        .map_or_else(|| cx.clone(), |dir| cx.in_dir(dir));
     let cx = if cli.global.trust { cx.trusting() } else { cx };
     let reporter = ui.clone();
     let app = App {
-        cx: cx.cancelled_by(interrupts.flag.clone()).on_event(move |event| reporter.event(event)),
+        cx: cx
+            .cancelled_by(interrupts.flag.clone())
+            .on_event(move |event| reporter.event(event)),
         ui,
         interrupts,
     };
 
     let result = match cli.global.dir.filter(|_| !app.cx.cwd().is_dir()) {
-        Some(dir) => Err(err!(Usage, "-C {}: no such directory", dir.display()).hint("Check the path.")),
+        Some(dir) => {
+            Err(err!(Usage, "-C {}: no such directory", dir.display()).hint("Check the path."))
+        }
         None => app.run_with_trust(&cli.command),
     };
     let code = result.unwrap_or_else(|error| {
-        match app.interrupts.exit_code().filter(|_| error.code == Code::Cancelled) {
+        match app
+            .interrupts
+            .exit_code()
+            .filter(|_| error.code == Code::Cancelled)
+        {
             _ if app.ui.reader_is_gone() => 0,
             signalled => {
                 app.ui.error(&error);
@@ -69,11 +86,19 @@ pub fn main() -> ExitCode {
 }
 
 fn usage_error(error: &clap::Error) -> ExitCode {
-    let wants_json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    let wants_json = std::env::args_os()
+        .take_while(|arg| arg != "--")
+        .any(|arg| arg == "--json");
     if wants_json && error.use_stderr() {
         let text = error.render().to_string();
-        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        ui::print_json(&ui::Failure { error: &err!(Usage, "{cause}") });
+        let cause = text
+            .split("\n\n")
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ");
+        ui::print_json(&ui::Failure {
+            error: &err!(Usage, "{cause}"),
+        });
     }
     let _ = error.print();
     (error.exit_code() as u8).into()
@@ -124,11 +149,17 @@ impl App {
             Command::List { quick, all } => self.list(*quick, *all),
             Command::Status { name } => self.status(name.as_deref()),
             Command::Path(target) => self.path(&target.name),
-            Command::Remove { names, discard, keep_branch } => self.remove(names, *discard, *keep_branch),
+            Command::Remove {
+                names,
+                discard,
+                keep_branch,
+            } => self.remove(names, *discard, *keep_branch),
             Command::Restore { name: None, .. } => self.restorable(),
-            Command::Restore { name: Some(name), new_name, no_setup } => {
-                self.restore(name, new_name.as_deref(), *no_setup)
-            }
+            Command::Restore {
+                name: Some(name),
+                new_name,
+                no_setup,
+            } => self.restore(name, new_name.as_deref(), *no_setup),
             Command::Forget(target) => self.forget(&target.name),
             Command::Adopt { path, name } => self.adopt(path, name.as_deref()),
             Command::Cd { name } => self.cd(name.as_deref()),
@@ -147,7 +178,11 @@ impl App {
             Command::Warm { count } => self.warm(*count),
             Command::Gc(gc) => self.gc(gc),
             Command::Doctor { fix } => self.doctor(*fix),
-            Command::Install { agent, user, uninstall } => self.install(*agent, *user, *uninstall),
+            Command::Install {
+                agent,
+                user,
+                uninstall,
+            } => self.install(*agent, *user, *uninstall),
             Command::Hook => self.hook(),
             Command::Statusline => self.statusline(),
             Command::Mcp => self.mcp(),
@@ -170,7 +205,8 @@ impl App {
 
     fn background(&self, jobs: &str) -> Exit {
         lower_priority();
-        let mut jobs: Vec<Job> = serde_json::from_str(jobs).map_err(|cause| err!(Usage, "{cause}"))?;
+        let mut jobs: Vec<Job> =
+            serde_json::from_str(jobs).map_err(|cause| err!(Usage, "{cause}"))?;
         while let Some(job) = jobs.pop() {
             if let Err(error) =
                 Engine::at_root(&job.project, &self.cx).and_then(|engine| engine.run_job(job.kind))

@@ -10,7 +10,10 @@ use crate::text::count;
 use crate::{Engine, GcReport, GcRequest, settings};
 
 fn indented<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> String {
-    lines.into_iter().map(|line| format!("\n  {}", line.as_ref().replace('\n', "\n    "))).collect()
+    lines
+        .into_iter()
+        .map(|line| format!("\n  {}", line.as_ref().replace('\n', "\n    ")))
+        .collect()
 }
 
 impl App {
@@ -22,7 +25,11 @@ impl App {
             "and other settings here need approval too. Next: `ramet trust`."
         };
         self.ui.result(&done, || {
-            format!("Found:{}\nWrote {}, {next}", indented(&done.found), done.file.display())
+            format!(
+                "Found:{}\nWrote {}, {next}",
+                indented(&done.found),
+                done.file.display()
+            )
         })
     }
 
@@ -31,11 +38,17 @@ impl App {
         if revoke {
             engine.revoke_trust()?;
         }
-        let approval = if show || revoke { engine.approval()? } else { engine.trust()? };
-        self.ui.result(&approval, || match (approval.items.is_empty(), approval.trusted) {
-            (true, _) => "Nothing here needs approval.".into(),
-            (false, true) => format!("Approved:{}", indented(&approval.items)),
-            (false, false) => format!("Not approved:{}", indented(&approval.items)),
+        let approval = if show || revoke {
+            engine.approval()?
+        } else {
+            engine.trust()?
+        };
+        self.ui.result(&approval, || {
+            match (approval.items.is_empty(), approval.trusted) {
+                (true, _) => "Nothing here needs approval.".into(),
+                (false, true) => format!("Approved:{}", indented(&approval.items)),
+                (false, false) => format!("Not approved:{}", indented(&approval.items)),
+            }
         })
     }
 
@@ -50,7 +63,11 @@ impl App {
             let origins: Vec<_> = setting
                 .origins
                 .iter()
-                .map(|file| file.strip_prefix(&engine.project().root).unwrap_or(file).to_string_lossy())
+                .map(|file| {
+                    file.strip_prefix(&engine.project().root)
+                        .unwrap_or(file)
+                        .to_string_lossy()
+                })
                 .collect();
             let value = if let Value::String(text) = &setting.value {
                 text.clone()
@@ -60,11 +77,17 @@ impl App {
             vec![
                 Cell::new(&setting.key),
                 Cell::new(value),
-                Cell::new(if origins.is_empty() { "default".into() } else { origins.join(", ") })
-                    .fg(Color::DarkGrey),
+                Cell::new(if origins.is_empty() {
+                    "default".into()
+                } else {
+                    origins.join(", ")
+                })
+                .fg(Color::DarkGrey),
             ]
         });
-        self.ui.result(&json!({"settings": settings}), || self.ui.table(&["KEY", "VALUE", "FROM"], rows))
+        self.ui.result(&json!({"settings": settings}), || {
+            self.ui.table(&["KEY", "VALUE", "FROM"], rows)
+        })
     }
 
     pub(super) fn provider(&self, command: &ProviderCommand) -> Exit {
@@ -86,17 +109,26 @@ impl App {
             }
             ProviderCommand::Show { name } => {
                 let script = Engine::provider_script(name)?;
-                self.ui.result(&json!({"name": name, "script": script}), || script.trim_end())
+                self.ui
+                    .result(&json!({"name": name, "script": script}), || {
+                        script.trim_end()
+                    })
             }
             ProviderCommand::Test { name } => {
                 let checks = self.engine()?.test_provider(name.as_deref())?;
                 let lines = checks.iter().map(|check| match &check.failure {
                     None => format!("ok      {}", check.check),
                     Some(failure) => {
-                        format!("FAILED  {}\n        {}", check.check, failure.replace('\n', "\n        "))
+                        format!(
+                            "FAILED  {}\n        {}",
+                            check.check,
+                            failure.replace('\n', "\n        ")
+                        )
                     }
                 });
-                self.ui.result(&json!({"checks": checks}), || lines.collect::<Vec<_>>().join("\n"))?;
+                self.ui.result(&json!({"checks": checks}), || {
+                    lines.collect::<Vec<_>>().join("\n")
+                })?;
                 Ok(checks.iter().any(|check| check.failure.is_some()).into())
             }
         }
@@ -104,7 +136,8 @@ impl App {
 
     pub(super) fn warm(&self, wanted: Option<u8>) -> Exit {
         let warmed = self.engine()?.warm(wanted)?;
-        self.ui.done(&warmed, format!("{} ready.", count(warmed.spares, "spare")))
+        self.ui
+            .done(&warmed, format!("{} ready.", count(warmed.spares, "spare")))
     }
 
     pub(super) fn gc(&self, gc: &Gc) -> Exit {
@@ -114,9 +147,16 @@ impl App {
             empty_trash: gc.empty_trash,
             server: gc.server,
         };
-        let report =
-            if gc.all { Engine::gc_all(&request, &self.cx)? } else { self.engine()?.gc(&request)? };
-        let GcReport { worktrees, freed, failures } = &report;
+        let report = if gc.all {
+            Engine::gc_all(&request, &self.cx)?
+        } else {
+            self.engine()?.gc(&request)?
+        };
+        let GcReport {
+            worktrees,
+            freed,
+            failures,
+        } = &report;
         let verbs = if gc.dry_run {
             ["would remove", "would keep", "would free"]
         } else {
@@ -125,9 +165,17 @@ impl App {
         let worktrees = worktrees
             .iter()
             .filter(|item| item.removed || gc.dry_run)
-            .map(|item| format!("{} {}: {}", verbs[usize::from(!item.removed)], item.name, item.reason));
-        let lines: Vec<_> =
-            worktrees.chain(freed.iter().map(|what| format!("{} {what}", verbs[2]))).collect();
+            .map(|item| {
+                format!(
+                    "{} {}: {}",
+                    verbs[usize::from(!item.removed)],
+                    item.name,
+                    item.reason
+                )
+            });
+        let lines: Vec<_> = worktrees
+            .chain(freed.iter().map(|what| format!("{} {what}", verbs[2])))
+            .collect();
         failures.iter().for_each(|failure| self.cx.warn(failure));
         if lines.is_empty() && failures.is_empty() {
             self.ui.note("Nothing to collect.");
@@ -141,23 +189,40 @@ impl App {
         self.ui.result(&diagnosis, || {
             let mut lines = vec![
                 format!("project    {}", diagnosis.project.display()),
-                format!("provider   {}", diagnosis.provider.as_deref().unwrap_or("none")),
+                format!(
+                    "provider   {}",
+                    diagnosis.provider.as_deref().unwrap_or("none")
+                ),
             ];
-            lines
-                .extend(diagnosis.settings_files.iter().map(|file| format!("settings   {}", file.display())));
-            let [worktrees, trash, spares] =
-                [diagnosis.worktree_bytes, diagnosis.trash_bytes, diagnosis.spare_bytes].map(ByteSize);
+            lines.extend(
+                diagnosis
+                    .settings_files
+                    .iter()
+                    .map(|file| format!("settings   {}", file.display())),
+            );
+            let [worktrees, trash, spares] = [
+                diagnosis.worktree_bytes,
+                diagnosis.trash_bytes,
+                diagnosis.spare_bytes,
+            ]
+            .map(ByteSize);
             lines.push(format!(
                 "disk       worktrees {worktrees}, trash {trash}, {} {spares}",
                 count(diagnosis.spares, "spare")
             ));
-            lines.extend(diagnosis.findings.iter().map(|finding| match finding.fixed {
-                true => format!("fixed      {}", finding.problem),
-                false => {
-                    format!("problem    {}\n{}", finding.problem, finding.hint).replace('\n', "\n           ")
+            lines.extend(diagnosis.findings.iter().map(|finding| {
+                match finding.fixed {
+                    true => format!("fixed      {}", finding.problem),
+                    false => format!("problem    {}\n{}", finding.problem, finding.hint)
+                        .replace('\n', "\n           "),
                 }
             }));
-            lines.extend(diagnosis.findings.is_empty().then(|| "No problems found.".into()));
+            lines.extend(
+                diagnosis
+                    .findings
+                    .is_empty()
+                    .then(|| "No problems found.".into()),
+            );
             lines.join("\n")
         })?;
         Ok((!diagnosis.is_healthy()).into())

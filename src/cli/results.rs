@@ -25,7 +25,10 @@ impl App {
         if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never {
             return write(&mut self.ui.out()).and(DONE);
         }
-        let (mut patch, mut out) = (tempfile::tempfile()?, std::io::BufWriter::new(self.ui.out()));
+        let (mut patch, mut out) = (
+            tempfile::tempfile()?,
+            std::io::BufWriter::new(self.ui.out()),
+        );
         write(&mut patch)?;
         patch.rewind()?;
         for line in BufReader::new(patch).split(b'\n') {
@@ -61,16 +64,23 @@ impl App {
 
     pub(super) fn arena(&self, entries: &[String], check: Option<String>) -> Exit {
         let entries = entries.iter().map(|entry| match entry.split_once('=') {
-            Some((name, command)) if !command.trim().is_empty() => {
-                Ok(ArenaEntry { name: name.into(), command: command.into() })
-            }
+            Some((name, command)) if !command.trim().is_empty() => Ok(ArenaEntry {
+                name: name.into(),
+                command: command.into(),
+            }),
             _ => Err(err!(Usage, "{entry:?} is not NAME=CMD")
                 .hint("For example: ramet arena a='make one' b='make other'")),
         });
-        let results =
-            self.engine()?.arena(&ArenaRequest { entries: entries.collect::<Result<_>>()?, check })?;
+        let results = self.engine()?.arena(&ArenaRequest {
+            entries: entries.collect::<Result<_>>()?,
+            check,
+        })?;
         let verdict = |code: i32, good: &str, bad: String| {
-            if code == 0 { Cell::new(good).fg(Color::Green) } else { Cell::new(bad).fg(Color::Red) }
+            if code == 0 {
+                Cell::new(good).fg(Color::Green)
+            } else {
+                Cell::new(bad).fg(Color::Red)
+            }
         };
         let rows = results.iter().map(|result| {
             vec![
@@ -78,13 +88,14 @@ impl App {
                 verdict(result.exit_code, "0", result.exit_code.to_string()),
                 Cell::new(format!("{:.1} s", result.seconds)),
                 Cell::new(result.diff.map_or("?".into(), size_of)),
-                result
-                    .check_exit_code
-                    .map_or(Cell::new("-"), |code| verdict(code, "passed", format!("failed ({code})"))),
+                result.check_exit_code.map_or(Cell::new("-"), |code| {
+                    verdict(code, "passed", format!("failed ({code})"))
+                }),
             ]
         });
         self.ui.result(&json!({"results": results}), || {
-            self.ui.table(&["NAME", "EXIT", "TIME", "DIFF", "CHECK"], rows)
+            self.ui
+                .table(&["NAME", "EXIT", "TIME", "DIFF", "CHECK"], rows)
         })?;
         self.ui.note("Compare with `ramet diff NAME`, take one with `ramet apply NAME`, and clear up with `ramet remove --discard NAME...`.");
         DONE
@@ -92,5 +103,10 @@ impl App {
 }
 
 fn size_of(stat: DiffStat) -> String {
-    format!("{} +{} -{}", count(stat.files, "file"), stat.insertions, stat.deletions)
+    format!(
+        "{} +{} -{}",
+        count(stat.files, "file"),
+        stat.insertions,
+        stat.deletions
+    )
 }

@@ -16,10 +16,16 @@ impl App {
         if run.tmux {
             return self.open_in_tmux(run);
         }
-        let request = if run.discard { run.new.request().provisional() } else { run.new.request() };
+        let request = if run.discard {
+            run.new.request().provisional()
+        } else {
+            run.new.request()
+        };
         let mut session = self.open_session(run, &request)?;
         let shell = || {
-            vec![self.cx.var("SHELL").map_or("/bin/sh".into(), |shell| shell.to_string_lossy().into_owned())]
+            vec![self.cx.var("SHELL").map_or("/bin/sh".into(), |shell| {
+                shell.to_string_lossy().into_owned()
+            })]
         };
         let command = [&run.command, &session.info().command]
             .into_iter()
@@ -53,7 +59,11 @@ impl App {
         let Some(id) = &run.resume else {
             let mut session = engine.start_session()?;
             let outcome = session.enter(request)?;
-            let verb = if outcome.is_new { "Created" } else { "Entering" };
+            let verb = if outcome.is_new {
+                "Created"
+            } else {
+                "Entering"
+            };
             self.ui.note(format!(
                 "{verb} worktree {} at {}",
                 outcome.worktree.name,
@@ -71,10 +81,17 @@ impl App {
         Ok(session)
     }
 
-    fn run_command(&self, session: &Session, command: &[String], mark: Option<&str>) -> Result<i32> {
+    fn run_command(
+        &self,
+        session: &Session,
+        command: &[String],
+        mark: Option<&str>,
+    ) -> Result<i32> {
         let runnable = session.runnable()?;
         let process = runnable.process(&command[0], &self.cx)?.args(&command[1..]);
-        let Some(mark) = mark else { return process.run_in_foreground() };
+        let Some(mark) = mark else {
+            return process.run_in_foreground();
+        };
         // A server that a CI step left running would go on writing into the removed worktree.
         let code = process.envs([(OPERATION, mark)]).run_in_foreground()?;
         Mark::operation(mark).end().map(|()| code)
@@ -82,14 +99,20 @@ impl App {
 
     fn clean_up(&self, session: &mut Session, run: &Run) -> Result<()> {
         session.recover()?;
-        let Some(worktree) = session.info().worktree.clone() else { return Ok(()) };
+        let Some(worktree) = session.info().worktree.clone() else {
+            return Ok(());
+        };
         if run.keep || !worktree.owned {
             self.say_kept(session, &worktree);
             return Ok(());
         }
         // A terminal that was closed has agreed to nothing.
         let discard = run.discard && !self.interrupts.hung_up();
-        let unsaved = if discard { Unsaved::default() } else { session.work()?.unsaved };
+        let unsaved = if discard {
+            Unsaved::default()
+        } else {
+            session.work()?.unsaved
+        };
         let agreed = !unsaved.is_empty() && {
             self.say_unsaved(&unsaved, &worktree);
             self.ui.can_ask() && !self.interrupts.hung_up() && self.asks_to_remove(session)?
@@ -117,7 +140,10 @@ impl App {
 
     fn say_unsaved(&self, unsaved: &Unsaved, worktree: &SessionWorktree) {
         if !unsaved.files.is_empty() {
-            self.ui.say(format!("You have {}.", count(unsaved.files.len(), "uncommitted file")));
+            self.ui.say(format!(
+                "You have {}.",
+                count(unsaved.files.len(), "uncommitted file")
+            ));
         }
         if unsaved.commits > 0 {
             self.ui.say(format!(
@@ -126,22 +152,41 @@ impl App {
                 worktree.branch.as_ref().unwrap_or(&worktree.slug)
             ));
         }
-        unsaved.other.iter().for_each(|other| self.ui.say(format!("Unsaved: {other}.")));
+        unsaved
+            .other
+            .iter()
+            .for_each(|other| self.ui.say(format!("Unsaved: {other}.")));
     }
 
     fn say_kept(&self, session: &Session, worktree: &SessionWorktree) {
-        let branch =
-            worktree.branch.as_ref().map(|branch| format!(" on branch {branch}")).unwrap_or_default();
-        self.ui.say(format!("Worktree kept at {}{branch}", worktree.path.display()));
-        self.ui.note(format!("Continue with: ramet run --resume {}", session.info().session_id));
+        let branch = worktree
+            .branch
+            .as_ref()
+            .map(|branch| format!(" on branch {branch}"))
+            .unwrap_or_default();
+        self.ui.say(format!(
+            "Worktree kept at {}{branch}",
+            worktree.path.display()
+        ));
+        self.ui.note(format!(
+            "Continue with: ramet run --resume {}",
+            session.info().session_id
+        ));
     }
 
     fn asks_to_remove(&self, session: &Session) -> Result<bool> {
         loop {
-            let choices =
-                ["Keep the worktree", "See the diff", "Remove it (`ramet restore` can bring it back)"];
+            let choices = [
+                "Keep the worktree",
+                "See the diff",
+                "Remove it (`ramet restore` can bring it back)",
+            ];
             match answer(
-                dialoguer::Select::new().with_prompt("What now?").items(choices).default(0).interact_opt(),
+                dialoguer::Select::new()
+                    .with_prompt("What now?")
+                    .items(choices)
+                    .default(0)
+                    .interact_opt(),
             ) {
                 Some(1) => drop(
                     self.print_patch(|out| session.write_diff(out))
@@ -158,9 +203,14 @@ impl App {
         // What can be refused is refused here: a window that closes at once shows no error.
         let name = engine.check_create(&request)?;
         let mut args: Vec<OsString> = std::env::args_os().skip(1).collect();
-        args.iter().position(|arg| arg == "--tmux").map(|at| args.remove(at));
+        args.iter()
+            .position(|arg| arg == "--tmux")
+            .map(|at| args.remove(at));
 
-        let words = args.iter().position(|arg| arg == "--").unwrap_or(args.len());
+        let words = args
+            .iter()
+            .position(|arg| arg == "--")
+            .unwrap_or(args.len());
         args.splice(
             words..words,
             (request.name.is_none() && run.resume.is_none()).then(|| name.as_str().into()),
@@ -170,18 +220,28 @@ impl App {
             .chain(args)
             .map(OsString::into_string)
             .collect::<Result<Vec<_>, _>>();
-        let line = shell_words::join(line.map_err(|arg| err!(Usage, "the argument {arg:?} is not UTF-8"))?);
+        let line = shell_words::join(
+            line.map_err(|arg| err!(Usage, "the argument {arg:?} is not UTF-8"))?,
+        );
 
         // A tmux server that is running has its own variables. These go by a private file, since arguments are public.
         let started_in = crate::Context::from_process().cwd().to_owned();
-        let vars = self.cx.vars().iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
-        let vars =
-            vars.filter(|(name, _)| is_variable_name(name) && !["TMUX", "TMUX_PANE", "TERM"].contains(name));
+        let vars = self
+            .cx
+            .vars()
+            .iter()
+            .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
+        let vars = vars.filter(|(name, _)| {
+            is_variable_name(name) && !["TMUX", "TMUX_PANE", "TERM"].contains(name)
+        });
         let exports: String = vars
             .map(|(name, value)| format!("command export {name}={}\n", shell_words::quote(value)))
             .collect();
-        let (mut file, script) =
-            tempfile::Builder::new().prefix("ramet-").tempfile()?.keep().map_err(|error| error.error)?;
+        let (mut file, script) = tempfile::Builder::new()
+            .prefix("ramet-")
+            .tempfile()?
+            .keep()
+            .map_err(|error| error.error)?;
         let dir = started_in.to_string_lossy();
         let hold = "{ echo 'Press Enter to close.'; read -r _; }";
         writeln!(
@@ -194,8 +254,11 @@ impl App {
         let how = [if inside { "new-window" } else { "new-session" }]
             .into_iter()
             .chain((!inside && !self.ui.can_ask()).then_some("-d"));
-        let tmux = Process::new("tmux", &started_in, &self.cx)
-            .map(|tmux| tmux.args(how).args(["-n", name.as_str(), "--", "/bin/sh"]).args([&script]));
+        let tmux = Process::new("tmux", &started_in, &self.cx).map(|tmux| {
+            tmux.args(how)
+                .args(["-n", name.as_str(), "--", "/bin/sh"])
+                .args([&script])
+        });
         let error = tmux.map_or_else(|error| error, Process::replace_this_process);
         crate::fs::remove(&script).and_then(|()| self.not_started(&error))
     }

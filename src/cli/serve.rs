@@ -26,14 +26,23 @@ impl App {
             stdio::serve(&self.host(), stdin(), stdout());
             return DONE;
         };
-        if let Some(program) = serve.command.first().filter(|program| !program.contains('/')) {
+        if let Some(program) = serve
+            .command
+            .first()
+            .filter(|program| !program.contains('/'))
+        {
             process::find(program.as_ref(), self.cx.cwd(), &self.cx)?;
         }
         if !address.ip().is_loopback() {
             self.cx.warn("the daemon can be reached from other machines, over plain HTTP; an SSH tunnel to loopback is safer");
         }
-        let projects = if serve.project.is_empty() { vec![".".into()] } else { serve.project.clone() };
-        let daemon = http::Daemon::bind(self.host().as_daemon(&projects, &serve.command)?, address)?;
+        let projects = if serve.project.is_empty() {
+            vec![".".into()]
+        } else {
+            serve.project.clone()
+        };
+        let daemon =
+            http::Daemon::bind(self.host().as_daemon(&projects, &serve.command)?, address)?;
         writeln!(self.ui.out(), "{}", daemon.url())?;
         daemon.serve().and(DONE)
     }
@@ -41,10 +50,15 @@ impl App {
 
 /// A port alone means loopback.
 fn socket_address(text: &str) -> Result<SocketAddr> {
-    let port_only =
-        text.trim_start_matches(':').parse::<u16>().map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
-    let address = port_only.ok().or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6));
+    let port_only = text
+        .trim_start_matches(':')
+        .parse::<u16>()
+        .map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
+    let address = port_only
+        .ok()
+        .or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6));
     address.ok_or_else(|| {
-        err!(Usage, "{text:?} is not an address").hint("Give a port, or an address such as 127.0.0.1:7070.")
+        err!(Usage, "{text:?} is not an address")
+            .hint("Give a port, or an address such as 127.0.0.1:7070.")
     })
 }

@@ -16,11 +16,18 @@ use crate::{ListRequest, ResourceStatus, State, Worktree};
 impl App {
     pub(super) fn list(&self, quick: bool, all: bool) -> Exit {
         let listed = self.engine()?.list(&ListRequest { quick, all })?;
-        listed.damaged.iter().for_each(|error| self.cx.warn(format!("{error}. {}", error.hint)));
+        listed
+            .damaged
+            .iter()
+            .for_each(|error| self.cx.warn(format!("{error}. {}", error.hint)));
         if listed.worktrees.is_empty() && listed.foreign.is_empty() {
             return self.ui.done(
                 &listed,
-                if self.ui.json { "No worktrees." } else { "No worktrees. `ramet new` makes one." },
+                if self.ui.json {
+                    "No worktrees."
+                } else {
+                    "No worktrees. `ramet new` makes one."
+                },
             );
         }
         let own = listed.worktrees.iter().map(|worktree| {
@@ -46,12 +53,20 @@ impl App {
                     || {
                         format!(
                             "({})",
-                            if worktree.provider == "git" { "detached" } else { &worktree.provider }
+                            if worktree.provider == "git" {
+                                "detached"
+                            } else {
+                                &worktree.provider
+                            }
                         )
                     },
                     Clone::clone,
                 )),
-                Cell::new(distance.map(|(ahead, behind)| format!("↑{ahead} ↓{behind}")).unwrap_or_default()),
+                Cell::new(
+                    distance
+                        .map(|(ahead, behind)| format!("↑{ahead} ↓{behind}"))
+                        .unwrap_or_default(),
+                ),
                 Cell::new(ports.collect::<Vec<_>>().join(" ")),
                 Cell::new(short_age(worktree.created_at)),
                 Cell::new(self.short_path(&worktree.path)).fg(Color::DarkGrey),
@@ -71,7 +86,15 @@ impl App {
         });
         self.ui.result(&listed, || {
             self.ui.table(
-                &["NAME", "STATUS", "BRANCH", "AHEAD/BEHIND", "PORTS", "AGE", "PATH"],
+                &[
+                    "NAME",
+                    "STATUS",
+                    "BRANCH",
+                    "AHEAD/BEHIND",
+                    "PORTS",
+                    "AGE",
+                    "PATH",
+                ],
                 own.chain(foreign),
             )
         })
@@ -82,11 +105,18 @@ impl App {
             .cx
             .home()
             .and_then(|home| Some(std::path::Path::new("~").join(path.strip_prefix(home).ok()?)));
-        let relative = path
-            .strip_prefix(self.cx.cwd())
-            .ok()
-            .map(|inside| if inside.as_os_str().is_empty() { ".".as_ref() } else { inside });
-        relative.or(in_home.as_deref()).unwrap_or(path).display().to_string()
+        let relative = path.strip_prefix(self.cx.cwd()).ok().map(|inside| {
+            if inside.as_os_str().is_empty() {
+                ".".as_ref()
+            } else {
+                inside
+            }
+        });
+        relative
+            .or(in_home.as_deref())
+            .unwrap_or(path)
+            .display()
+            .to_string()
     }
 
     pub(super) fn status(&self, name: Option<&str>) -> Exit {
@@ -99,9 +129,13 @@ impl App {
             other => other?,
         };
         let work = worktree.work.clone().unwrap_or_default();
-        let expiry = worktree.expires_at.map(|time| humantime::format_rfc3339_seconds(time).to_string());
-        let distance =
-            work.ahead.zip(work.behind).map(|(ahead, behind)| format!("{ahead} ahead, {behind} behind"));
+        let expiry = worktree
+            .expires_at
+            .map(|time| humantime::format_rfc3339_seconds(time).to_string());
+        let distance = work
+            .ahead
+            .zip(work.behind)
+            .map(|(ahead, behind)| format!("{ahead} ahead, {behind} behind"));
         let facts = [
             ("status", Some(status_of(&worktree).0)),
             ("path", Some(worktree.path.display().to_string())),
@@ -112,22 +146,53 @@ impl App {
             ("expires", expiry),
             ("locked", work.locked),
         ];
-        let lines = (facts.into_iter().filter_map(|(label, value)| Some((label, value?))))
-            .chain(worktree.resources.iter().map(|resource| ("resource", resource_line(resource))))
-            .chain(worktree.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))))
-            .chain(work.unsaved.files.iter().map(|file| ("file", crate::text::printable(file))))
-            .chain(work.unsaved.log.into_iter().map(|commit| ("commit", commit)))
-            .chain(work.unsaved.other.into_iter().map(|other| ("unsaved", other)));
+        let lines = (facts
+            .into_iter()
+            .filter_map(|(label, value)| Some((label, value?))))
+        .chain(
+            worktree
+                .resources
+                .iter()
+                .map(|resource| ("resource", resource_line(resource))),
+        )
+        .chain(
+            worktree
+                .env
+                .iter()
+                .map(|(name, value)| ("env", format!("{name}={value}"))),
+        )
+        .chain(
+            work.unsaved
+                .files
+                .iter()
+                .map(|file| ("file", crate::text::printable(file))),
+        )
+        .chain(
+            work.unsaved
+                .log
+                .into_iter()
+                .map(|commit| ("commit", commit)),
+        )
+        .chain(
+            work.unsaved
+                .other
+                .into_iter()
+                .map(|other| ("unsaved", other)),
+        );
         self.ui.result(&worktree, || {
-            lines
-                .fold(worktree.name.clone(), |text, (label, value)| text + &format!("\n  {label:<10}{value}"))
+            lines.fold(worktree.name.clone(), |text, (label, value)| {
+                text + &format!("\n  {label:<10}{value}")
+            })
         })
     }
 
     pub(super) fn path(&self, name: &str) -> Exit {
         let engine = self.engine_of(name)?;
         let path = engine.path(name)?;
-        self.ui.result(&self.ui.json.then(|| engine.worktree(name)).transpose()?, || path.display())
+        self.ui.result(
+            &self.ui.json.then(|| engine.worktree(name)).transpose()?,
+            || path.display(),
+        )
     }
 
     pub(super) fn env(&self, name: &str, shell: Option<Shell>) -> Exit {
@@ -135,27 +200,42 @@ impl App {
         let line = |(name, value): (&String, &String)| match shell {
             None => dotenv::line(name, value),
             Some(Shell::Fish) => {
-                format!("set -gx {name} '{}'", value.replace('\\', r"\\").replace('\'', r"\'"))
+                format!(
+                    "set -gx {name} '{}'",
+                    value.replace('\\', r"\\").replace('\'', r"\'")
+                )
             }
             Some(_) => format!("export {name}={}", shell_words::quote(value)),
         };
-        self.ui.result(&env, || env.iter().map(line).collect::<Vec<_>>().join("\n"))
+        self.ui
+            .result(&env, || env.iter().map(line).collect::<Vec<_>>().join("\n"))
     }
 
     pub(super) fn logs(&self, name: &str, source: Option<&str>) -> Exit {
         let mut logs = self.engine_of(name)?.logs(name)?;
-        let known = logs.iter().map(|log| log.name.as_str()).collect::<Vec<_>>().join(", ");
+        let known = logs
+            .iter()
+            .map(|log| log.name.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
         logs.retain(|log| source.is_none_or(|source| source == log.name));
         if let Some(source) = source.filter(|_| logs.is_empty()) {
-            return Err(err!(NotFound, "`{name}` has no log `{source}`").hint(if known.is_empty() {
-                "It has none yet.".into()
-            } else {
-                format!("It has these: {known}.")
-            }));
+            return Err(err!(NotFound, "`{name}` has no log `{source}`").hint(
+                if known.is_empty() {
+                    "It has none yet.".into()
+                } else {
+                    format!("It has these: {known}.")
+                },
+            ));
         }
         if self.ui.json {
-            let texts = logs.iter().map(|log| Ok(json!({"name": log.name, "text": log.tail(1 << 20)?})));
-            return self.ui.result(&json!({"logs": texts.collect::<crate::Result<Vec<_>>>()?}), || "");
+            let texts = logs
+                .iter()
+                .map(|log| Ok(json!({"name": log.name, "text": log.tail(1 << 20)?})));
+            return self.ui.result(
+                &json!({"logs": texts.collect::<crate::Result<Vec<_>>>()?}),
+                || "",
+            );
         }
         let mut out = std::io::BufWriter::new(self.ui.out());
         for log in &logs {
@@ -171,7 +251,10 @@ impl App {
     pub(super) fn restorable(&self) -> Exit {
         let removals = self.engine()?.restorable()?;
         if removals.is_empty() {
-            return self.ui.done(&json!({"removals": removals}), "There is nothing to restore.");
+            return self.ui.done(
+                &json!({"removals": removals}),
+                "There is nothing to restore.",
+            );
         }
         let rows = removals.iter().map(|removal| {
             let until = humantime::format_rfc3339(removal.expires_at).to_string();
@@ -186,7 +269,10 @@ impl App {
             .into()
         });
         self.ui.result(&json!({"removals": removals}), || {
-            self.ui.table(&["NAME", "REMOVED", "KEPT UNTIL", "UNSAVED WORK", "ID"], rows)
+            self.ui.table(
+                &["NAME", "REMOVED", "KEPT UNTIL", "UNSAVED WORK", "ID"],
+                rows,
+            )
         })
     }
 }
@@ -195,31 +281,57 @@ impl App {
 fn status_of(worktree: &Worktree) -> (String, Color) {
     let (text, colour) = match (worktree.state, &worktree.work) {
         (State::Creating | State::Removing, _) => (worktree.state.to_string(), Color::Blue),
-        (State::Failed | State::Missing | State::Left, _) => (worktree.state.to_string(), Color::Red),
-        (State::Ready, None) => ("ready".into(), Color::Reset),
-        (State::Ready, Some(work)) if work.unsaved.is_empty() => {
-            (if work.merged { "merged" } else { "clean" }.into(), Color::Green)
+        (State::Failed | State::Missing | State::Left, _) => {
+            (worktree.state.to_string(), Color::Red)
         }
+        (State::Ready, None) => ("ready".into(), Color::Reset),
+        (State::Ready, Some(work)) if work.unsaved.is_empty() => (
+            if work.merged { "merged" } else { "clean" }.into(),
+            Color::Green,
+        ),
         (State::Ready, Some(work)) => {
-            let counts = [(work.unsaved.files.len(), "file"), (work.unsaved.commits, "commit")];
+            let counts = [
+                (work.unsaved.files.len(), "file"),
+                (work.unsaved.commits, "commit"),
+            ];
             let parts: Vec<_> = counts
                 .iter()
                 .filter(|(number, _)| *number > 0)
                 .map(|(number, noun)| count(*number, noun))
                 .collect();
             (
-                if parts.is_empty() { "dirty".into() } else { format!("dirty: {}", parts.join(", ")) },
+                if parts.is_empty() {
+                    "dirty".into()
+                } else {
+                    format!("dirty: {}", parts.join(", "))
+                },
                 Color::Yellow,
             )
         }
     };
-    let locked = worktree.work.as_ref().is_some_and(|work| work.locked.is_some());
-    let marks = [(worktree.in_use, ", in use"), (locked, ", locked"), (worktree.quarantined, ", not set up")];
-    (marks.iter().filter(|(is_set, _)| *is_set).fold(text, |text, (_, mark)| text + mark), colour)
+    let locked = worktree
+        .work
+        .as_ref()
+        .is_some_and(|work| work.locked.is_some());
+    let marks = [
+        (worktree.in_use, ", in use"),
+        (locked, ", locked"),
+        (worktree.quarantined, ", not set up"),
+    ];
+    (
+        marks
+            .iter()
+            .filter(|(is_set, _)| *is_set)
+            .fold(text, |text, (_, mark)| text + mark),
+        colour,
+    )
 }
 
 fn resource_line(resource: &ResourceStatus) -> String {
-    let port = resource.port.map(|port| format!(" {port}")).unwrap_or_default();
+    let port = resource
+        .port
+        .map(|port| format!(" {port}"))
+        .unwrap_or_default();
     let life = match (resource.alive, resource.kind.as_str()) {
         (None, _) => "",
         (Some(true), _) => ", alive",

@@ -55,17 +55,29 @@ impl Ui {
             let layer = tracing_subscriber::fmt::layer()
                 .with_writer(io::stderr)
                 .with_timer(tracing_subscriber::fmt::time::uptime());
-            tracing_subscriber::registry().with(layer).with(filter).init();
+            tracing_subscriber::registry()
+                .with(layer)
+                .with(filter)
+                .init();
         }
-        Self { json: global.json, quiet: global.quiet, bar: Arc::default(), reader_is_gone: Arc::default() }
+        Self {
+            json: global.json,
+            quiet: global.quiet,
+            bar: Arc::default(),
+            reader_is_gone: Arc::default(),
+        }
     }
 
     pub fn event(&self, event: Event) {
         match event {
             Event::Progress { label, done, total } => self.progress(label, done, total),
-            Event::Output { source, line } => self.note(format_args!("{DIM}{source} │{DIM:#} {line}")),
+            Event::Output { source, line } => {
+                self.note(format_args!("{DIM}{source} │{DIM:#} {line}"))
+            }
             Event::Note { message } => self.note(message),
-            Event::Warning { message } => self.say(format_args!("{YELLOW}warning:{YELLOW:#} {message}")),
+            Event::Warning { message } => {
+                self.say(format_args!("{YELLOW}warning:{YELLOW:#} {message}"))
+            }
             Event::Recovered { .. } => {}
         }
     }
@@ -78,10 +90,13 @@ impl Ui {
         let bar = slot.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")
                 .unwrap_or_else(|_| ProgressStyle::default_bar());
-            ProgressBar::new(total).with_style(style.progress_chars("━╸ ")).with_message(label)
+            ProgressBar::new(total)
+                .with_style(style.progress_chars("━╸ "))
+                .with_message(label)
         });
         bar.set_position(done.max(bar.position()));
-        slot.take_if(|_| done >= total).inspect(ProgressBar::finish_and_clear);
+        slot.take_if(|_| done >= total)
+            .inspect(ProgressBar::finish_and_clear);
     }
 
     /// To stderr, even with `--quiet`.
@@ -105,7 +120,10 @@ impl Ui {
     }
 
     pub fn explain(&self, error: &Error) {
-        self.say(format_args!("{RED}error:{RED:#} {}\n{DIM}hint:{DIM:#} {}", error.message, error.hint));
+        self.say(format_args!(
+            "{RED}error:{RED:#} {}\n{DIM}hint:{DIM:#} {}",
+            error.message, error.hint
+        ));
     }
 
     /// Stdout, for data of any size.
@@ -145,16 +163,29 @@ impl Ui {
     pub fn confirm(&self, explanation: &str, question: &str) -> bool {
         self.can_ask() && {
             self.say(explanation);
-            answer(dialoguer::Confirm::new().with_prompt(question).default(false).interact_opt())
-                .unwrap_or(false)
+            answer(
+                dialoguer::Confirm::new()
+                    .with_prompt(question)
+                    .default(false)
+                    .interact_opt(),
+            )
+            .unwrap_or(false)
         }
     }
 
     /// Columns that fit the terminal, with no borders.
     pub fn table(&self, header: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> String {
         let mut table = Table::new();
-        table.load_style(comfy_table::presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-        table.set_header(header.iter().map(|title| Cell::new(title).fg(Color::DarkGrey))).add_rows(rows);
+        table
+            .load_style(comfy_table::presets::NOTHING)
+            .set_content_arrangement(ContentArrangement::Dynamic);
+        table
+            .set_header(
+                header
+                    .iter()
+                    .map(|title| Cell::new(title).fg(Color::DarkGrey)),
+            )
+            .add_rows(rows);
         table.column_iter_mut().for_each(|column| {
             column.set_padding((0, 1));
         });
@@ -170,16 +201,23 @@ impl Ui {
 
 /// `None` if the prompt was left, as by Ctrl-C, which also leaves the cursor hidden.
 pub fn answer<T>(answer: dialoguer::Result<Option<T>>) -> Option<T> {
-    answer.inspect_err(|_| drop(console::Term::stderr().show_cursor())).ok().flatten()
+    answer
+        .inspect_err(|_| drop(console::Term::stderr().show_cursor()))
+        .ok()
+        .flatten()
 }
 
 struct Out<'a>(&'a AtomicBool);
 
 impl Write for Out<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = io::stdout().write(bytes).and_then(|length| io::stdout().flush().map(|()| length));
-        written
-            .inspect_err(|error| self.0.store(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed))
+        let written = io::stdout()
+            .write(bytes)
+            .and_then(|length| io::stdout().flush().map(|()| length));
+        written.inspect_err(|error| {
+            self.0
+                .store(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed)
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

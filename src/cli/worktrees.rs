@@ -27,7 +27,11 @@ impl App {
         let mut results = Vec::new();
         for (name, engine) in names.iter().zip(engines) {
             let removed = match engine.and_then(|engine| {
-                engine.remove(&RemoveRequest { discard, keep_branch, ..RemoveRequest::named(name) })
+                engine.remove(&RemoveRequest {
+                    discard,
+                    keep_branch,
+                    ..RemoveRequest::named(name)
+                })
             }) {
                 Err(error)
                     if error.code == Code::Cancelled
@@ -52,7 +56,13 @@ impl App {
             .iter()
             .filter_map(|removed| removed.error.as_ref())
             .max_by_key(|error| error.code.exit_code());
-        self.ui.result(&Removals { results: &results, error }, || "")?;
+        self.ui.result(
+            &Removals {
+                results: &results,
+                error,
+            },
+            || "",
+        )?;
         Ok(error.map_or(0, |error| error.code.exit_code()))
     }
 
@@ -71,35 +81,54 @@ impl App {
 
     pub(super) fn forget(&self, name: &str) -> Exit {
         let outcome = self.engine_of(name)?.forget(name)?;
-        let dropped: String = outcome.dropped.iter().map(|data| format!("; dropped {data}")).collect();
-        self.ui
-            .done(&outcome, format!("Forgot `{}`, and left its directory as it is{dropped}.", outcome.name))
+        let dropped: String = outcome
+            .dropped
+            .iter()
+            .map(|data| format!("; dropped {data}"))
+            .collect();
+        self.ui.done(
+            &outcome,
+            format!(
+                "Forgot `{}`, and left its directory as it is{dropped}.",
+                outcome.name
+            ),
+        )
     }
 
     pub(super) fn adopt(&self, path: &Path, name: Option<&str>) -> Exit {
         let worktree = self.engine()?.adopt(path, name)?;
         self.ui.done(
             &worktree,
-            format!("Adopted it as `{0}`. `ramet setup {0}` gives it includes and resources.", worktree.name),
+            format!(
+                "Adopted it as `{0}`. `ramet setup {0}` gives it includes and resources.",
+                worktree.name
+            ),
         )
     }
 
     pub(super) fn setup(&self, name: &str) -> Exit {
         let worktree = self.engine_of(name)?.set_up(name)?;
-        self.ui.done(&worktree, format!("`{}` is ready.", worktree.name))
+        self.ui
+            .done(&worktree, format!("`{}` is ready.", worktree.name))
     }
 
     pub(super) fn exec(&self, name: &str, command: &[String]) -> Exit {
         let runnable = self.engine_of(name)?.runnable(name)?;
         let process = runnable.process(&command[0], &self.cx);
-        let error =
-            process.map_or_else(|error| error, |process| process.args(&command[1..]).replace_this_process());
+        let error = process.map_or_else(
+            |error| error,
+            |process| process.args(&command[1..]).replace_this_process(),
+        );
         self.not_started(&error)
     }
 
     /// A command that could not be started ends as it would under a shell.
     pub(super) fn not_started(&self, error: &Error) -> Exit {
         self.ui.error(error);
-        Ok(if error.code == Code::MissingProgram { 127 } else { 126 })
+        Ok(if error.code == Code::MissingProgram {
+            127
+        } else {
+            126
+        })
     }
 }

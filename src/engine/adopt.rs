@@ -14,23 +14,32 @@ impl Engine {
     pub fn adopt(&self, path: &Path, name: Option<&str>) -> Result<Worktree> {
         let path = fs::resolve(&self.cx.cwd().join(path));
         let main = Layout::at(&self.project.root);
-        let layout = Layout::at(&path)
-            .filter(|layout| layout.is_linked() && main.is_some_and(|main| main.common == layout.common));
+        let layout = Layout::at(&path).filter(|layout| {
+            layout.is_linked() && main.is_some_and(|main| main.common == layout.common)
+        });
         let layout = layout.ok_or_else(|| {
-            err!(InvalidWorktree, "{} is not a linked git worktree of this project", path.display())
-                .hint("`ramet list` shows those that can be adopted.")
+            err!(
+                InvalidWorktree,
+                "{} is not a linked git worktree of this project",
+                path.display()
+            )
+            .hint("`ramet list` shows those that can be adopted.")
         })?;
         if let Some(known) = store::record_at(self.store.state(), &path)? {
             return Ok(self.describe(&known));
         }
-        let file_name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let file_name = |path: &Path| {
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
         let name = Name::new(&name.map_or_else(|| file_name(&path).replace('+', "/"), Into::into))
             .map_err(|error| error.hint("Give it a name with `--as NAME`."))?;
         let (lock, existing) = self.lock(&name)?;
         if existing.is_some() {
-            return Err(
-                err!(PathInUse, "the name `{name}` is taken").hint("Give it another with `--as NAME`.")
-            );
+            return Err(err!(PathInUse, "the name `{name}` is taken")
+                .hint("Give it another with `--as NAME`."));
         }
 
         let (git, request) = (Git::new(&path, &self.cx), CreateRequest::default());

@@ -85,13 +85,19 @@ impl AgentPayload {
             session_id: self.session_id.clone().unwrap_or_default(),
             transcript_path: self.transcript_path.clone().unwrap_or_default(),
         };
-        dir.map_or_else(|| cx.clone(), |dir| cx.in_dir(dir)).on_behalf_of(caller)
+        dir.map_or_else(|| cx.clone(), |dir| cx.in_dir(dir))
+            .on_behalf_of(caller)
     }
 
     /// Acts on the event. Returns the path that the agent waits for, if it waits for one.
     pub fn handle(&self, cx: &Context) -> Result<Option<PathBuf>> {
-        let (cx, lacks) =
-            (&self.context(cx), |field| err!(Usage, "the {} payload has no `{field}`", self.hook_event_name));
+        let (cx, lacks) = (&self.context(cx), |field| {
+            err!(
+                Usage,
+                "the {} payload has no `{field}`",
+                self.hook_event_name
+            )
+        });
         match self.hook_event_name.as_str() {
             hook::CREATE => {
                 let name = self.name.as_deref().ok_or_else(|| lacks("name"))?;
@@ -105,10 +111,16 @@ impl AgentPayload {
                 Ok(Some(Engine::open(cx)?.create(&request)?.worktree.path))
             }
             hook::REMOVE => {
-                let path = self.worktree_path.as_deref().ok_or_else(|| lacks("worktree_path"))?;
+                let path = self
+                    .worktree_path
+                    .as_deref()
+                    .ok_or_else(|| lacks("worktree_path"))?;
                 // The payload does not say whether the user agreed to lose anything.
-                let request =
-                    RemoveRequest { discard: true, keep_unsaved_branch: true, ..RemoveRequest::named(path) };
+                let request = RemoveRequest {
+                    discard: true,
+                    keep_unsaved_branch: true,
+                    ..RemoveRequest::named(path)
+                };
                 let removed = Engine::owning(path, cx)?.remove(&request)?;
                 cx.note(removed.summary());
                 removed.error.map_or(Ok(None), Err)
@@ -117,7 +129,11 @@ impl AgentPayload {
                 let only_reads = self.tool_name.as_deref().is_some_and(|tool| {
                     ["Read", "NotebookRead", "Grep", "Glob", "LS", "LSP"].contains(&tool)
                 });
-                let input = self.tool_input.clone().filter(|_| !only_reads).unwrap_or_default();
+                let input = self
+                    .tool_input
+                    .clone()
+                    .filter(|_| !only_reads)
+                    .unwrap_or_default();
                 input
                     .file_path
                     .iter()
@@ -153,9 +169,14 @@ impl Engine {
             has_status_line: request.agent == Agent::Claude,
         };
         // An approval follows the hooks that move, but only if it was given, and for exactly these.
-        let before = self.approval().ok().filter(|approval| approval.trusted && !self.cx.is_trusted());
+        let before = self
+            .approval()
+            .ok()
+            .filter(|approval| approval.trusted && !self.cx.is_trusted());
         let uses_hooks = |engine: &Self| {
-            engine.settings().is_ok_and(|settings| !settings.provider_hooks.create.is_empty())
+            engine
+                .settings()
+                .is_ok_and(|settings| !settings.provider_hooks.create.is_empty())
         };
         let used_hooks = uses_hooks(self);
         let moved_to = if request.uninstall {
@@ -164,44 +185,77 @@ impl Engine {
             installation.install()?
         };
         let after = self.with_context(&self.cx);
-        let is_covered = |item: &String| before.as_ref().is_some_and(|before| before.items.contains(item));
-        if after.approval().is_ok_and(|approval| !approval.trusted && approval.items.iter().all(is_covered)) {
+        let is_covered = |item: &String| {
+            before
+                .as_ref()
+                .is_some_and(|before| before.items.contains(item))
+        };
+        if after
+            .approval()
+            .is_ok_and(|approval| !approval.trusted && approval.items.iter().all(is_covered))
+        {
             after.trust()?;
         }
         if request.uninstall && used_hooks && !uses_hooks(&after) {
             self.cx.warn("the agent has its hooks back, and `ramet new` no longer uses them: `import` is off, or finds another agent's settings first");
         }
-        if !request.uninstall && after.settings().is_ok_and(|settings| settings.has_imported_create_hook()) {
+        if !request.uninstall
+            && after
+                .settings()
+                .is_ok_and(|settings| settings.has_imported_create_hook())
+        {
             self.cx.warn("another of the agent's settings files has a WorktreeCreate hook, which would run twice; install there too");
         }
-        Ok(Installed { file: installation.file(), moved_to })
+        Ok(Installed {
+            file: installation.file(),
+            moved_to,
+        })
     }
 
     /// An ephemeral worktree for a subagent, from HEAD. Default name: `agent-<hex>`.
     pub fn isolate(&self, name: Option<String>) -> Result<CreateOutcome> {
         let name = name.unwrap_or_else(|| Name::for_agent().into());
         self.refuse_lasting(&name, "Choose another name, or none.")?;
-        self.create(&CreateRequest { ephemeral: true, prefer_head: true, ..CreateRequest::named(name) })
+        self.create(&CreateRequest {
+            ephemeral: true,
+            prefer_head: true,
+            ..CreateRequest::named(name)
+        })
     }
 
     /// Removes a subagent's worktree if it is unchanged, and otherwise says where its work is.
     pub fn end_isolation(&self, target: &str, discard: bool) -> Result<Isolation> {
         self.refuse_lasting(target, "Only the user may remove it, with `ramet remove`.")?;
-        match self.remove(&RemoveRequest { discard, ..RemoveRequest::named(target) }) {
+        match self.remove(&RemoveRequest {
+            discard,
+            ..RemoveRequest::named(target)
+        }) {
             Err(error) if error.code == Code::UnsavedWork => {
-                let outcome = Removed { removed: false, ..Removed::of(&self.get(target)?, None, self) };
-                Ok(Isolation { outcome, unsaved: error.unsaved.map(|unsaved| *unsaved) })
+                let outcome = Removed {
+                    removed: false,
+                    ..Removed::of(&self.get(target)?, None, self)
+                };
+                Ok(Isolation {
+                    outcome,
+                    unsaved: error.unsaved.map(|unsaved| *unsaved),
+                })
             }
-            other => other.map(|outcome| Isolation { outcome, unsaved: None }),
+            other => other.map(|outcome| Isolation {
+                outcome,
+                unsaved: None,
+            }),
         }
     }
 
     /// The user's own worktree is not for a model to take over, since its databases would go with it.
     fn refuse_lasting(&self, target: &str, hint: &str) -> Result<()> {
         match self.find(target)?.filter(|record| !record.ephemeral) {
-            Some(record) => {
-                Err(err!(InUse, "`{}` is not a subagent's worktree", record.checkout.name).hint(hint))
-            }
+            Some(record) => Err(err!(
+                InUse,
+                "`{}` is not a subagent's worktree",
+                record.checkout.name
+            )
+            .hint(hint)),
             None => Ok(()),
         }
     }

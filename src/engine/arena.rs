@@ -40,31 +40,45 @@ pub struct ArenaResult {
 impl Engine {
     /// Makes all worktrees or none, runs the commands in parallel, and leaves the worktrees for `diff` and `apply`.
     pub fn arena(&self, request: &ArenaRequest) -> Result<Vec<ArenaResult>> {
-        let names: Vec<Name> =
-            request.entries.iter().map(|entry| Name::new(&entry.name)).collect::<Result<_>>()?;
+        let names: Vec<Name> = request
+            .entries
+            .iter()
+            .map(|entry| Name::new(&entry.name))
+            .collect::<Result<_>>()?;
         let mut keys = std::collections::BTreeSet::new();
         for name in &names {
             if !keys.insert(name.key())
-                || self.store.record(name)?.is_some_and(|record| !self.is_abandoned(&record))
+                || self
+                    .store
+                    .record(name)?
+                    .is_some_and(|record| !self.is_abandoned(&record))
             {
-                return Err(
-                    err!(Usage, "the name `{name}` is taken").hint("Give each entry a new name of its own.")
-                );
+                return Err(err!(Usage, "the name `{name}` is taken")
+                    .hint("Give each entry a new name of its own."));
             }
         }
-        names.iter().try_for_each(|name| self.clear_abandoned(name))?;
-        let holds: Vec<_> = names.iter().map(|name| self.hold(name)).collect::<Result<_>>()?;
+        names
+            .iter()
+            .try_for_each(|name| self.clear_abandoned(name))?;
+        let holds: Vec<_> = names
+            .iter()
+            .map(|name| self.hold(name))
+            .collect::<Result<_>>()?;
         let mut made = Vec::new();
         if let Err(error) = self.make_entries(&request.entries, &mut made) {
             drop(holds);
             let engine = self.with_context(&self.cx.uninterruptible());
             for name in made {
-                engine.remove(&RemoveRequest { discard: true, ..RemoveRequest::named(name) })?;
+                engine.remove(&RemoveRequest {
+                    discard: true,
+                    ..RemoveRequest::named(name)
+                })?;
             }
             return Err(error);
         }
-        let results =
-            sync::each(&request.entries, usize::MAX, |entry| self.compete(entry, request.check.as_deref()));
+        let results = sync::each(&request.entries, usize::MAX, |entry| {
+            self.compete(entry, request.check.as_deref())
+        });
         self.cx.check_cancelled()?;
         names.iter().try_for_each(|name| self.keep_for_good(name))?;
         results.into_iter().collect()
@@ -87,16 +101,19 @@ impl Engine {
             let worktree = source.create(&request)?.worktree;
             made.push(worktree.name);
             if carry && made.len() == 1 {
-                source.project = Project { current: worktree.path, ..self.project.clone() };
+                source.project = Project {
+                    current: worktree.path,
+                    ..self.project.clone()
+                };
             }
         }
-        sync::each(
-            made,
-            usize::MAX,
-            |name| {
-                if carry { self.continue_setup(name, false).map(drop) } else { Ok(()) }
-            },
-        )
+        sync::each(made, usize::MAX, |name| {
+            if carry {
+                self.continue_setup(name, false).map(drop)
+            } else {
+                Ok(())
+            }
+        })
         .into_iter()
         .collect()
     }
@@ -104,13 +121,18 @@ impl Engine {
     fn compete(&self, entry: &ArenaEntry, check: Option<&str>) -> Result<ArenaResult> {
         let record = self.get(&entry.name)?;
         let run = |command: &str| {
-            let Exit::Code(code) = self.run_logged(&record, &entry.name, command)? else { return Ok(124) };
+            let Exit::Code(code) = self.run_logged(&record, &entry.name, command)? else {
+                return Ok(124);
+            };
             Ok::<_, crate::Error>(code)
         };
         let started = Instant::now();
         let exit_code = run(&entry.command)?;
         let seconds = started.elapsed().as_secs_f64();
-        self.cx.note(format!("{} finished with exit code {exit_code} after {seconds:.1} s", entry.name));
+        self.cx.note(format!(
+            "{} finished with exit code {exit_code} after {seconds:.1} s",
+            entry.name
+        ));
         // Before the check, whose own output is not the entry's work.
         let diff = self
             .diff(&entry.name, 0)
@@ -128,9 +150,19 @@ impl Engine {
         })
     }
 
-    fn run_logged(&self, record: &crate::store::Record, label: &str, command: &str) -> Result<Exit> {
+    fn run_logged(
+        &self,
+        record: &crate::store::Record,
+        label: &str,
+        command: &str,
+    ) -> Result<Exit> {
         let runnable = self.runnable(record.checkout.name.as_str())?;
-        let mut log = Log::of(&record.checkout, label, crate::text::Secrets::among(&runnable.env), &self.cx)?;
+        let mut log = Log::of(
+            &record.checkout,
+            label,
+            crate::text::Secrets::among(&runnable.env),
+            &self.cx,
+        )?;
         let process = process::Process::shell(command, &runnable.dir, &self.cx)?
             .envs(&runnable.env)
             .envs(record.runner.iter().map(|mark| (process::OPERATION, mark)))

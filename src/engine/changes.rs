@@ -78,7 +78,8 @@ impl<W: Write> Tally<W> {
 impl<W: Write> Write for Tally<W> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            self.line.extend(piece.iter().take(Self::FILE_HEADER.len() - self.line.len()));
+            self.line
+                .extend(piece.iter().take(Self::FILE_HEADER.len() - self.line.len()));
             if piece.ends_with(b"\n") {
                 self.count_line();
             }
@@ -95,7 +96,10 @@ impl<W: Write> Write for Tally<W> {
 
 impl Diff {
     /// Collects at most `limit` bytes of what `write` writes.
-    pub(super) fn collect(limit: usize, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Self> {
+    pub(super) fn collect(
+        limit: usize,
+        write: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<Self> {
         let mut tally = Tally::new(Vec::new(), limit);
         write(&mut tally)?;
         Ok(Self {
@@ -110,10 +114,18 @@ impl Engine {
     /// Streams the changes as a patch. The worktree's index is not touched.
     pub fn write_diff(&self, target: &str, out: &mut dyn Write) -> Result<()> {
         let record = self.get(target)?;
-        if !matches!(state_of(&record), State::Ready | State::Failed | State::Left) {
+        if !matches!(
+            state_of(&record),
+            State::Ready | State::Failed | State::Left
+        ) {
             return Err(not_ready(&record));
         }
-        self.provider_to_look_at(&record)?.write_diff(&record.checkout, &record.placed, out, &self.cx)
+        self.provider_to_look_at(&record)?.write_diff(
+            &record.checkout,
+            &record.placed,
+            out,
+            &self.cx,
+        )
     }
 
     /// The changes, with the patch cut at `limit` bytes.
@@ -131,16 +143,22 @@ impl Engine {
         self.write_diff(target, &mut tally)?;
 
         let unsaved = self.work_of(&record).unsaved;
-        let files = || unsaved.files.iter().map(|file| record.checkout.path.join(file));
+        let files = || {
+            unsaved
+                .files
+                .iter()
+                .map(|file| record.checkout.path.join(file))
+        };
         // Git leaves out a file that it cannot read.
         files()
             .filter(|file| fs::Stamp::of(file).is_some_and(|stamp| stamp.is_file()))
             .try_for_each(|file| fs_err::File::open(file).map(drop))?;
         if tally.has_gitlink
-            || unsaved
-                .other
-                .iter()
-                .any(|other| ["the submodule ", "the external "].iter().any(|kind| other.starts_with(kind)))
+            || unsaved.other.iter().any(|other| {
+                ["the submodule ", "the external "]
+                    .iter()
+                    .any(|kind| other.starts_with(kind))
+            })
             || files().any(|file| fs::is_real_dir(&file) && fs::exists(&file.join(".git")))
         {
             return Err(err!(
@@ -152,8 +170,15 @@ impl Engine {
         if patch.metadata()?.len() > 0 {
             let _one_at_a_time = self.store.lock("apply", &self.cx)?;
             let memory = store::data_dir(&record.checkout.id, &self.cx)?.join("applied");
-            git::apply(&Git::new(&self.project.root, &self.cx.uninterruptible()), &patch, &memory)?;
+            git::apply(
+                &Git::new(&self.project.root, &self.cx.uninterruptible()),
+                &patch,
+                &memory,
+            )?;
         }
-        Ok(Applied { name, stat: tally.stat })
+        Ok(Applied {
+            name,
+            stat: tally.stat,
+        })
     }
 }

@@ -30,17 +30,31 @@ pub struct ContractCheck {
 
 impl Engine {
     pub fn providers(&self) -> Result<Vec<ProviderInfo>> {
-        let (has_hooks, selected) =
-            (!self.settings()?.provider_hooks.create.is_empty(), self.choose_provider(None).ok());
-        let built_in = ["git", "hook"].into_iter().chain(scripts::BUILT_IN.map(|(name, _)| name)).map(
-            |name| match name {
+        let (has_hooks, selected) = (
+            !self.settings()?.provider_hooks.create.is_empty(),
+            self.choose_provider(None).ok(),
+        );
+        let built_in = ["git", "hook"]
+            .into_iter()
+            .chain(scripts::BUILT_IN.map(|(name, _)| name))
+            .map(|name| match name {
                 "hook" => (name, has_hooks),
                 "copy" => (name, true),
-                _ => (name, process::find(name.as_ref(), &self.project.root, &self.cx).is_ok()),
-            },
+                _ => (
+                    name,
+                    process::find(name.as_ref(), &self.project.root, &self.cx).is_ok(),
+                ),
+            });
+        let all = built_in.chain(
+            self.providers
+                .iter()
+                .map(|provider| (provider.name(), true)),
         );
-        let all = built_in.chain(self.providers.iter().map(|provider| (provider.name(), true)));
-        let is_selected = |name| selected.as_ref().is_some_and(|provider| provider.name() == name);
+        let is_selected = |name| {
+            selected
+                .as_ref()
+                .is_some_and(|provider| provider.name() == name)
+        };
         Ok(all
             .map(|(name, available)| ProviderInfo {
                 name: name.into(),
@@ -53,8 +67,10 @@ impl Engine {
     /// A built-in provider's script, as a start for one's own.
     pub fn provider_script(name: &str) -> Result<String> {
         scripts::source(name).ok_or_else(|| {
-            err!(Usage, "there is no script for a provider `{name}`")
-                .hint(format!("These have one: {}.", scripts::BUILT_IN.map(|(name, _)| name).join(", ")))
+            err!(Usage, "there is no script for a provider `{name}`").hint(format!(
+                "These have one: {}.",
+                scripts::BUILT_IN.map(|(name, _)| name).join(", ")
+            ))
         })
     }
 
@@ -68,19 +84,39 @@ impl Engine {
             prefix: format!("contract-{}", text::random_hex(3)),
         };
         let checks: [(&str, Check); 7] = [
-            ("creates a worktree, and prints its path after any other output", Trial::creates),
+            (
+                "creates a worktree, and prints its path after any other output",
+                Trial::creates,
+            ),
             ("a new worktree has no unsaved work", Trial::starts_clean),
             ("takes a name with a slash", Trial::takes_slashes),
-            ("parallel creates get directories of their own", Trial::runs_in_parallel),
-            ("a new file is unsaved work, and a discarded one can be restored", Trial::protects_work),
-            ("removal works twice, and with the directory gone", Trial::removes_again),
-            ("removal leaves nothing that blocks the name", Trial::leaves_nothing),
+            (
+                "parallel creates get directories of their own",
+                Trial::runs_in_parallel,
+            ),
+            (
+                "a new file is unsaved work, and a discarded one can be restored",
+                Trial::protects_work,
+            ),
+            (
+                "removal works twice, and with the directory gone",
+                Trial::removes_again,
+            ),
+            (
+                "removal leaves nothing that blocks the name",
+                Trial::leaves_nothing,
+            ),
         ];
         let mut results = Vec::new();
         for (check, run) in checks {
             self.cx.check_cancelled()?;
-            let failure = run(&trial).err().map(|error| format!("{}\n{}", error.message, error.hint));
-            results.push(ContractCheck { check: check.into(), failure });
+            let failure = run(&trial)
+                .err()
+                .map(|error| format!("{}\n{}", error.message, error.hint));
+            results.push(ContractCheck {
+                check: check.into(),
+                failure,
+            });
             trial.clean_up(self)?;
         }
         Ok(results)
@@ -96,7 +132,11 @@ struct Trial {
 }
 
 fn expect(holds: bool, problem: &str, advice: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(err!(HookFailed, "{problem}").hint(advice)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(err!(HookFailed, "{problem}").hint(advice))
+    }
 }
 
 impl Trial {
@@ -112,8 +152,10 @@ impl Trial {
     }
 
     fn remove(&self, worktree: &Worktree) -> Result<()> {
-        let removed =
-            self.engine.remove(&RemoveRequest { discard: true, ..RemoveRequest::named(&worktree.name) })?;
+        let removed = self.engine.remove(&RemoveRequest {
+            discard: true,
+            ..RemoveRequest::named(&worktree.name)
+        })?;
         removed.error.map_or(Ok(()), Err)?;
         expect(
             removed.removed,
@@ -133,7 +175,10 @@ impl Trial {
     }
 
     fn starts_clean(&self) -> Result<()> {
-        let unsaved = self.engine.work_of(&self.engine.get(&self.create("clean")?.name)?).unsaved;
+        let unsaved = self
+            .engine
+            .work_of(&self.engine.get(&self.create("clean")?.name)?)
+            .unsaved;
         let problem = format!("it has {} {}", unsaved.summary(), unsaved.files.join(" "));
         expect(
             unsaved.is_empty(),
@@ -143,15 +188,18 @@ impl Trial {
     }
 
     fn takes_slashes(&self) -> Result<()> {
-        let advice = "Use $RAMET_PATH, or replace `/` in the name: `a/x` and `b/x` are different worktrees.";
+        let advice =
+            "Use $RAMET_PATH, or replace `/` in the name: `a/x` and `b/x` are different worktrees.";
         let made = ["a/x", "b/x"].map(|name| self.create(name).map_err(|error| error.hint(advice)));
-        made.into_iter().try_for_each(|worktree| self.remove(&worktree?))
+        made.into_iter()
+            .try_for_each(|worktree| self.remove(&worktree?))
     }
 
     fn runs_in_parallel(&self) -> Result<()> {
         let made = sync::each(&["p1", "p2", "p3", "p4"], 4, |name| self.create(name));
         let advice = "Derive every path and registration from the name, and take a lock around what must not run twice at once.";
-        made.into_iter().try_for_each(|worktree| worktree.map(drop).map_err(|error| error.hint(advice)))
+        made.into_iter()
+            .try_for_each(|worktree| worktree.map(drop).map_err(|error| error.hint(advice)))
     }
 
     fn protects_work(&self) -> Result<()> {
@@ -185,8 +233,9 @@ impl Trial {
         let record = self.engine.get(&worktree.name)?;
         let provider = self.engine.provider_of(&record)?;
         provider.remove(&record.checkout, &self.engine.cx)?;
-        self.remove(&worktree)
-            .map_err(|error| error.hint("Make the remove hook succeed on a worktree that is gone already."))
+        self.remove(&worktree).map_err(|error| {
+            error.hint("Make the remove hook succeed on a worktree that is gone already.")
+        })
     }
 
     fn leaves_nothing(&self) -> Result<()> {
@@ -196,7 +245,8 @@ impl Trial {
         let listed = Layout::at(project)
             .map(|_| Git::new(project, &self.engine.cx).run(&["worktree", "list", "--porcelain"]))
             .transpose()?;
-        let is_registered = listed.is_some_and(|listed| listed.contains(&*worktree.path.to_string_lossy()));
+        let is_registered =
+            listed.is_some_and(|listed| listed.contains(&*worktree.path.to_string_lossy()));
         expect(
             !is_registered,
             "git still lists the worktree",
@@ -212,17 +262,22 @@ impl Trial {
     /// Takes away the trial's worktrees and their trash, and says what has to stay.
     fn clean_up(&self, teller: &Engine) -> Result<()> {
         let engine = self.engine.with_context(&self.engine.cx.uninterruptible());
-        let is_ours = |record: &crate::store::Record| record.checkout.name.as_str().starts_with(&self.prefix);
+        let is_ours =
+            |record: &crate::store::Record| record.checkout.name.as_str().starts_with(&self.prefix);
         for record in engine.records().iter().filter(|record| is_ours(record)) {
             let name = record.checkout.name.as_str();
             if !engine
-                .remove(&RemoveRequest { discard: true, ..RemoveRequest::named(name) })
+                .remove(&RemoveRequest {
+                    discard: true,
+                    ..RemoveRequest::named(name)
+                })
                 .is_ok_and(|removed| removed.removed)
             {
                 engine.forget(name)?;
-                teller
-                    .cx
-                    .warn(format!("{} is left, and can be deleted by hand", record.checkout.path.display()));
+                teller.cx.warn(format!(
+                    "{} is left, and can be deleted by hand",
+                    record.checkout.path.display()
+                ));
             }
         }
         engine

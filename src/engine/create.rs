@@ -54,13 +54,19 @@ pub struct CreateRequest {
 
 impl CreateRequest {
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..Self::default() }
+        Self {
+            name: Some(name.into()),
+            ..Self::default()
+        }
     }
 
     /// For a session that will discard the worktree. If that is killed, its next run replaces the
     /// worktree, and `gc` removes it unless it has unsaved work.
     pub fn provisional(self) -> Self {
-        Self { runner: Some(process::Mark::new_operation()), ..self }
+        Self {
+            runner: Some(process::Mark::new_operation()),
+            ..self
+        }
     }
 }
 
@@ -94,8 +100,11 @@ impl Engine {
     pub fn check_create(&self, request: &CreateRequest) -> Result<Name> {
         let (name, pull_request) = self.name_for(request)?;
         if request.carry && (request.base.is_some() || pull_request.is_some()) {
-            return Err(err!(Usage, "--carry starts from HEAD, so it goes with no other base")
-                .hint("Leave one of the two out."));
+            return Err(err!(
+                Usage,
+                "--carry starts from HEAD, so it goes with no other base"
+            )
+            .hint("Leave one of the two out."));
         }
         if pull_request.is_some() && (request.base.is_some() || request.branch.is_some()) {
             return Err(err!(
@@ -115,14 +124,22 @@ impl Engine {
         let Some(text) = &request.name else {
             let is_unused = |name: &Name| !fs::exists(&self.store.worktrees().file(&name.key()));
             return Ok((
-                std::iter::repeat_with(Name::generate).find(is_unused).unwrap_or_else(Name::generate),
+                std::iter::repeat_with(Name::generate)
+                    .find(is_unused)
+                    .unwrap_or_else(Name::generate),
                 None,
             ));
         };
         if let Some(pull_request) = PullRequest::parse(text) {
             return Ok((pull_request.name(), Some(pull_request)));
         }
-        let by_path = |error| self.find(text).ok().flatten().map(|record| record.checkout.name).ok_or(error);
+        let by_path = |error| {
+            self.find(text)
+                .ok()
+                .flatten()
+                .map(|record| record.checkout.name)
+                .ok_or(error)
+        };
         Ok((Name::new(text).or_else(by_path)?, None))
     }
 
@@ -130,41 +147,68 @@ impl Engine {
         let name = record.checkout.name.clone();
         match super::show::state_of(&record) {
             State::Ready => {
-                self.provider_of(&record)?.verify(&record.checkout, &self.cx)?;
+                self.provider_of(&record)?
+                    .verify(&record.checkout, &self.cx)?;
                 if request.base.is_some() || request.carry || request.fetch == Some(true) {
-                    self.cx.warn(format!("`{name}` exists already, and stays as it is"));
+                    self.cx
+                        .warn(format!("`{name}` exists already, and stays as it is"));
                 }
                 self.mark_used(&record);
-                Ok(Reattached::Ready(Box::new(self.outcome(&record, false, Method::Existing))))
+                Ok(Reattached::Ready(Box::new(self.outcome(
+                    &record,
+                    false,
+                    Method::Existing,
+                ))))
             }
             State::Left => Err(super::show::not_ready(&record)),
             State::Failed => {
                 let record = self.set_up_locked(lock, record, false)?;
-                Ok(Reattached::Ready(Box::new(self.outcome(&record, false, Method::Existing))))
+                Ok(Reattached::Ready(Box::new(self.outcome(
+                    &record,
+                    false,
+                    Method::Existing,
+                ))))
             }
             State::Missing => {
                 self.approved_settings()?;
                 let (lock, entry) = self.clear_missing(lock, record)?;
-                self.cx.note(format!("The directory of `{name}` was gone; making it again."));
+                self.cx.note(format!(
+                    "The directory of `{name}` was gone; making it again."
+                ));
                 if request.base.is_some() || request.carry {
                     return Ok(Reattached::Cleared(lock));
                 }
                 let (old, _entry_lock) = (&entry.record, self.lock_entry(&entry)?);
-                let ttl = old
-                    .expires_at
-                    .map(|expiry| Span(expiry.duration_since(SystemTime::now()).unwrap_or_default()));
+                let ttl = old.expires_at.map(|expiry| {
+                    Span(expiry.duration_since(SystemTime::now()).unwrap_or_default())
+                });
                 let request = CreateRequest {
                     ephemeral: request.ephemeral || old.ephemeral,
                     ttl: request.ttl.or(ttl),
                     no_setup: request.no_setup,
                     ..CreateRequest::default()
                 };
-                Ok(Reattached::Ready(Box::new(self.restore_locked(lock, &name, &entry, &request)?)))
+                Ok(Reattached::Ready(Box::new(
+                    self.restore_locked(lock, &name, &entry, &request)?,
+                )))
             }
             // Its files are whole, and somebody may have worked in them since the kill.
-            State::Creating if record.stage == Stage::SetupStarted && !record.checkout.hook_based => {
-                let record = self.set_up_locked(lock, Record { state: State::Failed, ..record }, false)?;
-                Ok(Reattached::Ready(Box::new(self.outcome(&record, true, Method::Existing))))
+            State::Creating
+                if record.stage == Stage::SetupStarted && !record.checkout.hook_based =>
+            {
+                let record = self.set_up_locked(
+                    lock,
+                    Record {
+                        state: State::Failed,
+                        ..record
+                    },
+                    false,
+                )?;
+                Ok(Reattached::Ready(Box::new(self.outcome(
+                    &record,
+                    true,
+                    Method::Existing,
+                ))))
             }
             State::Creating | State::Removing => match self.recover(lock, record)? {
                 (lock, Some(record)) => self.reattach(lock, record, request),
@@ -185,13 +229,18 @@ impl Engine {
         self.check_resource_types()?;
         let mut spec = self.spec(name, &*provider, request)?;
         if let Some(pull_request) = &pull_request {
-            spec.base =
-                Base::Request(fetch::pull_request(&Git::new(&self.project.root, &self.cx), pull_request)?);
+            spec.base = Base::Request(fetch::pull_request(
+                &Git::new(&self.project.root, &self.cx),
+                pull_request,
+            )?);
         }
         let mut planned = provider.plan(&spec, &self.cx)?;
         planned.quarantined = self.must_quarantine(&planned, pull_request.is_some())?;
 
-        let record = Record { pull_request, ..self.new_record(&*provider, planned, request)? };
+        let record = Record {
+            pull_request,
+            ..self.new_record(&*provider, planned, request)?
+        };
         let operation = self.start(lock, record, provider)?;
         match operation.build(&spec, request) {
             Ok(method) => {
@@ -202,9 +251,16 @@ impl Engine {
         }
     }
 
-    pub(super) fn spec(&self, name: &Name, provider: &dyn Provider, request: &CreateRequest) -> Result<Spec> {
+    pub(super) fn spec(
+        &self,
+        name: &Name,
+        provider: &dyn Provider,
+        request: &CreateRequest,
+    ) -> Result<Spec> {
         let mut settings = self.settings()?.worktree.clone();
-        settings.base_ref = settings.base_ref.or(request.prefer_head.then_some(BaseRef::Head));
+        settings.base_ref = settings
+            .base_ref
+            .or(request.prefer_head.then_some(BaseRef::Head));
         let checkout = Checkout {
             id: format!("{}-{}", name.slug(), random_hex(4)),
             name: name.clone(),
@@ -220,10 +276,27 @@ impl Engine {
             fresh: true,
             quarantined: false,
         };
-        let (base, current) =
-            (request.base.clone().map_or(Base::Default, Base::Given), self.project.current.clone());
-        let CreateRequest { branch, fetch, sparse, carry, .. } = request.clone();
-        Ok(Spec { checkout, current, base, branch, fetch, sparse, carry, settings })
+        let (base, current) = (
+            request.base.clone().map_or(Base::Default, Base::Given),
+            self.project.current.clone(),
+        );
+        let CreateRequest {
+            branch,
+            fetch,
+            sparse,
+            carry,
+            ..
+        } = request.clone();
+        Ok(Spec {
+            checkout,
+            current,
+            base,
+            branch,
+            fetch,
+            sparse,
+            carry,
+            settings,
+        })
     }
 
     pub(super) fn new_record(
@@ -239,7 +312,11 @@ impl Engine {
             state: State::Creating,
             stage: Stage::Planned,
             provider: provider.name().into(),
-            hooks: if uses_hooks { settings.provider_hooks.clone() } else { ProviderHooks::default() },
+            hooks: if uses_hooks {
+                settings.provider_hooks.clone()
+            } else {
+                ProviderHooks::default()
+            },
             teardown: Vec::new(),
             approved: self.undo_digests()?,
             created_at: now,
@@ -269,17 +346,25 @@ impl Engine {
     ) -> Result<Operation<'_>> {
         self.store.register(&self.cx)?;
         self.hide_root(&record.checkout.path)?;
-        let operation = Operation { provider, ..self.begin(lock, record)? };
-        operation.update(|_| {}).inspect_err(|_| drop(operation.journal.delete()))?;
+        let operation = Operation {
+            provider,
+            ..self.begin(lock, record)?
+        };
+        operation
+            .update(|_| {})
+            .inspect_err(|_| drop(operation.journal.delete()))?;
         Ok(operation)
     }
 
     /// Keeps the folder of worktrees out of the main checkout's status.
     fn hide_root(&self, worktree: &Path) -> Result<()> {
-        let root = worktree.parent().and_then(|root| root.strip_prefix(&self.project.root).ok());
-        let (Some(root), Some(layout)) =
-            (root, Layout::at(&self.project.root).filter(|layout| !layout.is_bare()))
-        else {
+        let root = worktree
+            .parent()
+            .and_then(|root| root.strip_prefix(&self.project.root).ok());
+        let (Some(root), Some(layout)) = (
+            root,
+            Layout::at(&self.project.root).filter(|layout| !layout.is_bare()),
+        ) else {
             return Ok(());
         };
         let mut hidden = [exclude::pattern(root), b"/".into()].concat();
@@ -299,7 +384,10 @@ impl Engine {
 
     pub(super) fn outcome(&self, record: &Record, is_new: bool, method: Method) -> CreateOutcome {
         CreateOutcome {
-            worktree: Worktree { env: record.resource_env(), ..self.describe(record) },
+            worktree: Worktree {
+                env: record.resource_env(),
+                ..self.describe(record)
+            },
             is_new,
             method,
         }
@@ -318,7 +406,9 @@ fn check_same(
     pull_request: Option<&PullRequest>,
     request: &CreateRequest,
 ) -> Result<()> {
-    let (existing, number) = (&record.checkout.name, |request: &PullRequest| request.number);
+    let (existing, number) = (&record.checkout.name, |request: &PullRequest| {
+        request.number
+    });
     if existing != name {
         return Err(err!(
             WorktreeInvalidSlug,
@@ -326,13 +416,20 @@ fn check_same(
         )
         .hint(format!("Use `{existing}`, or choose another name.")));
     }
-    if pull_request.is_some() && pull_request.map(number) != record.pull_request.as_ref().map(number) {
-        return Err(err!(PathInUse, "the worktree `{name}` exists and is not that request")
-            .hint(format!("Remove it first: `ramet remove {name}`.")));
+    if pull_request.is_some()
+        && pull_request.map(number) != record.pull_request.as_ref().map(number)
+    {
+        return Err(err!(
+            PathInUse,
+            "the worktree `{name}` exists and is not that request"
+        )
+        .hint(format!("Remove it first: `ramet remove {name}`.")));
     }
     if record.handed_out && request.branch.is_some() && request.branch != record.checkout.branch {
-        return Err(err!(Usage, "the worktree `{name}` exists, on another branch")
-            .hint("Choose another name, or leave --branch out."));
+        return Err(
+            err!(Usage, "the worktree `{name}` exists, on another branch")
+                .hint("Choose another name, or leave --branch out."),
+        );
     }
     Ok(())
 }
@@ -349,9 +446,15 @@ impl Operation<'_> {
             })?;
             self.populate(created.sources_dated, created.stock.as_deref())?;
             if spec.carry {
-                self.provider.carry(&spec.current, &created.checkout, &self.record().placed, &self.cx)?;
+                self.provider.carry(
+                    &spec.current,
+                    &created.checkout,
+                    &self.record().placed,
+                    &self.cx,
+                )?;
             }
-            self.engine.after_checkout(&*self.provider, spec, &created, started.elapsed());
+            self.engine
+                .after_checkout(&*self.provider, spec, &created, started.elapsed());
             Ok(created)
         };
         let created = if sets_up && !self.engine.settings()?.resources.is_empty() {
@@ -374,14 +477,22 @@ impl Operation<'_> {
     /// From here on, whatever changes in the worktree is the user's work.
     pub(super) fn hand_out(&self, state: State) -> Result<()> {
         self.provider.seal(&self.record().checkout, &self.cx)?;
-        self.update(|record| (record.state, record.handed_out, record.operation) = (state, true, None))
+        self.update(|record| {
+            (record.state, record.handed_out, record.operation) = (state, true, None)
+        })
     }
 
     /// Undoes a creation that failed, or keeps it if that was asked for and its files are whole.
     pub(super) fn fail(mut self, error: crate::Error, keep: bool) -> crate::Error {
         self.cx = self.cx.uninterruptible();
-        let Record { checkout, stage, handed_out, .. } = self.record();
-        let keep = handed_out || (keep && stage > Stage::Planned && error.code != crate::Code::Cancelled);
+        let Record {
+            checkout,
+            stage,
+            handed_out,
+            ..
+        } = self.record();
+        let keep =
+            handed_out || (keep && stage > Stage::Planned && error.code != crate::Code::Cancelled);
         self.journal.note(|record| record.provisional = false);
         if keep && self.hand_out(State::Failed).is_ok() {
             let (name, path) = (&checkout.name, checkout.path.display());
@@ -390,7 +501,9 @@ impl Operation<'_> {
             ));
         }
         if let Err(cause) = self.roll_back(false) {
-            self.cx.warn(format!("could not undo everything ({cause}); `ramet gc` will finish that"));
+            self.cx.warn(format!(
+                "could not undo everything ({cause}); `ramet gc` will finish that"
+            ));
         }
         error
     }

@@ -45,7 +45,11 @@ impl Diagnosis {
     fn report<T>(&mut self, result: Result<T>) -> Option<T> {
         result
             .map_err(|Error { message, hint, .. }| {
-                self.findings.push(Finding { problem: message, hint, fixed: false })
+                self.findings.push(Finding {
+                    problem: message,
+                    hint,
+                    fixed: false,
+                })
             })
             .ok()
     }
@@ -57,25 +61,39 @@ impl Diagnosis {
             Some(Ok(())) => (true, String::new()),
             Some(Err(error)) => (false, format!("It could not be mended: {error}")),
         };
-        self.findings.push(Finding { problem, hint, fixed });
+        self.findings.push(Finding {
+            problem,
+            hint,
+            fixed,
+        });
     }
 }
 
 impl Engine {
     pub fn doctor(&self, fix: bool) -> Result<Diagnosis> {
-        let mut diagnosis = Diagnosis { project: self.project.root.clone(), ..Diagnosis::default() };
+        let mut diagnosis = Diagnosis {
+            project: self.project.root.clone(),
+            ..Diagnosis::default()
+        };
         if let Some(old) = self.former_root()? {
-            diagnosis.fixable(format!("the project has moved here from {}", old.display()), fix, || {
-                self.move_records_from(&old)
-            });
+            diagnosis.fixable(
+                format!("the project has moved here from {}", old.display()),
+                fix,
+                || self.move_records_from(&old),
+            );
         }
         if let Some(settings) = diagnosis.report(self.settings()) {
             diagnosis.settings_files = settings.files();
             diagnosis.report(self.approved_settings());
             diagnosis.report(self.check_resource_types());
-            diagnosis.report(Includes::load(&self.project.root, &settings.worktree, &self.cx));
-            diagnosis.provider =
-                diagnosis.report(self.choose_provider(None)).map(|provider| provider.name().into());
+            diagnosis.report(Includes::load(
+                &self.project.root,
+                &settings.worktree,
+                &self.cx,
+            ));
+            diagnosis.provider = diagnosis
+                .report(self.choose_provider(None))
+                .map(|provider| provider.name().into());
             self.check_programs(&mut diagnosis);
         }
         self.check_records(fix, &mut diagnosis)?;
@@ -88,16 +106,23 @@ impl Engine {
             .hint("Run `ramet gc`.")));
         }
 
-        diagnosis.worktree_bytes =
-            self.records().iter().map(|record| fs::disk_use(&record.checkout.path)).sum();
+        diagnosis.worktree_bytes = self
+            .records()
+            .iter()
+            .map(|record| fs::disk_use(&record.checkout.path))
+            .sum();
         let trash_use = |entry| {
-            self.with_saved(entry, |provider, saved| Ok(provider.rescue().disk_use(saved, &self.cx)))
-                .unwrap_or_default()
+            self.with_saved(entry, |provider, saved| {
+                Ok(provider.rescue().disk_use(saved, &self.cx))
+            })
+            .unwrap_or_default()
         };
         diagnosis.trash_bytes = self.trashed()?.iter().map(trash_use).sum();
         let spares = self.spare_dirs();
-        (diagnosis.spares, diagnosis.spare_bytes) =
-            (spares.len(), spares.iter().map(|dir| fs::disk_use(dir)).sum());
+        (diagnosis.spares, diagnosis.spare_bytes) = (
+            spares.len(),
+            spares.iter().map(|dir| fs::disk_use(dir)).sum(),
+        );
         Ok(diagnosis)
     }
 
@@ -106,22 +131,34 @@ impl Engine {
         let find = |program: &str| process::find(program.as_ref(), root, cx);
         match diagnosis.provider.clone().as_deref() {
             Some("git") => drop(diagnosis.report(self.check_git())),
-            Some(program @ ("jj" | "hg" | "svn" | "fossil")) => drop(diagnosis.report(find(program))),
+            Some(program @ ("jj" | "hg" | "svn" | "fossil")) => {
+                drop(diagnosis.report(find(program)))
+            }
             _ => {}
         }
-        let attributes =
-            crate::text::read_user_file(&root.join(".gitattributes")).ok().flatten().unwrap_or_default();
+        let attributes = crate::text::read_user_file(&root.join(".gitattributes"))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         for (filter, program) in [("filter=lfs", "git-lfs"), ("filter=git-crypt", "git-crypt")] {
-            attributes.contains(filter).then(|| diagnosis.report(find(program)));
+            attributes
+                .contains(filter)
+                .then(|| diagnosis.report(find(program)));
         }
-        for resource in self.settings().iter().flat_map(|settings| settings.resources.values()) {
+        for resource in self
+            .settings()
+            .iter()
+            .flat_map(|settings| settings.resources.values())
+        {
             diagnosis.report(
-                self.resource_type(&resource.kind).map_or(Ok(()), |kind| kind.check(resource, root, cx)),
+                self.resource_type(&resource.kind)
+                    .map_or(Ok(()), |kind| kind.check(resource, root, cx)),
             );
             if resource.kind == "postgres" {
                 diagnosis.report(
-                    find("pg_dump")
-                        .map_err(|error| error.during("a database that is in use cannot be copied")),
+                    find("pg_dump").map_err(|error| {
+                        error.during("a database that is in use cannot be copied")
+                    }),
                 );
             }
         }
@@ -130,8 +167,11 @@ impl Engine {
     fn check_git(&self) -> Result<()> {
         let git = Git::new(&self.project.root, &self.cx);
         let version = git.run(&["version"])?;
-        let numbers: Vec<u32> =
-            version.split([' ', '.']).filter_map(|part| part.parse().ok()).take(2).collect();
+        let numbers: Vec<u32> = version
+            .split([' ', '.'])
+            .filter_map(|part| part.parse().ok())
+            .take(2)
+            .collect();
         if numbers[..] < OLDEST_GIT[..] {
             return Err(err!(MissingProgram, "{version} is older than 2.39").hint("Upgrade git."));
         }
@@ -146,15 +186,22 @@ impl Engine {
                     diagnosis.fixable(error.message, fix, || self.set_aside(&key))
                 }
                 Err(error) => drop(diagnosis.report::<()>(Err(error))),
-                Ok(record) => {
-                    record.into_iter().for_each(|record| self.check_worktree(&record, fix, diagnosis))
-                }
+                Ok(record) => record
+                    .into_iter()
+                    .for_each(|record| self.check_worktree(&record, fix, diagnosis)),
             }
         }
-        for error in self.store.trash().all()?.1.into_iter().chain(self.store.orphans().all()?.1) {
-            diagnosis.report::<()>(Err(
-                error.hint("Mend or delete that file. What it describes is never deleted meanwhile.")
-            ));
+        for error in self
+            .store
+            .trash()
+            .all()?
+            .1
+            .into_iter()
+            .chain(self.store.orphans().all()?.1)
+        {
+            diagnosis.report::<()>(Err(error.hint(
+                "Mend or delete that file. What it describes is never deleted meanwhile.",
+            )));
         }
         Ok(())
     }
@@ -162,32 +209,48 @@ impl Engine {
     fn check_worktree(&self, record: &Record, fix: bool, diagnosis: &mut Diagnosis) {
         let name = &record.checkout.name;
         match state_of(record) {
-            State::Creating | State::Removing if Lock::is_held(&self.store.worktree_lock_file(name)) => {}
-            state @ (State::Creating | State::Removing) => {
-                diagnosis.fixable(format!("`{name}` was interrupted while {state}"), fix, || {
+            State::Creating | State::Removing
+                if Lock::is_held(&self.store.worktree_lock_file(name)) => {}
+            state @ (State::Creating | State::Removing) => diagnosis.fixable(
+                format!("`{name}` was interrupted while {state}"),
+                fix,
+                || {
                     let (lock, record) = self.lock_existing(name.as_str())?;
-                    if record.state == state { self.recover(lock, record).map(drop) } else { Ok(()) }
-                })
-            }
+                    if record.state == state {
+                        self.recover(lock, record).map(drop)
+                    } else {
+                        Ok(())
+                    }
+                },
+            ),
             State::Missing => match provider::git::moved_to(&record.checkout, &self.cx) {
-                Some(path) => {
-                    diagnosis.fixable(format!("`{name}` was moved to {}", path.display()), fix, || {
+                Some(path) => diagnosis.fixable(
+                    format!("`{name}` was moved to {}", path.display()),
+                    fix,
+                    || {
                         let (lock, record) = self.lock_existing(name.as_str())?;
                         Journal::new(&self.store, lock, record)
                             .update(&self.cx, |record| record.checkout.path = path)
-                    })
-                }
+                    },
+                ),
                 None => {
-                    let hint =
-                        format!("`ramet new {name}` makes it again, and `ramet gc` releases its resources.");
-                    diagnosis
-                        .report::<()>(Err(err!(NotReady, "the directory of `{name}` is gone").hint(hint)));
+                    let hint = format!(
+                        "`ramet new {name}` makes it again, and `ramet gc` releases its resources."
+                    );
+                    diagnosis.report::<()>(Err(err!(
+                        NotReady,
+                        "the directory of `{name}` is gone"
+                    )
+                    .hint(hint)));
                 }
             },
-            State::Failed | State::Left => drop(diagnosis.report::<()>(Err(super::show::not_ready(record)))),
+            State::Failed | State::Left => {
+                drop(diagnosis.report::<()>(Err(super::show::not_ready(record))))
+            }
             State::Ready => {
                 diagnosis.report(
-                    self.provider_of(record).and_then(|provider| provider.verify(&record.checkout, &self.cx)),
+                    self.provider_of(record)
+                        .and_then(|provider| provider.verify(&record.checkout, &self.cx)),
                 );
                 // Nothing need listen on a port.
                 for lease in record.resources.iter().filter(|lease| {
@@ -218,28 +281,47 @@ impl Engine {
             .map(|layout| layout.linked_git_dirs())
             .transpose()?
             .unwrap_or_default();
-        let mut paths = git_dirs.iter().filter_map(|git_dir| Layout::registered_path(git_dir));
+        let mut paths = git_dirs
+            .iter()
+            .filter_map(|git_dir| Layout::registered_path(git_dir));
         let own = paths.find(|path| {
-            path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(key)) && path.is_dir()
+            path.file_name()
+                .is_some_and(|name| name.eq_ignore_ascii_case(key))
+                && path.is_dir()
         });
-        own.filter(|_| self.settings().is_ok_and(|settings| settings.provider_hooks.create.is_empty()))
-            .map_or(Ok(()), |path| self.adopt(&path, None).map(drop))
+        own.filter(|_| {
+            self.settings()
+                .is_ok_and(|settings| settings.provider_hooks.create.is_empty())
+        })
+        .map_or(Ok(()), |path| self.adopt(&path, None).map(drop))
     }
 
     /// The root that this project had, if its records are still filed under that.
     fn former_root(&self) -> Result<Option<PathBuf>> {
-        let (identity, layout) = (fs::identity(&self.project.root), Layout::at(&self.project.root));
+        let (identity, layout) = (
+            fs::identity(&self.project.root),
+            Layout::at(&self.project.root),
+        );
         let registered_here = |root: &Path| {
-            let records = Store::open(self.store.state(), root).worktrees().all().unwrap_or_default().0;
-            let mut ids = records
-                .into_iter()
-                .filter_map(|record| record.checkout.registration.filter(|name| *name == record.checkout.id));
-            layout
-                .as_ref()
-                .is_some_and(|layout| ids.any(|id| layout.common.join("worktrees").join(id).is_dir()))
+            let records = Store::open(self.store.state(), root)
+                .worktrees()
+                .all()
+                .unwrap_or_default()
+                .0;
+            let mut ids = records.into_iter().filter_map(|record| {
+                record
+                    .checkout
+                    .registration
+                    .filter(|name| *name == record.checkout.id)
+            });
+            layout.as_ref().is_some_and(|layout| {
+                ids.any(|id| layout.common.join("worktrees").join(id).is_dir())
+            })
         };
         // A project whose old root still exists was copied, and the worktrees are the original's.
-        let gone = Store::projects(self.store.state())?.into_iter().filter(|old| !old.root.exists());
+        let gone = Store::projects(self.store.state())?
+            .into_iter()
+            .filter(|old| !old.root.exists());
         Ok(gone
             .into_iter()
             .find(|old| old.identity == identity || registered_here(&old.root))
@@ -248,7 +330,10 @@ impl Engine {
 
     /// Approvals do not come along: they were given to a place.
     fn move_records_from(&self, old_root: &Path) -> Result<()> {
-        let (old, root) = (Store::open(self.store.state(), old_root), &self.project.root);
+        let (old, root) = (
+            Store::open(self.store.state(), old_root),
+            &self.project.root,
+        );
         let moved = |mut record: Record| {
             record.checkout.project.clone_from(root);
             record.checkout.path = record
@@ -262,10 +347,14 @@ impl Engine {
         for record in old.worktrees().all()?.0 {
             let (name, record_here) = (record.checkout.name.clone(), moved(record.clone()));
             let (lock, None) = self.lock(&name)? else {
-                return Err(err!(PathInUse, "the name `{name}` is taken here; remove that worktree first"));
+                return Err(err!(
+                    PathInUse,
+                    "the name `{name}` is taken here; remove that worktree first"
+                ));
             };
             if fs::exists(&record_here.checkout.path) {
-                self.provider_of(&record_here)?.relocate(&record_here.checkout, &self.cx)?;
+                self.provider_of(&record_here)?
+                    .relocate(&record_here.checkout, &self.cx)?;
                 self.repoint_links(&record_here, old_root)?;
             }
             Journal::new(&self.store, lock, record_here).update(&self.cx, |_| {})?;
@@ -278,19 +367,30 @@ impl Engine {
         }
         for key in old.orphans().keys()? {
             old.orphans().get(&key)?.map_or(Ok(()), |orphan| {
-                self.store.orphans().put(&key, &crate::store::Orphan { record: moved(orphan.record) })
+                self.store.orphans().put(
+                    &key,
+                    &crate::store::Orphan {
+                        record: moved(orphan.record),
+                    },
+                )
             })?;
             old.orphans().delete(&key)?;
         }
         // The templates name databases that only these files know of.
-        let _ = std::fs::rename(old.dir().join("templates"), self.store.dir().join("templates"));
+        let _ = std::fs::rename(
+            old.dir().join("templates"),
+            self.store.dir().join("templates"),
+        );
         fs::remove(&old.dir().join("project.json"))
     }
 
     fn repoint_links(&self, record: &Record, old_root: &Path) -> Result<()> {
         for placed in &record.placed {
             let link = record.checkout.path.join(placed);
-            if link.read_link().is_ok_and(|target| target == old_root.join(placed)) {
+            if link
+                .read_link()
+                .is_ok_and(|target| target == old_root.join(placed))
+            {
                 fs::remove(&link)?;
                 fs::symlink(&self.project.root.join(placed), &link)?;
             }

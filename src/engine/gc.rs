@@ -94,15 +94,21 @@ impl Engine {
     }
 
     fn collect(&self, request: &GcRequest, light: bool) -> Result<GcReport> {
-        let settings = if request.server { self.approved_settings()? } else { self.settings()? };
+        let settings = if request.server {
+            self.approved_settings()?
+        } else {
+            self.settings()?
+        };
         let (records, damaged) = self.store.worktrees().all()?;
         let mut report = GcReport {
             failures: damaged.into_iter().map(|error| error.message).collect(),
             ..GcReport::default()
         };
         // A worktree's own services do not make it busy, nor does what a killed run has left.
-        let orphans =
-            records.iter().filter(|record| self.is_abandoned(record)).flat_map(|record| &record.runner);
+        let orphans = records
+            .iter()
+            .filter(|record| self.is_abandoned(record))
+            .flat_map(|record| &record.runner);
         let services: Vec<Mark> = records
             .iter()
             .flat_map(|record| &record.resources)
@@ -114,7 +120,11 @@ impl Engine {
             request,
             light,
             busy: LazyLock::new(|| {
-                Ok([directories_in_use(&services)?, vec![fs::resolve(self.cx.cwd())]].concat())
+                Ok([
+                    directories_in_use(&services)?,
+                    vec![fs::resolve(self.cx.cwd())],
+                ]
+                .concat())
             }),
         };
         for record in &records {
@@ -124,15 +134,29 @@ impl Engine {
                 report.failures.push(format!("{name}: {error}"));
                 (false, error.message)
             });
-            report.worktrees.push(GcItem { name, removed, reason });
+            report.worktrees.push(GcItem {
+                name,
+                removed,
+                reason,
+            });
         }
 
         self.collect_orphans(request.dry_run, &mut report)?;
         for (entry, result) in self.collect_trash(request, light)? {
-            report.add(result.map(|()| vec![format!("the trash of `{}`", entry.record.checkout.name)]));
+            report.add(
+                result.map(|()| vec![format!("the trash of `{}`", entry.record.checkout.name)]),
+            );
         }
-        let leases: Vec<_> = self.records().into_iter().flat_map(|record| record.resources).collect();
-        let servers = settings.resources.values().filter(|_| request.server).collect();
+        let leases: Vec<_> = self
+            .records()
+            .into_iter()
+            .flat_map(|record| record.resources)
+            .collect();
+        let servers = settings
+            .resources
+            .values()
+            .filter(|_| request.server)
+            .collect();
         let unused_for = if light { 7 * DAY } else { Duration::ZERO };
         let collection = Collection {
             project: &self.project.root,
@@ -143,8 +167,9 @@ impl Engine {
             dry_run: request.dry_run,
             cx: &self.cx,
         };
-        for resource in
-            resource::all_built_in().into_iter().chain(self.resource_types.iter().map(|resource| &**resource))
+        for resource in resource::all_built_in()
+            .into_iter()
+            .chain(self.resource_types.iter().map(|resource| &**resource))
         {
             report.add(resource.collect(&collection));
         }
@@ -161,15 +186,24 @@ impl Engine {
         for key in orphans.keys()? {
             let release = || {
                 let _lock = self.store.lock("orphans", &self.cx)?;
-                let Some(Orphan { record }) = orphans.get(&key)? else { return Ok(Vec::new()) };
+                let Some(Orphan { record }) = orphans.get(&key)? else {
+                    return Ok(Vec::new());
+                };
                 let record = self.approve_undo(record.without_teardown())?;
                 let names = record
                     .resources
                     .iter()
-                    .map(|lease| format!("the resource `{}` of `{}`", lease.name, record.checkout.name))
+                    .map(|lease| {
+                        format!(
+                            "the resource `{}` of `{}`",
+                            lease.name, record.checkout.name
+                        )
+                    })
                     .collect();
                 if !dry_run {
-                    self.release_all(&record, &self.cx).pop().map_or(Ok(()), |(_, cause)| Err(cause))?;
+                    self.release_all(&record, &self.cx)
+                        .pop()
+                        .map_or(Ok(()), |(_, cause)| Err(cause))?;
                     if self
                         .store
                         .record(&record.checkout.name)?
@@ -216,9 +250,10 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
             return kept("a live session holds it");
         }
         match state_of(&record) {
-            State::Creating | State::Removing if self.request.dry_run => {
-                Ok((!record.handed_out || record.removal.is_some(), "it was interrupted".into()))
-            }
+            State::Creating | State::Removing if self.request.dry_run => Ok((
+                !record.handed_out || record.removal.is_some(),
+                "it was interrupted".into(),
+            )),
             State::Creating | State::Removing => match engine.recover(lock, record)?.1 {
                 None => Ok((true, "it was interrupted".into())),
                 Some(record) => kept(format!("it was interrupted, and is now {}", record.state)),
@@ -241,9 +276,9 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
             if self.request.dry_run {
                 return kept("its project is gone or has moved");
             }
-            operation
-                .journal
-                .note(|record| record.missing_since = record.missing_since.or(Some(SystemTime::now())));
+            operation.journal.note(|record| {
+                record.missing_since = record.missing_since.or(Some(SystemTime::now()))
+            });
             operation.finish(record.state)?;
             return kept("its directory has been gone for less than a day");
         }
@@ -255,13 +290,20 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
         }
         let keep_branch = !work.unsaved.is_empty();
         if !self.request.dry_run {
-            operation.tear_down(Removal { keep_branch, ..Removal::of(&record, work) })?;
+            operation.tear_down(Removal {
+                keep_branch,
+                ..Removal::of(&record, work)
+            })?;
         }
         Ok((
             true,
             format!(
                 "its directory is gone{}",
-                if keep_branch { "; its branch stays, and `ramet restore` has all its commits" } else { "" }
+                if keep_branch {
+                    "; its branch stays, and `ramet restore` has all its commits"
+                } else {
+                    ""
+                }
             ),
         ))
     }
@@ -270,13 +312,20 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
         let engine = self.engine;
         let due = self.expiry(&record)?;
         if record.missing_since.is_some() && !self.request.dry_run {
-            engine
-                .store
-                .worktrees()
-                .put(&record.checkout.name.key(), &Record { missing_since: None, ..record.clone() })?;
+            engine.store.worktrees().put(
+                &record.checkout.name.key(),
+                &Record {
+                    missing_since: None,
+                    ..record.clone()
+                },
+            )?;
         }
         if due.is_none() && !self.request.merged {
-            return kept(if record.ephemeral { "it is not due yet" } else { "it is not ephemeral" });
+            return kept(if record.ephemeral {
+                "it is not due yet"
+            } else {
+                "it is not ephemeral"
+            });
         }
         let operation = engine.begin(lock, engine.approve_undo(record)?)?;
         let (record, work) = (operation.record(), operation.inspect());
@@ -289,7 +338,12 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
         if let Some(reason) = work.locked {
             return kept(reason);
         }
-        if self.busy.as_ref().map_err(Clone::clone)?.iter().any(|dir| dir.starts_with(&record.checkout.path))
+        if self
+            .busy
+            .as_ref()
+            .map_err(Clone::clone)?
+            .iter()
+            .any(|dir| dir.starts_with(&record.checkout.path))
         {
             return kept("a process is using it");
         }
@@ -297,16 +351,29 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
             return kept("it has no remove hook");
         }
         let removed = (!self.request.dry_run)
-            .then(|| operation.tear_down(Removal { discard: false, ..Removal::of(&record, work) }))
+            .then(|| {
+                operation.tear_down(Removal {
+                    discard: false,
+                    ..Removal::of(&record, work)
+                })
+            })
             .transpose()?;
-        removed.and_then(|removed| removed.error).map_or(Ok((true, reason.into())), Err)
+        removed
+            .and_then(|removed| removed.error)
+            .map_or(Ok((true, reason.into())), Err)
     }
 
     fn expiry(&self, record: &Record) -> Result<Option<&'static str>> {
-        let used = [self.engine.used_stamp(record)?, record.checkout.path.clone()]
-            .into_iter()
-            .filter_map(|path| fs::modified(&path));
-        let idle = age(used.chain([record.created_at]).max().unwrap_or(record.created_at));
+        let used = [
+            self.engine.used_stamp(record)?,
+            record.checkout.path.clone(),
+        ]
+        .into_iter()
+        .filter_map(|path| fs::modified(&path));
+        let idle = age(used
+            .chain([record.created_at])
+            .max()
+            .unwrap_or(record.created_at));
         Ok(match record.expires_at {
             _ if record.provisional => Some("the run that made it was interrupted"),
             Some(expiry) => (expiry <= SystemTime::now()).then_some("its --ttl has passed"),

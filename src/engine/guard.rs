@@ -23,14 +23,23 @@ fn record_of(cx: &Context) -> Option<Record> {
 /// `None` outside ramet's worktrees.
 pub fn whereabouts(cx: &Context) -> Option<Whereabouts> {
     let checkout = record_of(cx)?.checkout;
-    let branch = Layout::at(&checkout.path)
-        .and_then(|_| Refs::open(&Git::new(&checkout.path, cx)).current_branch().ok()?);
-    Some(Whereabouts { name: checkout.name.into(), path: checkout.path, branch })
+    let branch = Layout::at(&checkout.path).and_then(|_| {
+        Refs::open(&Git::new(&checkout.path, cx))
+            .current_branch()
+            .ok()?
+    });
+    Some(Whereabouts {
+        name: checkout.name.into(),
+        path: checkout.path,
+        branch,
+    })
 }
 
 /// For a caller whose directory is in a worktree, refuses a write to the main checkout or to a sibling.
 pub fn check_write(file: &Path, cx: &Context) -> Result<()> {
-    let Some(own) = record_of(cx).map(|record| record.checkout) else { return Ok(()) };
+    let Some(own) = record_of(cx).map(|record| record.checkout) else {
+        return Ok(());
+    };
     let file = match (file.strip_prefix("~"), cx.home()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => cx.cwd().join(file),
@@ -43,8 +52,9 @@ pub fn check_write(file: &Path, cx: &Context) -> Result<()> {
         }
         folded
     });
-    for target in
-        [fs::resolve(&file), fs::resolve(&folded)].iter().filter(|target| !target.starts_with(&own.path))
+    for target in [fs::resolve(&file), fs::resolve(&folded)]
+        .iter()
+        .filter(|target| !target.starts_with(&own.path))
     {
         let sibling = store::record_holding(&cx.state_dir()?, target)
             .map(|record| record.checkout)
@@ -58,10 +68,16 @@ pub fn check_write(file: &Path, cx: &Context) -> Result<()> {
         tracing::warn!("Worktree safety violation: {}", target.display());
         let log = crate::hook::log_dir(&own, cx).and_then(|dir| fs::append(&dir.join("guard.log")));
         let _ = log.map(|mut log| {
-            std::io::Write::write_all(&mut log, format!("Worktree safety violation: {target:?}\n").as_bytes())
+            std::io::Write::write_all(
+                &mut log,
+                format!("Worktree safety violation: {target:?}\n").as_bytes(),
+            )
         });
         let advice = match fs::resolve(&right) == *target {
-            true => format!("{} is a link to it, shared with the main checkout.", right.display()),
+            true => format!(
+                "{} is a link to it, shared with the main checkout.",
+                right.display()
+            ),
             false => format!("Write to {} instead.", right.display()),
         };
         return Err(err!(

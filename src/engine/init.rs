@@ -22,7 +22,11 @@ const INSTALLERS: [&[(&str, &str, &str)]; 5] = [
         ("pnpm-lock.yaml", "pnpm install --frozen-lockfile", ""),
         ("yarn.lock", "yarn install", "node_modules"),
         ("bun.lock", "bun install", "node_modules"),
-        ("package-lock.json", "npm install --prefer-offline --no-audit --no-fund --no-save", "node_modules"),
+        (
+            "package-lock.json",
+            "npm install --prefer-offline --no-audit --no-fund --no-save",
+            "node_modules",
+        ),
     ],
     &[
         ("uv.lock", "uv sync --frozen", ""),
@@ -35,7 +39,12 @@ const INSTALLERS: [&[(&str, &str, &str)]; 5] = [
 ];
 
 const SQLITE_ENDINGS: [&str; 3] = [".db", ".sqlite", ".sqlite3"];
-const COMPOSE_FILES: [&str; 4] = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
+const COMPOSE_FILES: [&str; 4] = [
+    "compose.yaml",
+    "compose.yml",
+    "docker-compose.yaml",
+    "docker-compose.yml",
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Initialised {
@@ -59,8 +68,10 @@ struct Draft {
 impl Draft {
     fn copy(&mut self, name: &str, pattern_end: &str, remark: &str) {
         if self.left_out.remove(name) {
-            self.include
-                .push(format!("{}{pattern_end}", String::from_utf8_lossy(&exclude::pattern(name.as_ref()))));
+            self.include.push(format!(
+                "{}{pattern_end}",
+                String::from_utf8_lossy(&exclude::pattern(name.as_ref()))
+            ));
             self.found.push(format!("{name}: {remark}"));
         }
     }
@@ -83,9 +94,12 @@ impl Engine {
             return Err(err!(Conflict, "{} exists already", existing.display())
                 .hint("Edit it; `ramet config` shows what is in force."));
         }
-        let was_trusted =
-            self.approval()?.trusted && (self.approval()?.items.is_empty() || !self.cx.is_trusted());
-        let mut draft = Draft { left_out: self.includable()?, ..Draft::default() };
+        let was_trusted = self.approval()?.trusted
+            && (self.approval()?.items.is_empty() || !self.cx.is_trusted());
+        let mut draft = Draft {
+            left_out: self.includable()?,
+            ..Draft::default()
+        };
         let has_hooks = !self.settings()?.provider_hooks.create.is_empty();
         draft.found.push(match self.project.vcs {
             _ if has_hooks => "a WorktreeCreate hook, which makes the worktrees".into(),
@@ -96,8 +110,9 @@ impl Engine {
         self.find_variables(&mut draft)?;
         self.find_the_rest(&mut draft);
 
-        let mut text =
-            String::from("# Settings for ramet. After a change here, run `ramet trust`.\n\n[worktree]\n");
+        let mut text = String::from(
+            "# Settings for ramet. After a change here, run `ramet trust`.\n\n[worktree]\n",
+        );
         if self.project.vcs.is_none() && !has_hooks {
             text += "provider = \"copy\"\n";
         }
@@ -119,14 +134,20 @@ impl Engine {
         if was_trusted {
             self.with_context(&self.cx).trust()?;
         }
-        Ok(Initialised { file, found: draft.found, trusted: was_trusted })
+        Ok(Initialised {
+            file,
+            found: draft.found,
+            trusted: was_trusted,
+        })
     }
 
     /// The names at the top that could be copied. Only git is asked now; other systems are at each create.
     fn includable(&self) -> Result<BTreeSet<String>> {
         let root = &self.project.root;
-        let mut names: Vec<PathBuf> =
-            fs::children(root)?.iter().filter_map(|path| Some(path.file_name()?.into())).collect();
+        let mut names: Vec<PathBuf> = fs::children(root)?
+            .iter()
+            .filter_map(|path| Some(path.file_name()?.into()))
+            .collect();
         names.retain(|name| !fs::is_metadata(name.as_os_str()) && name.as_os_str() != ".ramet");
         if Layout::at(root).is_some_and(|layout| !layout.is_bare()) {
             // A folder may ignore itself, as a virtualenv does.
@@ -135,10 +156,17 @@ impl Engine {
                 .filter(|name| fs::is_real_dir(&root.join(name)))
                 .map(|dir| dir.join(".gitignore"));
             let inner: Vec<PathBuf> = inner.filter(|file| root.join(file).is_file()).collect();
-            let ignored = git::ignored_and_untracked(&Git::new(root, &self.cx), &[names, inner].concat())?;
-            names = ignored.iter().filter_map(|path| Some(path.iter().next()?.into())).collect();
+            let ignored =
+                git::ignored_and_untracked(&Git::new(root, &self.cx), &[names, inner].concat())?;
+            names = ignored
+                .iter()
+                .filter_map(|path| Some(path.iter().next()?.into()))
+                .collect();
         }
-        Ok(names.into_iter().filter_map(|name| name.into_os_string().into_string().ok()).collect())
+        Ok(names
+            .into_iter()
+            .filter_map(|name| name.into_os_string().into_string().ok())
+            .collect())
     }
 
     fn find_installers(&self, draft: &mut Draft) {
@@ -148,26 +176,36 @@ impl Engine {
         for venv in &venvs {
             draft.copy(venv, "/", "copied, and pointed at the worktree");
         }
-        for (lockfile, command, folder) in INSTALLERS
-            .iter()
-            .filter_map(|choices| choices.iter().find(|(lockfile, ..)| root.join(lockfile).is_file()))
-        {
+        for (lockfile, command, folder) in INSTALLERS.iter().filter_map(|choices| {
+            choices
+                .iter()
+                .find(|(lockfile, ..)| root.join(lockfile).is_file())
+        }) {
             draft.copy(folder, "/", "copied, to save time");
             if self.project.vcs == Some(Vcs::Git) {
                 draft.copy(lockfile, "", "copied, since git ignores it");
             }
             let program = command.split(' ').next().unwrap_or_default();
             if process::find(program.as_ref(), root, &self.cx).is_ok() {
-                let command =
-                    if *lockfile == PIP_LOCKFILE { pip_install(venvs.first()) } else { command.to_string() };
-                draft.found.push(format!("{lockfile}: setup runs `{command}`"));
+                let command = if *lockfile == PIP_LOCKFILE {
+                    pip_install(venvs.first())
+                } else {
+                    command.to_string()
+                };
+                draft
+                    .found
+                    .push(format!("{lockfile}: setup runs `{command}`"));
                 draft.setup.push(command);
             } else if !command.is_empty() {
-                draft.found.push(format!("{lockfile}, but {program} is not installed: no setup for it"));
+                draft.found.push(format!(
+                    "{lockfile}, but {program} is not installed: no setup for it"
+                ));
             }
         }
         if let Some(compose) = COMPOSE_FILES.iter().find(|file| root.join(file).is_file()) {
-            draft.found.push(format!("{compose}: each worktree gets its own Compose project name"));
+            draft.found.push(format!(
+                "{compose}: each worktree gets its own Compose project name"
+            ));
             draft.resources += "\n\n# `docker compose` in a worktree gets containers and volumes of its own, which go with it.\n\
                 [resources.compose]\ntype = \"command\"\nenv = \"COMPOSE_PROJECT_NAME\"\ncreate = \"true\"\n\
                 destroy = 'if docker info >/dev/null 2>&1; then cd / && docker compose --project-name \"$RAMET_RESOURCE_ID\" down --volumes; fi'";
@@ -175,37 +213,50 @@ impl Engine {
     }
 
     fn find_variables(&self, draft: &mut Draft) -> Result<()> {
-        dotenv::FILES.iter().for_each(|file| draft.copy(file, "", "copied"));
+        dotenv::FILES
+            .iter()
+            .for_each(|file| draft.copy(file, "", "copied"));
         let mut seen = BTreeSet::new();
         for (variable, value) in dotenv::read(&self.project.root, &self.cx)? {
-            let Some((kind, gives)) =
-                resource_for(&variable, &value).filter(|_| crate::text::is_variable_name(&variable))
+            let Some((kind, gives)) = resource_for(&variable, &value)
+                .filter(|_| crate::text::is_variable_name(&variable))
             else {
                 continue;
             };
-            draft.left_out.retain(|name| value.rsplit(['/', ':']).next() != Some(name));
+            draft
+                .left_out
+                .retain(|name| value.rsplit(['/', ':']).next() != Some(name));
             // Two variables for one database must not get two copies.
             let obstacle = if seen.insert(value) {
                 self.obstacle_to(kind, &variable)
             } else if !["port", "sqlite"].contains(&kind) {
-                draft.found.push(format!("{variable}: follows the variable that has the same URL"));
+                draft.found.push(format!(
+                    "{variable}: follows the variable that has the same URL"
+                ));
                 continue;
             } else {
                 Some("another variable has the same value".into())
             };
-            let table =
-                format!("[resources.{}]\ntype = \"{kind}\"\nenv = \"{variable}\"", variable.to_lowercase());
+            let table = format!(
+                "[resources.{}]\ntype = \"{kind}\"\nenv = \"{variable}\"",
+                variable.to_lowercase()
+            );
             let _ = match &obstacle {
-                None => write!(draft.resources, "\n\n# Each worktree gets {gives}.\n{table}"),
+                None => write!(
+                    draft.resources,
+                    "\n\n# Each worktree gets {gives}.\n{table}"
+                ),
                 Some(why) => write!(
                     draft.resources,
                     "\n\n# Off, because {why}. Until then, worktrees share the main checkout's.\n# {}",
                     table.replace('\n', "\n# ")
                 ),
             };
-            draft.found.push(obstacle.map_or(format!("{variable}: each worktree gets {gives}"), |why| {
-                format!("{variable}: left shared, because {why}")
-            }));
+            draft.found.push(
+                obstacle.map_or(format!("{variable}: each worktree gets {gives}"), |why| {
+                    format!("{variable}: left shared, because {why}")
+                }),
+            );
         }
         Ok(())
     }
@@ -215,15 +266,21 @@ impl Engine {
         if self.project.vcs != Some(Vcs::Git) {
             return;
         }
-        let is_database = |name: &&String| SQLITE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        let is_database =
+            |name: &&String| SQLITE_ENDINGS.iter().any(|ending| name.ends_with(ending));
         for database in Vec::from_iter(draft.left_out.iter().filter(is_database).cloned()) {
             // With the log beside it, which may hold committed rows.
             draft.copy(&database, "*", "copied");
         }
-        let is_cache =
-            |name: &str| name == "__pycache__" || Disposable::is_regenerable(&self.project.root.join(name));
-        let rest: Vec<&str> =
-            draft.left_out.iter().map(String::as_str).filter(|name| !is_cache(name)).collect();
+        let is_cache = |name: &str| {
+            name == "__pycache__" || Disposable::is_regenerable(&self.project.root.join(name))
+        };
+        let rest: Vec<&str> = draft
+            .left_out
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !is_cache(name))
+            .collect();
         if !rest.is_empty() {
             draft.found.push(format!(
                 "ignored, and not copied unless you add them to `include`: {}",
@@ -251,10 +308,15 @@ fn resource_for(variable: &str, value: &str) -> Option<(&'static str, &'static s
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| value.starts_with(prefix));
     // DB_PORT and its like say where another server listens.
     let is_own_port = variable.strip_suffix("PORT").is_some_and(|rest| {
-        ["", "APP_", "WEB_", "HTTP_", "SERVER_", "API_", "VITE_", "DEV_"].contains(&rest)
+        [
+            "", "APP_", "WEB_", "HTTP_", "SERVER_", "API_", "VITE_", "DEV_",
+        ]
+        .contains(&rest)
     });
     let is_sqlite = starts(&["sqlite"])
-        || SQLITE_ENDINGS.iter().any(|end| value.ends_with(end) && !value.contains("://"));
+        || SQLITE_ENDINGS
+            .iter()
+            .any(|end| value.ends_with(end) && !value.contains("://"));
     match () {
         () if is_own_port && value.parse::<u16>().is_ok() => Some(("port", "a port of its own")),
         () if starts(&["postgres", "postgis"]) && value.contains("://") => {
@@ -263,7 +325,9 @@ fn resource_for(variable: &str, value: &str) -> Option<(&'static str, &'static s
         () if starts(&["mysql", "mariadb"]) && value.contains("://") => {
             Some(("mysql", "a copy of the database"))
         }
-        () if starts(&["redis://localhost", "redis://127.0.0.1"]) => Some(("redis", "a Redis of its own")),
+        () if starts(&["redis://localhost", "redis://127.0.0.1"]) => {
+            Some(("redis", "a Redis of its own"))
+        }
         () => is_sqlite.then_some(("sqlite", "a copy of the database")),
     }
 }

@@ -102,14 +102,22 @@ impl Engine {
         }
         let removed_it = |engine: &Self| {
             engine.store.was_removed(&path)
-                || engine.latest_trashed(target).is_ok_and(|entry| entry.is_some())
+                || engine
+                    .latest_trashed(target)
+                    .is_ok_and(|entry| entry.is_some())
         };
-        Self::all(cx)?.into_iter().find(removed_it).map_or_else(|| Self::open(cx), Ok)
+        Self::all(cx)?
+            .into_iter()
+            .find(removed_it)
+            .map_or_else(|| Self::open(cx), Ok)
     }
 
     /// Every project that ramet has records of.
     pub fn all(cx: &Context) -> Result<Vec<Self>> {
-        Store::projects(&cx.state_dir()?)?.iter().map(|project| Self::at_root(&project.root, cx)).collect()
+        Store::projects(&cx.state_dir()?)?
+            .iter()
+            .map(|project| Self::at_root(&project.root, cx))
+            .collect()
     }
 
     /// Adds a provider, which `provider` in a request or in the settings can then name.
@@ -125,7 +133,11 @@ impl Engine {
 
     /// The same project, with the same providers and types, for another call.
     pub fn with_context(&self, cx: &Context) -> Self {
-        Self { cx: cx.clone(), settings: Arc::default(), ..self.clone() }
+        Self {
+            cx: cx.clone(),
+            settings: Arc::default(),
+            ..self.clone()
+        }
     }
 
     pub fn project(&self) -> &Project {
@@ -152,7 +164,10 @@ impl Engine {
     }
 
     fn defer(&self, kind: JobKind) {
-        self.cx.defer(Job { project: self.project.root.clone(), kind });
+        self.cx.defer(Job {
+            project: self.project.root.clone(),
+            kind,
+        });
     }
 
     fn settings(&self) -> Result<&Settings> {
@@ -165,7 +180,9 @@ impl Engine {
     /// The record for a worktree's name or path.
     fn find(&self, target: &str) -> Result<Option<Record>> {
         let name = Name::new(target);
-        let named = name.as_ref().map_or(Ok(None), |name| self.store.record(name))?;
+        let named = name
+            .as_ref()
+            .map_or(Ok(None), |name| self.store.record(name))?;
         if let Some(record) = named.filter(|record| record.checkout.name.as_str() == target) {
             return Ok(Some(record));
         }
@@ -183,11 +200,21 @@ impl Engine {
     }
 
     fn not_found(&self, target: &str) -> crate::Error {
-        let error = err!(NotFound, "there is no worktree `{target}` in {}", self.project.root.display());
-        let names: Vec<String> =
-            self.records().iter().map(|record| record.checkout.name.to_string()).collect();
+        let error = err!(
+            NotFound,
+            "there is no worktree `{target}` in {}",
+            self.project.root.display()
+        );
+        let names: Vec<String> = self
+            .records()
+            .iter()
+            .map(|record| record.checkout.name.to_string())
+            .collect();
         match crate::text::nearest(target, names.iter().map(String::as_str)) {
-            Some(near) if strsim::damerau_levenshtein(&near.to_lowercase(), &target.to_lowercase()) <= 2 => {
+            Some(near)
+                if strsim::damerau_levenshtein(&near.to_lowercase(), &target.to_lowercase())
+                    <= 2 =>
+            {
                 error.hint(format!("Did you mean `{near}`?"))
             }
             _ => error,
@@ -225,8 +252,15 @@ impl Engine {
     /// Starts an operation on a worktree. A mark that is still on record belongs to one that was
     /// killed, and whose children may be running yet.
     fn begin(&self, lock: Lock, mut record: Record) -> Result<Operation<'_>> {
-        record.operation.as_deref().map(Mark::operation).map_or(Ok(()), |mark| mark.end())?;
-        let cx = self.cx.clone().with_var(OPERATION, record.operation.insert(Mark::new_operation()).as_str());
+        record
+            .operation
+            .as_deref()
+            .map(Mark::operation)
+            .map_or(Ok(()), |mark| mark.end())?;
+        let cx = self.cx.clone().with_var(
+            OPERATION,
+            record.operation.insert(Mark::new_operation()).as_str(),
+        );
         Ok(Operation {
             provider: self.provider_of(&record)?,
             journal: Journal::new(&self.store, lock, record),
@@ -240,24 +274,40 @@ impl Engine {
         self.provider_with(&record.provider, record.hooks.clone(), record.env.clone())
     }
 
-    fn provider_with(&self, name: &str, hooks: ProviderHooks, env: Vars) -> Result<Arc<dyn Provider>> {
-        if let Some(registered) = self.providers.iter().find(|provider| provider.name() == name) {
+    fn provider_with(
+        &self,
+        name: &str,
+        hooks: ProviderHooks,
+        env: Vars,
+    ) -> Result<Arc<dyn Provider>> {
+        if let Some(registered) = self
+            .providers
+            .iter()
+            .find(|provider| provider.name() == name)
+        {
             return Ok(registered.clone());
         }
         if name == provider::git::NAME {
             return Ok(Arc::new(GitProvider::default()));
         }
-        let hooks =
-            scripts::hooks(name).or((name == provider::hook::NAME).then_some(hooks)).ok_or_else(|| {
-                err!(Usage, "there is no provider `{name}`")
-                    .hint("`ramet provider list` shows them; one from a library needs that program.")
+        let hooks = scripts::hooks(name)
+            .or((name == provider::hook::NAME).then_some(hooks))
+            .ok_or_else(|| {
+                err!(Usage, "there is no provider `{name}`").hint(
+                    "`ramet provider list` shows them; one from a library needs that program.",
+                )
             })?;
         let imported_env = if hooks.all().any(|hook| hook.origin.imported) {
             self.approved_imported_env()
         } else {
             Vars::new()
         };
-        Ok(Arc::new(HookProvider { name: name.into(), hooks, env, imported_env }))
+        Ok(Arc::new(HookProvider {
+            name: name.into(),
+            hooks,
+            env,
+            imported_env,
+        }))
     }
 
     /// The provider for a new worktree.

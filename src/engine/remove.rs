@@ -33,7 +33,10 @@ pub struct RemoveRequest {
 
 impl RemoveRequest {
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -78,13 +81,20 @@ impl Removed {
     pub(super) fn left(self, reason: String, has_hook: bool, cx: &Context) -> Self {
         let name = &self.name;
         let error = has_hook.then(|| {
-            err!(HookFailed, "{reason}")
-                .hint(format!("Mend the hook and run `ramet remove {name}` again, or `ramet forget {name}`."))
+            err!(HookFailed, "{reason}").hint(format!(
+                "Mend the hook and run `ramet remove {name}` again, or `ramet forget {name}`."
+            ))
         });
         if !has_hook {
             cx.warn(reason);
         }
-        Self { removed: false, kept: None, restorable_until: None, error, ..self }
+        Self {
+            removed: false,
+            kept: None,
+            restorable_until: None,
+            error,
+            ..self
+        }
     }
 
     /// One line on what was kept and what was dropped.
@@ -117,7 +127,10 @@ impl Removed {
 impl Engine {
     /// Refuses unsaved work before anything is torn down. Whatever is removed can be restored.
     pub fn remove(&self, request: &RemoveRequest) -> Result<Removed> {
-        let found = self.find(&request.name)?.map(|record| self.lock(&record.checkout.name)).transpose()?;
+        let found = self
+            .find(&request.name)?
+            .map(|record| self.lock(&record.checkout.name))
+            .transpose()?;
         let Some((lock, Some(record))) = found else {
             return self.already_removed(&request.name);
         };
@@ -139,14 +152,23 @@ impl Engine {
     fn already_removed(&self, target: &str) -> Result<Removed> {
         let is_remembered = || {
             self.store.was_removed(target.as_ref())
-                || self.store.was_removed(&fs::resolve(&self.cx.cwd().join(target)))
+                || self
+                    .store
+                    .was_removed(&fs::resolve(&self.cx.cwd().join(target)))
         };
         let removed = match self.latest_trashed(target)? {
             Some(entry) => Removed::of(&entry.record, None, self),
-            None if is_remembered() => Removed { name: target.into(), removed: true, ..Removed::default() },
+            None if is_remembered() => Removed {
+                name: target.into(),
+                removed: true,
+                ..Removed::default()
+            },
             None => return Err(self.not_found(target)),
         };
-        Ok(Removed { already_removed: true, ..removed })
+        Ok(Removed {
+            already_removed: true,
+            ..removed
+        })
     }
 
     /// Releases a worktree's resources and drops its record. The directory and the branch stay.
@@ -156,10 +178,17 @@ impl Engine {
         }
         let (lock, record) = self.lock_existing(target)?;
         self.refuse_held(&record)?;
-        let record = Record { hooks: Default::default(), ..record }.without_teardown();
+        let record = Record {
+            hooks: Default::default(),
+            ..record
+        }
+        .without_teardown();
         let operation = self.begin(lock, self.approve_undo(record)?)?;
         let record = operation.record();
-        let mut outcome = Removed { removed: false, ..Removed::of(&record, None, self) };
+        let mut outcome = Removed {
+            removed: false,
+            ..Removed::of(&record, None, self)
+        };
         operation.release_resources(&record, &mut outcome)?;
         operation.provider.forget(&record.checkout, &self.cx)?;
         fs::remove(&store::data_dir(&record.checkout.id, &self.cx)?)?;
@@ -180,11 +209,15 @@ impl Engine {
             let Some(orphan) = orphan else { continue };
             let record = self.approve_undo(orphan.record.without_teardown())?;
             for (lease, cause) in self.release_all(&record, &self.cx) {
-                self.cx.warn(format!("{cause}; {} is now yours to release", lease.id));
+                self.cx
+                    .warn(format!("{cause}; {} is now yours to release", lease.id));
                 fs::remove(&store::data_dir(&lease.id, &self.cx)?)?;
             }
             orphans.delete(&key)?;
-            outcome = Ok(Removed { already_removed: true, ..Removed::of(&record, None, self) });
+            outcome = Ok(Removed {
+                already_removed: true,
+                ..Removed::of(&record, None, self)
+            });
         }
         outcome
     }
@@ -192,7 +225,9 @@ impl Engine {
     pub(super) fn refuse_held(&self, record: &Record) -> Result<()> {
         let name = &record.checkout.name;
         if Lock::is_held(&self.store.hold_file(name)) {
-            return Err(err!(InUse, "`{name}` is in use by a live session").hint("End that session first."));
+            return Err(
+                err!(InUse, "`{name}` is in use by a live session").hint("End that session first.")
+            );
         }
         Ok(())
     }
@@ -204,11 +239,24 @@ impl Operation<'_> {
         self.cx.check_cancelled()?;
         refuse_locked(&record, &work)?;
         let keep_branch = request.keep_branch
-            || (request.keep_unsaved_branch && (work.unsaved.commits > 0 || !work.unsaved.other.is_empty()));
-        if keep_branch && work.unsaved.commits > 0 && record.checkout.branch_origin == BranchOrigin::Own {
-            let checkout =
-                crate::Checkout { branch_origin: BranchOrigin::Existing, ..record.checkout.clone() };
-            work = Engine::work_in(&*self.provider, &Record { checkout, ..record.clone() }, &self.cx);
+            || (request.keep_unsaved_branch
+                && (work.unsaved.commits > 0 || !work.unsaved.other.is_empty()));
+        if keep_branch
+            && work.unsaved.commits > 0
+            && record.checkout.branch_origin == BranchOrigin::Own
+        {
+            let checkout = crate::Checkout {
+                branch_origin: BranchOrigin::Existing,
+                ..record.checkout.clone()
+            };
+            work = Engine::work_in(
+                &*self.provider,
+                &Record {
+                    checkout,
+                    ..record.clone()
+                },
+                &self.cx,
+            );
         }
         if !request.discard && !work.unsaved.is_empty() {
             if record.state == State::Removing {
@@ -216,14 +264,22 @@ impl Operation<'_> {
             }
             return Err(refusal(&record, work.unsaved));
         }
-        self.tear_down(Removal { discard: request.discard, keep_branch, ..Removal::of(&record, work) })
+        self.tear_down(Removal {
+            discard: request.discard,
+            keep_branch,
+            ..Removal::of(&record, work)
+        })
     }
 }
 
 pub(super) fn refuse_locked(record: &Record, work: &Work) -> Result<()> {
     match &work.locked {
-        Some(reason) => Err(err!(InUse, "`{}` stays as it is, since {reason}", record.checkout.name)
-            .hint("Do that, then run the command again.")),
+        Some(reason) => Err(err!(
+            InUse,
+            "`{}` stays as it is, since {reason}",
+            record.checkout.name
+        )
+        .hint("Do that, then run the command again.")),
         None => Ok(()),
     }
 }
@@ -239,7 +295,9 @@ fn refusal(record: &Record, unsaved: Unsaved) -> Error {
         .take(LISTED_FILES)
         .map(|file| crate::text::printable(file))
         .chain(more(LISTED_FILES, unsaved.files.len()));
-    let lines = files.chain(unsaved.log.iter().cloned()).chain(more(unsaved.log.len(), unsaved.commits));
+    let lines = files
+        .chain(unsaved.log.iter().cloned())
+        .chain(more(unsaved.log.len(), unsaved.commits));
     let error = err!(
         UnsavedWork,
         "`{name}` has unsaved work: {}{}",
@@ -249,5 +307,8 @@ fn refusal(record: &Record, unsaved: Unsaved) -> Error {
     let hint = format!(
         "Commit and push or merge it, or run `ramet remove --discard {name}`; `ramet restore {name}` can undo that."
     );
-    Error { unsaved: Some(Box::new(unsaved)), ..error.hint(hint) }
+    Error {
+        unsaved: Some(Box::new(unsaved)),
+        ..error.hint(hint)
+    }
 }

@@ -13,10 +13,16 @@ const AT_ONCE: usize = 16;
 
 impl Engine {
     pub(super) fn resource_type(&self, kind: &str) -> Result<&dyn Resource> {
-        let registered =
-            self.resource_types.iter().map(|resource| &**resource).find(|resource| resource.kind() == kind);
+        let registered = self
+            .resource_types
+            .iter()
+            .map(|resource| &**resource)
+            .find(|resource| resource.kind() == kind);
         registered.or(resource::built_in(kind)).ok_or_else(|| {
-            let known: Vec<&str> = resource::all_built_in().iter().map(|resource| resource.kind()).collect();
+            let known: Vec<&str> = resource::all_built_in()
+                .iter()
+                .map(|resource| resource.kind())
+                .collect();
             err!(InvalidSettings, "there is no resource type `{kind}`")
                 .hint(format!("The types are: {}.", known.join(", ")))
         })
@@ -49,15 +55,18 @@ impl Engine {
     }
 
     pub(super) fn is_alive(&self, record: &Record, lease: &Lease) -> Option<bool> {
-        self.with_resource_of(record, lease, &self.cx, |resource, site| Ok(resource.is_alive(lease, site)))
-            .ok()?
+        self.with_resource_of(record, lease, &self.cx, |resource, site| {
+            Ok(resource.is_alive(lease, site))
+        })
+        .ok()?
     }
 
     /// Releases all leases, the last made first. Returns those that could not be, each with the cause.
     pub(super) fn release_all(&self, record: &Record, cx: &Context) -> Vec<(Lease, Error)> {
         let failures = record.resources.iter().rev().filter_map(|lease| {
-            let released =
-                self.with_resource_of(record, lease, cx, |resource, site| resource.release(lease, site));
+            let released = self.with_resource_of(record, lease, cx, |resource, site| {
+                resource.release(lease, site)
+            });
             cx.step("resource released");
             Some((lease.clone(), released.err()?))
         });
@@ -71,8 +80,9 @@ impl Engine {
         while phases.len() < all.len() {
             for (name, settings) in all {
                 let own = self.resource_type(&settings.kind)?.phase(settings);
-                let latest =
-                    settings.needs().try_fold(own, |latest, need| Some(latest.max(*phases.get(need)?)));
+                let latest = settings
+                    .needs()
+                    .try_fold(own, |latest, need| Some(latest.max(*phases.get(need)?)));
                 phases.extend(latest.map(|phase| (name.as_str(), phase)));
             }
         }
@@ -94,9 +104,11 @@ impl Operation<'_> {
             if due.is_empty() {
                 return Ok(());
             }
-            sync::each(&due, AT_ONCE, |(name, settings)| self.make_resource(name, settings))
-                .into_iter()
-                .collect::<Result<()>>()?;
+            sync::each(&due, AT_ONCE, |(name, settings)| {
+                self.make_resource(name, settings)
+            })
+            .into_iter()
+            .collect::<Result<()>>()?;
         }
     }
 
@@ -130,7 +142,10 @@ impl Operation<'_> {
             put(&lease)?;
             resource.create(&mut lease, site)?;
             self.cx.step("resource made");
-            put(&Lease { made: true, ..lease })
+            put(&Lease {
+                made: true,
+                ..lease
+            })
         })
     }
 
@@ -140,7 +155,11 @@ impl Operation<'_> {
         let (all, record) = (&self.engine.settings()?.resources, self.record());
         self.journal.note(|record| {
             for lease in &mut record.resources {
-                let value = lease.settings.variable().and_then(|name| lease.env.get(name)).cloned();
+                let value = lease
+                    .settings
+                    .variable()
+                    .and_then(|name| lease.env.get(name))
+                    .cloned();
                 let name = all
                     .get(&lease.name)
                     .filter(|now| now.kind == lease.settings.kind)
@@ -151,20 +170,35 @@ impl Operation<'_> {
         let has_changed = |lease: &&Lease| {
             lease.settings.kind == "service" && all.get(&lease.name) != Some(&lease.settings)
         };
-        record.resources.iter().filter(has_changed).try_for_each(|lease| {
-            self.engine
-                .with_resource_of(&record, lease, &self.cx, |resource, site| resource.release(lease, site))?;
-            self.update(|record| record.resources.retain(|other| other.id != lease.id))
-        })
+        record
+            .resources
+            .iter()
+            .filter(has_changed)
+            .try_for_each(|lease| {
+                self.engine
+                    .with_resource_of(&record, lease, &self.cx, |resource, site| {
+                        resource.release(lease, site)
+                    })?;
+                self.update(|record| record.resources.retain(|other| other.id != lease.id))
+            })
     }
 
     /// Brings back the resources that an earlier setup made.
     pub(super) fn revive_resources(&self, in_phase: impl Fn(Phase) -> bool) -> Result<()> {
         let record = self.record();
-        for lease in record.resources.iter().filter(|lease| lease.made && record.handed_out) {
-            self.engine.with_resource_of(&record, lease, &self.cx, |resource, site| {
-                if in_phase(resource.phase(&lease.settings)) { resource.revive(lease, site) } else { Ok(()) }
-            })?;
+        for lease in record
+            .resources
+            .iter()
+            .filter(|lease| lease.made && record.handed_out)
+        {
+            self.engine
+                .with_resource_of(&record, lease, &self.cx, |resource, site| {
+                    if in_phase(resource.phase(&lease.settings)) {
+                        resource.revive(lease, site)
+                    } else {
+                        Ok(())
+                    }
+                })?;
         }
         Ok(())
     }
@@ -173,9 +207,11 @@ impl Operation<'_> {
     pub(super) fn stop_resources(&self) {
         let record = self.record();
         for lease in record.resources.iter().rev() {
-            if let Err(error) = self
-                .engine
-                .with_resource_of(&record, lease, &self.cx, |resource, site| resource.stop(lease, site))
+            if let Err(error) =
+                self.engine
+                    .with_resource_of(&record, lease, &self.cx, |resource, site| {
+                        resource.stop(lease, site)
+                    })
             {
                 tracing::debug!("{error}");
             }

@@ -64,7 +64,10 @@ pub enum ExitAction {
 #[serde(tag = "outcome", rename_all = "camelCase")]
 pub enum Ending {
     NotInWorktree,
-    Kept { worktree: SessionWorktree, unsaved: Option<Unsaved> },
+    Kept {
+        worktree: SessionWorktree,
+        unsaved: Option<Unsaved>,
+    },
     Removed(Removed),
 }
 
@@ -103,7 +106,11 @@ impl Engine {
     pub fn resume_session(&self, id: Option<&str>) -> Result<Session> {
         let is_it = |info: &SessionInfo| match id {
             Some(id) => {
-                info.session_id == id || info.worktree.as_ref().is_some_and(|worktree| worktree.slug == id)
+                info.session_id == id
+                    || info
+                        .worktree
+                        .as_ref()
+                        .is_some_and(|worktree| worktree.slug == id)
             }
             None => !info.daemon && !self.is_live(info),
         };
@@ -151,7 +158,13 @@ impl Engine {
         let lock = lock.ok_or_else(|| {
             err!(InUse, "the session {} is still running", info.session_id).hint("End it first.")
         })?;
-        Ok(Session { engine: self.clone(), info, _lock: lock, hold: None, made: Vec::new() })
+        Ok(Session {
+            engine: self.clone(),
+            info,
+            _lock: lock,
+            hold: None,
+            made: Vec::new(),
+        })
     }
 
     fn session_table(&self) -> Table<SessionInfo> {
@@ -170,14 +183,18 @@ impl Session {
 
     /// Gives the next calls their own events and cancellation, and the settings as they are now.
     pub fn use_context(&mut self, cx: &Context) {
-        self.engine = self.engine.with_context(&cx.in_dir(&self.info.original_cwd));
+        self.engine = self
+            .engine
+            .with_context(&cx.in_dir(&self.info.original_cwd));
     }
 
     /// Changes what is remembered about the session.
     pub fn update(&mut self, change: impl FnOnce(&mut SessionInfo)) -> Result<()> {
         change(&mut self.info);
         self.engine.store.register(&self.engine.cx)?;
-        self.engine.session_table().put(&self.info.session_id, &self.info)
+        self.engine
+            .session_table()
+            .put(&self.info.session_id, &self.info)
     }
 
     /// If its directory was deleted by hand, goes back to the original one and says so, once.
@@ -192,7 +209,11 @@ impl Session {
             "Note: working directory {old} no longer exists; session working directory recovered to {new}"
         );
         self.engine.cx.note(&note);
-        self.engine.cx.emit(Event::Recovered { session: self.info.session_id.clone(), from, to });
+        self.engine.cx.emit(Event::Recovered {
+            session: self.info.session_id.clone(),
+            from,
+            to,
+        });
         Ok(Some(note))
     }
 
@@ -200,8 +221,12 @@ impl Session {
     pub fn enter(&mut self, request: &CreateRequest) -> Result<CreateOutcome> {
         self.recover()?;
         if let Some(current) = &self.info.worktree {
-            return Err(err!(Conflict, "the session is already in the worktree `{}`", current.slug)
-                .hint("Exit that one first."));
+            return Err(err!(
+                Conflict,
+                "the session is already in the worktree `{}`",
+                current.slug
+            )
+            .hint("Exit that one first."));
         }
         // Held from before it exists, so that there is no moment at which it could be taken away.
         let (name, _) = self.engine.name_for(request)?;
@@ -216,7 +241,8 @@ impl Session {
         })?;
         let checkout = self.engine.get(name.as_str())?.checkout;
         // One whose directory was gone has been repaired, and has commits from before.
-        let is_made_now = outcome.is_new && checkout.fresh && outcome.method != crate::Method::Restore;
+        let is_made_now =
+            outcome.is_new && checkout.fresh && outcome.method != crate::Method::Restore;
         self.made.extend(is_made_now.then(|| checkout.id.clone()));
         let owned = self.made.contains(&checkout.id);
         let worktree = SessionWorktree {
@@ -236,10 +262,15 @@ impl Session {
     /// unsaved or unverifiable work only with `discard_changes`.
     pub fn exit(&mut self, action: ExitAction, discard_changes: bool) -> Result<Ending> {
         self.recover()?;
-        let Some(worktree) = self.info.worktree.clone() else { return Ok(Ending::NotInWorktree) };
+        let Some(worktree) = self.info.worktree.clone() else {
+            return Ok(Ending::NotInWorktree);
+        };
         let record = self.record()?.filter(|_| action == ExitAction::Remove);
         let Some(record) = record else {
-            return self.leave().map(|()| Ending::Kept { worktree, unsaved: None });
+            return self.leave().map(|()| Ending::Kept {
+                worktree,
+                unsaved: None,
+            });
         };
         if !worktree.owned {
             return Err(err!(
@@ -250,10 +281,10 @@ impl Session {
             .hint("Exit with `keep`."));
         }
         self.hold = None;
-        match self
-            .engine
-            .remove(&RemoveRequest { discard: discard_changes, ..RemoveRequest::named(&worktree.slug) })
-        {
+        match self.engine.remove(&RemoveRequest {
+            discard: discard_changes,
+            ..RemoveRequest::named(&worktree.slug)
+        }) {
             Ok(removed) => self.leave().map(|()| Ending::Removed(removed)),
             Err(error) => {
                 self.hold = Some(
@@ -270,13 +301,21 @@ impl Session {
     /// With unsaved work the session stays in its worktree, to be resumed or cleaned up.
     pub fn settle(&mut self) -> Result<Ending> {
         self.recover()?;
-        let Some(worktree) = self.info.worktree.clone() else { return Ok(Ending::NotInWorktree) };
+        let Some(worktree) = self.info.worktree.clone() else {
+            return Ok(Ending::NotInWorktree);
+        };
         if !worktree.owned {
-            return Ok(Ending::Kept { worktree, unsaved: None });
+            return Ok(Ending::Kept {
+                worktree,
+                unsaved: None,
+            });
         }
         match self.exit(ExitAction::Remove, false) {
             Err(error) if matches!(error.code, Code::UnsavedWork | Code::InUse) => {
-                Ok(Ending::Kept { worktree, unsaved: error.unsaved.map(|unsaved| *unsaved) })
+                Ok(Ending::Kept {
+                    worktree,
+                    unsaved: error.unsaved.map(|unsaved| *unsaved),
+                })
             }
             other => other,
         }
@@ -295,9 +334,14 @@ impl Session {
     pub fn runnable(&self) -> Result<Runnable> {
         let mut runnable = match &self.info.worktree {
             Some(worktree) => self.engine.runnable(&worktree.slug)?,
-            None => Runnable { dir: self.info.cwd.clone(), env: Vars::new() },
+            None => Runnable {
+                dir: self.info.cwd.clone(),
+                env: Vars::new(),
+            },
         };
-        runnable.env.insert("RAMET_SESSION".into(), self.info.session_id.clone());
+        runnable
+            .env
+            .insert("RAMET_SESSION".into(), self.info.session_id.clone());
         Ok(runnable)
     }
 
@@ -313,8 +357,12 @@ impl Session {
             None => self.project_git().map_or_else(
                 || Ok(Work::default()),
                 |git| {
-                    Inspection::new(git.clone(), Refs::open(&git).commit("HEAD")?.as_deref(), Some(git.dir()))
-                        .run()
+                    Inspection::new(
+                        git.clone(),
+                        Refs::open(&git).commit("HEAD")?.as_deref(),
+                        Some(git.dir()),
+                    )
+                    .run()
                 },
             ),
         }
@@ -324,7 +372,9 @@ impl Session {
     pub fn write_diff(&self, out: &mut dyn Write) -> Result<()> {
         match (&self.info.worktree, self.project_git()) {
             (Some(worktree), _) => self.engine.write_diff(&worktree.slug, out),
-            (None, Some(git)) => changes::write_patch(&git, Refs::open(&git).commit("HEAD")?.as_deref(), out),
+            (None, Some(git)) => {
+                changes::write_patch(&git, Refs::open(&git).commit("HEAD")?.as_deref(), out)
+            }
             (None, None) => Ok(()),
         }
     }
@@ -335,7 +385,9 @@ impl Session {
 
     /// Says that a [provisional](CreateRequest::provisional) worktree is to stay after all.
     pub fn keep(&self) -> Result<()> {
-        self.record()?.map_or(Ok(()), |record| self.engine.keep_for_good(&record.checkout.name))
+        self.record()?.map_or(Ok(()), |record| {
+            self.engine.keep_for_good(&record.checkout.name)
+        })
     }
 
     /// Lets others remove its worktree, now that nothing runs there.
@@ -345,8 +397,9 @@ impl Session {
 
     /// Whether its worktree is still there to be worked in or cleaned up.
     pub fn has_worktree(&self) -> bool {
-        self.record()
-            .is_ok_and(|record| record.is_some_and(|record| super::show::state_of(&record) != State::Missing))
+        self.record().is_ok_and(|record| {
+            record.is_some_and(|record| super::show::state_of(&record) != State::Missing)
+        })
     }
 
     pub(crate) fn mark(&self) -> Mark {
@@ -355,18 +408,26 @@ impl Session {
 
     fn project_git(&self) -> Option<Git<'_>> {
         let checkout = &self.engine.project.current;
-        Layout::at(checkout).filter(|layout| !layout.is_bare()).map(|_| Git::new(checkout, &self.engine.cx))
+        Layout::at(checkout)
+            .filter(|layout| !layout.is_bare())
+            .map(|_| Git::new(checkout, &self.engine.cx))
     }
 
     fn record(&self) -> Result<Option<Record>> {
-        let Some(worktree) = &self.info.worktree else { return Ok(None) };
-        Ok(self.engine.find(&worktree.slug)?.filter(|record| record.checkout.id == worktree.id))
+        let Some(worktree) = &self.info.worktree else {
+            return Ok(None);
+        };
+        Ok(self
+            .engine
+            .find(&worktree.slug)?
+            .filter(|record| record.checkout.id == worktree.id))
     }
 
     fn leave(&mut self) -> Result<()> {
         self.hold = None;
         self.update(|info| {
-            (info.cwd, info.worktree, info.cleanup_needed) = (info.original_cwd.clone(), None, false)
+            (info.cwd, info.worktree, info.cleanup_needed) =
+                (info.original_cwd.clone(), None, false)
         })
     }
 }

@@ -25,9 +25,13 @@ impl Engine {
     pub(super) fn continue_setup(&self, target: &str, lift_quarantine: bool) -> Result<Worktree> {
         let (lock, record) = self.lock_existing(target)?;
         let (lock, record) = match record.state {
-            State::Creating if record.stage > Stage::Planned && record.restored_from.is_none() => {
-                (lock, Record { state: State::Failed, ..record })
-            }
+            State::Creating if record.stage > Stage::Planned && record.restored_from.is_none() => (
+                lock,
+                Record {
+                    state: State::Failed,
+                    ..record
+                },
+            ),
             State::Creating | State::Removing => match self.recover(lock, record)? {
                 (lock, Some(record)) => (lock, record),
                 (_, None) => return Err(self.not_found(target)),
@@ -40,11 +44,21 @@ impl Engine {
         Ok(self.describe(&self.set_up_locked(lock, record, lift_quarantine)?))
     }
 
-    pub(super) fn set_up_locked(&self, lock: Lock, record: Record, lift_quarantine: bool) -> Result<Record> {
+    pub(super) fn set_up_locked(
+        &self,
+        lock: Lock,
+        record: Record,
+        lift_quarantine: bool,
+    ) -> Result<Record> {
         let (settings, before) = (self.approved_settings()?, record.state);
         self.check_resource_types()?;
-        let (approved, operation) = (self.undo_digests()?, self.begin(lock, self.approve_undo(record)?)?);
-        operation.provider.verify(&operation.record().checkout, &self.cx)?;
+        let (approved, operation) = (
+            self.undo_digests()?,
+            self.begin(lock, self.approve_undo(record)?)?,
+        );
+        operation
+            .provider
+            .verify(&operation.record().checkout, &self.cx)?;
         let lifts = lift_quarantine && operation.record().checkout.quarantined;
         operation.update(|record| {
             if lifts {
@@ -60,7 +74,13 @@ impl Engine {
         }
         let result = operation
             .populate(sources_dated(&record), None)
-            .and_then(|()| if record.checkout.quarantined { Ok(()) } else { operation.set_up() });
+            .and_then(|()| {
+                if record.checkout.quarantined {
+                    Ok(())
+                } else {
+                    operation.set_up()
+                }
+            });
         // A worktree that was ready stays so: the user is at work in it.
         operation.hand_out(if result.is_ok() { State::Ready } else { before })?;
         result?;
@@ -72,9 +92,9 @@ impl Engine {
 /// For includes that come later than the checkout. A spare's files can be older than the record.
 pub(super) fn sources_dated(record: &Record) -> SystemTime {
     let top = fs::children(&record.checkout.path).unwrap_or_default();
-    let sources = top
-        .iter()
-        .filter(|path| path.is_file() && !record.placed.iter().any(|placed| path.ends_with(placed)));
+    let sources = top.iter().filter(|path| {
+        path.is_file() && !record.placed.iter().any(|placed| path.ends_with(placed))
+    });
     sources
         .filter_map(|path| fs::modified(path))
         .chain([record.created_at])
@@ -84,11 +104,21 @@ pub(super) fn sources_dated(record: &Record) -> SystemTime {
 
 impl Operation<'_> {
     pub(super) fn populate(&self, sources_dated: SystemTime, stock: Option<&Path>) -> Result<()> {
-        let (settings, Record { checkout, stage, .. }) = (self.engine.settings()?, self.record());
-        let mut placed = self.provider.prepare(&checkout, stage < Stage::Populated, &self.cx)?;
+        let (
+            settings,
+            Record {
+                checkout, stage, ..
+            },
+        ) = (self.engine.settings()?, self.record());
+        let mut placed = self
+            .provider
+            .prepare(&checkout, stage < Stage::Populated, &self.cx)?;
         let mut added = Vec::new();
-        let withheld: BTreeSet<String> =
-            settings.resources.values().filter_map(|resource| Some(resource.variable()?.into())).collect();
+        let withheld: BTreeSet<String> = settings
+            .resources
+            .values()
+            .filter_map(|resource| Some(resource.variable()?.into()))
+            .collect();
         if !checkout.quarantined && (!checkout.hook_based || settings.worktree.include_for_hooks) {
             let includes = Includes::load(&checkout.project, &settings.worktree, &self.cx)?;
             let copier = Copier {
@@ -117,7 +147,11 @@ impl Operation<'_> {
         if let Some(hiding) = self.provider.hiding().filter(|_| !added.is_empty()) {
             hiding.hide(&checkout, &added, &self.cx)?;
         }
-        placed.extend(added.into_iter().filter(|path| fs::exists(&checkout.path.join(path))));
+        placed.extend(
+            added
+                .into_iter()
+                .filter(|path| fs::exists(&checkout.path.join(path))),
+        );
         self.journal.note(|record| {
             record.placed.extend(placed);
             record.placed.sort();
@@ -161,9 +195,17 @@ impl Operation<'_> {
         self.update(started)?;
         let record = self.record();
         let call = Call::new(hook::SETUP, &record.checkout, record.all_env());
-        let ran = Call { dir: &record.checkout.path, ..call }.run_all(&settings.setup, &self.cx);
+        let ran = Call {
+            dir: &record.checkout.path,
+            ..call
+        }
+        .run_all(&settings.setup, &self.cx);
         // A hook may have made its own dotenv file, from an example or from the main checkout's.
-        ran.and(if settings.setup.is_empty() { Ok(()) } else { self.write_dotenv() })?;
+        ran.and(if settings.setup.is_empty() {
+            Ok(())
+        } else {
+            self.write_dotenv()
+        })?;
         self.cx.step("setup hooks done");
         self.revive_resources(|phase| phase == Phase::AfterSetup)?;
         self.make_resources(Phase::AfterSetup)

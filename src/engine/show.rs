@@ -63,8 +63,10 @@ impl Runnable {
         program: &str,
         cx: &'a crate::Context,
     ) -> Result<crate::process::Process<'a>> {
-        let lookup =
-            self.env.get("PATH").map_or_else(|| cx.clone(), |path| cx.clone().with_var("PATH", path));
+        let lookup = self
+            .env
+            .get("PATH")
+            .map_or_else(|| cx.clone(), |path| cx.clone().with_var("PATH", path));
         let found = crate::process::find(program.as_ref(), &self.dir, &lookup)?;
         Ok(crate::process::Process::new(found, &self.dir, cx)?.envs(&self.env))
     }
@@ -88,7 +90,15 @@ impl Listed {
 
 impl LogFile {
     pub(crate) fn at(path: PathBuf, secrets: Secrets) -> Self {
-        Self { name: path.file_prefix().unwrap_or_default().to_string_lossy().into(), path, secrets }
+        Self {
+            name: path
+                .file_prefix()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            path,
+            secrets,
+        }
     }
 
     /// About the last `limit` bytes, as plain text.
@@ -102,8 +112,9 @@ impl LogFile {
     pub fn write_to(&self, out: &mut dyn Write, limit: Option<u64>) -> Result<()> {
         use std::io::{BufRead, Read, Seek};
         let mut file = fs_err::File::open(&self.path)?;
-        let start =
-            limit.map_or(Ok(0), |limit| file.metadata().map(|file| file.len().saturating_sub(limit)))?;
+        let start = limit.map_or(Ok(0), |limit| {
+            file.metadata().map(|file| file.len().saturating_sub(limit))
+        })?;
         file.seek(std::io::SeekFrom::Start(start))?;
         let (mut reader, mut line) = (std::io::BufReader::new(file), Vec::new());
         if start > 0 {
@@ -112,7 +123,9 @@ impl LogFile {
         }
         while (&mut reader).take(1 << 20).read_until(b'\n', &mut line)? > 0 {
             out.write_all(
-                self.secrets.mask(&String::from_utf8_lossy(&std::mem::take(&mut line))).as_bytes(),
+                self.secrets
+                    .mask(&String::from_utf8_lossy(&std::mem::take(&mut line)))
+                    .as_bytes(),
             )?;
         }
         Ok(())
@@ -121,7 +134,9 @@ impl LogFile {
 
 pub(super) fn state_of(record: &Record) -> State {
     match record.state {
-        State::Ready | State::Failed | State::Left if !fs::exists(&record.checkout.path) => State::Missing,
+        State::Ready | State::Failed | State::Left if !fs::exists(&record.checkout.path) => {
+            State::Missing
+        }
         state => state,
     }
 }
@@ -140,15 +155,27 @@ pub(super) fn not_ready(record: &Record) -> Error {
 impl Engine {
     pub fn list(&self, request: &ListRequest) -> Result<Listed> {
         let mut listed = Listed::default();
-        let others = if request.all { Self::all(&self.cx)? } else { Vec::new() };
-        for engine in others.iter().filter(|other| other.project.root != self.project.root).chain([self]) {
+        let others = if request.all {
+            Self::all(&self.cx)?
+        } else {
+            Vec::new()
+        };
+        for engine in others
+            .iter()
+            .filter(|other| other.project.root != self.project.root)
+            .chain([self])
+        {
             let (mut records, damaged) = engine.store.worktrees().all()?;
             records.sort_by(|a, b| a.checkout.name.cmp(&b.checkout.name));
             if request.quick {
-                listed.worktrees.extend(records.iter().map(|record| engine.describe(record)));
+                listed
+                    .worktrees
+                    .extend(records.iter().map(|record| engine.describe(record)));
             } else {
                 let width = std::thread::available_parallelism().map_or(2, |cores| 2 * cores.get());
-                listed.worktrees.extend(sync::each(&records, width, |record| engine.examine(record)));
+                listed
+                    .worktrees
+                    .extend(sync::each(&records, width, |record| engine.examine(record)));
                 listed.foreign.extend(engine.foreign(&records)?);
             }
             listed.damaged.extend(damaged);
@@ -158,12 +185,13 @@ impl Engine {
 
     /// One worktree in full, with whether each resource is alive. Default: the one that the call comes from.
     pub fn status(&self, target: Option<&str>) -> Result<Worktree> {
-        let record = match target {
-            Some(target) => self.get(target)?,
-            None => store::record_at(self.store.state(), &self.project.current)?.ok_or_else(|| {
-                err!(Usage, "this is not a worktree").hint("Name one, or run `ramet list`.")
-            })?,
-        };
+        let record =
+            match target {
+                Some(target) => self.get(target)?,
+                None => store::record_at(self.store.state(), &self.project.current)?.ok_or_else(
+                    || err!(Usage, "this is not a worktree").hint("Name one, or run `ramet list`."),
+                )?,
+            };
         let mut worktree = self.examine(&record);
         for (status, lease) in worktree.resources.iter_mut().zip(&record.resources) {
             status.alive = self.is_alive(&record, lease);
@@ -201,27 +229,47 @@ impl Engine {
             ));
         }
         // Until a resource is made, the caller's own value would aim the command at the main checkout's.
-        let inherited = record.resource_variables.iter().filter(|name| self.cx.var(name).is_some());
+        let inherited = record
+            .resource_variables
+            .iter()
+            .filter(|name| self.cx.var(name).is_some());
         env.extend(inherited.map(|name| (name.clone(), String::new())));
-        env.extend(if record.checkout.quarantined { Vars::new() } else { record.all_env() });
+        env.extend(if record.checkout.quarantined {
+            Vars::new()
+        } else {
+            record.all_env()
+        });
         // An agent that is started here must take the worktree for its project, not the main checkout.
         env.extend(
-            hook::worktree_vars(&record.checkout).into_iter().filter(|(name, _)| name.starts_with("RAMET_")),
+            hook::worktree_vars(&record.checkout)
+                .into_iter()
+                .filter(|(name, _)| name.starts_with("RAMET_")),
         );
-        Ok(Runnable { dir: record.checkout.path, env })
+        Ok(Runnable {
+            dir: record.checkout.path,
+            env,
+        })
     }
 
     pub fn logs(&self, target: &str) -> Result<Vec<LogFile>> {
         let record = self.get(target)?;
-        let (files, secrets) =
-            (fs::children(&hook::log_dir(&record.checkout, &self.cx)?)?, Secrets::among(&record.all_env()));
-        Ok(files.into_iter().map(|file| LogFile::at(file, secrets.clone())).collect())
+        let (files, secrets) = (
+            fs::children(&hook::log_dir(&record.checkout, &self.cx)?)?,
+            Secrets::among(&record.all_env()),
+        );
+        Ok(files
+            .into_iter()
+            .map(|file| LogFile::at(file, secrets.clone()))
+            .collect())
     }
 
     /// The settings in force, with their origins.
     pub fn config(&self) -> Result<Vec<Setting>> {
         let mut shown = self.settings()?.show();
-        let root = self.choose_provider(None).and_then(|provider| self.root_for(&*provider)).ok();
+        let root = self
+            .choose_provider(None)
+            .and_then(|provider| self.root_for(&*provider))
+            .ok();
         shown
             .iter_mut()
             .filter(|setting| setting.key == "worktree.root" && setting.value.is_null())
@@ -241,11 +289,18 @@ impl Engine {
         }
         let git = Git::new(&self.project.current, &self.cx);
         let branches = git
-            .run(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/"])?
+            .run(&[
+                "for-each-ref",
+                "--format=%(refname:lstrip=2)",
+                "refs/heads/",
+            ])?
             .lines()
             .map(Into::into)
             .collect();
-        Ok(Branches { branches, current: Refs::open(&git).current_branch()? })
+        Ok(Branches {
+            branches,
+            current: Refs::open(&git).current_branch()?,
+        })
     }
 
     /// The name of origin's default branch or of the current one, if that is at this commit.
@@ -258,9 +313,10 @@ impl Engine {
             .filter(|(_, tip)| tip == commit)
             .map(|(name, _)| format!("origin/{name}"));
         default.or_else(|| {
-            refs.current_branch()
-                .ok()?
-                .filter(|_| refs.commit("HEAD").is_ok_and(|head| head.as_deref() == Some(commit)))
+            refs.current_branch().ok()?.filter(|_| {
+                refs.commit("HEAD")
+                    .is_ok_and(|head| head.as_deref() == Some(commit))
+            })
         })
     }
 
@@ -270,7 +326,9 @@ impl Engine {
             return Err(not_ready(&record));
         }
         // Its provider may be a library's, which this program does not have.
-        self.provider_of(&record).map_or(Ok(()), |provider| provider.verify(&record.checkout, &self.cx))?;
+        self.provider_of(&record).map_or(Ok(()), |provider| {
+            provider.verify(&record.checkout, &self.cx)
+        })?;
         Ok(record)
     }
 
@@ -308,7 +366,10 @@ impl Engine {
 
     fn examine(&self, record: &Record) -> Worktree {
         let is_settled = !matches!(record.state, State::Creating | State::Removing);
-        Worktree { work: is_settled.then(|| self.work_of(record)), ..self.describe(record) }
+        Worktree {
+            work: is_settled.then(|| self.work_of(record)),
+            ..self.describe(record)
+        }
     }
 
     /// A worktree's provider, once the hooks that would look at it are approved.
@@ -317,7 +378,13 @@ impl Engine {
             return self.provider_of(record);
         }
         self.provider_of(
-            &self.approve_undo(Record { resources: Vec::new(), ..record.clone() }.without_teardown())?,
+            &self.approve_undo(
+                Record {
+                    resources: Vec::new(),
+                    ..record.clone()
+                }
+                .without_teardown(),
+            )?,
         )
     }
 
@@ -326,7 +393,12 @@ impl Engine {
             Ok(provider) => Self::work_in(&*provider, record, &self.cx),
             Err(error) => Work {
                 unsaved: Unsaved::unverifiable(
-                    error.message.lines().next().unwrap_or_default().trim_end_matches(':'),
+                    error
+                        .message
+                        .lines()
+                        .next()
+                        .unwrap_or_default()
+                        .trim_end_matches(':'),
                 ),
                 ..Work::default()
             },
@@ -345,7 +417,10 @@ impl Engine {
             .filter_map(|git_dir| Layout::registered_path(git_dir))
             .filter(|path| !known.contains(path) && path.is_dir());
         let foreign = paths.map(|path| {
-            let branch = Refs::open(&Git::new(&path, &self.cx)).current_branch().ok().flatten();
+            let branch = Refs::open(&Git::new(&path, &self.cx))
+                .current_branch()
+                .ok()
+                .flatten();
             Foreign { path, branch }
         });
         Ok(foreign.collect())

@@ -30,13 +30,18 @@ impl Engine {
     /// Fills the spares now, to `count`, or else to what the settings say and at least one.
     /// For a week, claims refill to that number.
     pub fn warm(&self, count: Option<u8>) -> Result<Warmed> {
-        let configured =
-            if let Spares::Count(count) = self.approved_settings()?.worktree.spares { count } else { 1 };
+        let configured = if let Spares::Count(count) = self.approved_settings()?.worktree.spares {
+            count
+        } else {
+            1
+        };
         let count = count.unwrap_or(configured.max(1));
         let (provider, spec) = self.spare_spec()?;
         if provider.spares().is_none() {
-            return Err(err!(Usage, "the provider `{}` has no spares", provider.name())
-                .hint("Only git worktrees can be made in advance."));
+            return Err(
+                err!(Usage, "the provider `{}` has no spares", provider.name())
+                    .hint("Only git worktrees can be made in advance."),
+            );
         }
         self.store.register(&self.cx)?;
         fs::replace(&self.store.stamp_file("warmed"), &[count])?;
@@ -55,7 +60,9 @@ impl Engine {
         created: &Created,
         took: Duration,
     ) {
-        let Some(spares) = provider.spares() else { return };
+        let Some(spares) = provider.spares() else {
+            return;
+        };
         let stamp = |name| self.store.stamp_file(name);
         if let Some(stock) = &created.stock {
             spares.release(stock);
@@ -75,7 +82,10 @@ impl Engine {
             }
             let _ = fs::touch(&stamp("slow-create"));
         }
-        for name in ["warmed", "auto-spare"].map(stamp).iter().filter(|stamp| fs::touched_within(stamp, WEEK))
+        for name in ["warmed", "auto-spare"]
+            .map(stamp)
+            .iter()
+            .filter(|stamp| fs::touched_within(stamp, WEEK))
         {
             let _ = fs::touch(name);
         }
@@ -92,17 +102,26 @@ impl Engine {
 
     /// Drops the spares that are not wanted any more.
     pub(super) fn expire_spares(&self) -> Result<Vec<String>> {
-        let Ok((provider, spec)) = self.spare_spec() else { return Ok(Vec::new()) };
-        let (Some(spares), Some(_lock)) =
-            (provider.spares(), fs::Lock::try_acquire(&self.store.lock_file("spares"))?)
-        else {
+        let Ok((provider, spec)) = self.spare_spec() else {
+            return Ok(Vec::new());
+        };
+        let (Some(spares), Some(_lock)) = (
+            provider.spares(),
+            fs::Lock::try_acquire(&self.store.lock_file("spares"))?,
+        ) else {
             return Ok(Vec::new());
         };
         let before = spares.ready(&spec, &self.cx).len();
         // `spares = 0` stops refills, but what `warm` was asked for stays its week.
-        spares.sweep(&spec, self.wanted_spares().max(self.warmed().unwrap_or_default()), &self.cx)?;
+        spares.sweep(
+            &spec,
+            self.wanted_spares().max(self.warmed().unwrap_or_default()),
+            &self.cx,
+        )?;
         let dropped = before.saturating_sub(spares.ready(&spec, &self.cx).len());
-        Ok(Vec::from_iter((dropped > 0).then(|| text::count(dropped, "spare"))))
+        Ok(Vec::from_iter(
+            (dropped > 0).then(|| text::count(dropped, "spare")),
+        ))
     }
 
     pub(super) fn spare_dirs(&self) -> Vec<std::path::PathBuf> {
@@ -117,35 +136,52 @@ impl Engine {
         let spec = self.spec(
             &Name::new("spare")?,
             &*provider,
-            &CreateRequest { fetch: Some(false), ..CreateRequest::default() },
+            &CreateRequest {
+                fetch: Some(false),
+                ..CreateRequest::default()
+            },
         )?;
         Ok((provider, spec))
     }
 
     fn fill(&self, provider: &dyn Provider, spec: &Spec, count: usize) -> Result<usize> {
-        let Some(spares) = provider.spares() else { return Ok(0) };
+        let Some(spares) = provider.spares() else {
+            return Ok(0);
+        };
         let _lock = self.store.lock("spares", &self.cx)?;
         spares.sweep(spec, count.max(self.warmed().unwrap_or_default()), &self.cx)?;
         let includes = Includes::load(&self.project.root, &spec.settings, &self.cx)?;
         let stock = |spare: &Spare| {
-            populate::stock(&includes, &self.project.root, &spare.dir, spare.sources_dated, &self.cx)
+            populate::stock(
+                &includes,
+                &self.project.root,
+                &spare.dir,
+                spare.sources_dated,
+                &self.cx,
+            )
         };
-        while spares.ready(spec, &self.cx).len() < count && spares.prepare(spec, &stock, &self.cx)? {}
+        while spares.ready(spec, &self.cx).len() < count
+            && spares.prepare(spec, &stock, &self.cx)?
+        {}
         Ok(spares.ready(spec, &self.cx).len())
     }
 
     fn warmed(&self) -> Option<usize> {
-        let stamp = Some(self.store.stamp_file("warmed")).filter(|stamp| fs::touched_within(stamp, WEEK))?;
+        let stamp = Some(self.store.stamp_file("warmed"))
+            .filter(|stamp| fs::touched_within(stamp, WEEK))?;
         Some((*fs::read(&stamp).ok()??.first()?).into())
     }
 
     fn wanted_spares(&self) -> usize {
-        match self.settings().map_or(Spares::Count(0), |settings| settings.worktree.spares) {
+        match self
+            .settings()
+            .map_or(Spares::Count(0), |settings| settings.worktree.spares)
+        {
             Spares::Count(count) => count.into(),
             Spares::Auto if self.is_ci() || fs::free_space(&self.project.root) < PLENTY / 10 => 0,
-            Spares::Auto => self
-                .warmed()
-                .unwrap_or_else(|| fs::touched_within(&self.store.stamp_file("auto-spare"), WEEK).into()),
+            Spares::Auto => self.warmed().unwrap_or_else(|| {
+                fs::touched_within(&self.store.stamp_file("auto-spare"), WEEK).into()
+            }),
         }
     }
 
@@ -155,6 +191,8 @@ impl Engine {
     }
 
     fn is_ci(&self) -> bool {
-        self.cx.var("CI").is_some_and(|value| value != "false" && value != "0")
+        self.cx
+            .var("CI")
+            .is_some_and(|value| value != "false" && value != "0")
     }
 }

@@ -17,10 +17,23 @@ impl Removal {
     /// A removal that saves this work.
     pub(super) fn of(record: &Record, work: Work) -> Self {
         // A hook that left the directory may have deleted a part of it, which only that save has.
-        let earlier = record.removal.as_ref().and_then(|removal| removal.trash.clone());
-        let trash =
-            earlier.or_else(|| Some(format!("{}-{}", record.checkout.name.slug(), text::random_hex(4))));
-        Self { trash, unsaved: work.unsaved, head: work.head, ..Self::rollback() }
+        let earlier = record
+            .removal
+            .as_ref()
+            .and_then(|removal| removal.trash.clone());
+        let trash = earlier.or_else(|| {
+            Some(format!(
+                "{}-{}",
+                record.checkout.name.slug(),
+                text::random_hex(4)
+            ))
+        });
+        Self {
+            trash,
+            unsaved: work.unsaved,
+            head: work.head,
+            ..Self::rollback()
+        }
     }
 
     fn rollback() -> Self {
@@ -47,13 +60,18 @@ impl Engine {
             None => drop(operation.roll_back(true)?),
             // The user may have gone on working in it since.
             Some(removal)
-                if !removal.begun && !removal.discard && !operation.inspect().unsaved.is_empty() =>
+                if !removal.begun
+                    && !removal.discard
+                    && !operation.inspect().unsaved.is_empty() =>
             {
                 operation.finish(State::Ready)?
             }
             Some(removal) => drop(operation.tear_down(removal.clone())?),
         }
-        Ok((operation.journal.into_lock(), self.store.record(&record.checkout.name)?))
+        Ok((
+            operation.journal.into_lock(),
+            self.store.record(&record.checkout.name)?,
+        ))
     }
 
     /// Frees the name of a worktree that was deleted by hand. Its commits stay on its branch.
@@ -62,9 +80,17 @@ impl Engine {
         let (record, work) = (operation.record(), operation.inspect());
         super::remove::refuse_locked(&record, &work)?;
         let (keep_branch, call_provider) = (!work.unsaved.is_empty(), !record.checkout.hook_based);
-        let removal = Removal { keep_branch, call_provider, ..Removal::of(&record, work) };
+        let removal = Removal {
+            keep_branch,
+            call_provider,
+            ..Removal::of(&record, work)
+        };
         operation.tear_down(removal.clone())?;
-        let entry = removal.trash.map(|id| self.store.trash().get(&id)).transpose()?.flatten();
+        let entry = removal
+            .trash
+            .map(|id| self.store.trash().get(&id))
+            .transpose()?
+            .flatten();
         Ok((
             operation.journal.into_lock(),
             entry.ok_or_else(|| self.not_found(record.checkout.name.as_str()))?,
@@ -72,9 +98,16 @@ impl Engine {
     }
 
     /// What a provider finds, with a failure counted as unsaved work.
-    pub(super) fn work_in(provider: &dyn provider::Provider, record: &Record, cx: &crate::Context) -> Work {
+    pub(super) fn work_in(
+        provider: &dyn provider::Provider,
+        record: &Record,
+        cx: &crate::Context,
+    ) -> Work {
         let work = provider.inspect(&record.checkout, cx);
-        work.unwrap_or_else(|error| Work { unsaved: Unsaved::unverifiable(error), ..Work::default() })
+        work.unwrap_or_else(|error| Work {
+            unsaved: Unsaved::unverifiable(error),
+            ..Work::default()
+        })
     }
 }
 
@@ -94,7 +127,10 @@ impl Operation<'_> {
             .map_or(Ok(()), |mark| mark.end())?;
         if record.stage > Stage::Planned && !record.checkout.fresh {
             // A directory that the hook only named is not ramet's to take away.
-            return self.tear_down(Removal { call_provider: false, ..Removal::rollback() });
+            return self.tear_down(Removal {
+                call_provider: false,
+                ..Removal::rollback()
+            });
         }
         if record.stage > Stage::Planned && after_kill {
             let work = self.inspect();
@@ -103,7 +139,8 @@ impl Operation<'_> {
                     keep_branch: work.unsaved.commits > 0,
                     ..Removal::of(&record, work)
                 })?;
-                self.cx.note(format!("A creation was interrupted. {}", removed.summary()));
+                self.cx
+                    .note(format!("A creation was interrupted. {}", removed.summary()));
                 return Ok(removed);
             }
         }
@@ -119,19 +156,33 @@ impl Operation<'_> {
         }
         // A rollback must go on when the disk is full, and its record says enough to be repeated.
         let record_step = |removal: &Removal| {
-            let written = self
-                .update(|record| (record.state, record.removal) = (State::Removing, Some(removal.clone())));
-            written.or_else(|error| if removal.trash.is_none() { Ok(()) } else { Err(error) })
+            let written = self.update(|record| {
+                (record.state, record.removal) = (State::Removing, Some(removal.clone()))
+            });
+            written.or_else(|error| {
+                if removal.trash.is_none() {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            })
         };
         if first_attempt {
-            before.runner.as_deref().map_or(Ok(()), |mark| Mark::operation(mark).end())?;
+            before
+                .runner
+                .as_deref()
+                .map_or(Ok(()), |mark| Mark::operation(mark).end())?;
             if self.has_teardown(&before) || !before.resources.is_empty() {
                 record_step(&removal)?;
                 self.run_teardown_hooks(&before);
                 self.stop_resources();
                 if self.has_teardown(&before) && removal.trash.is_some() {
                     // The hooks may have written, staged or committed something.
-                    Work { unsaved: removal.unsaved, head: removal.head, .. } = self.inspect();
+                    Work {
+                        unsaved: removal.unsaved,
+                        head: removal.head,
+                        ..
+                    } = self.inspect();
                 }
             }
             removal.begun = true;
@@ -144,7 +195,10 @@ impl Operation<'_> {
             checkout = self.provider.recover(&before.checkout, cx)?;
             engine.put_back(&before, cx)?;
         }
-        let saved = removal.trash.as_ref().map_or(Ok(None), |id| self.save(id, &removal, &before));
+        let saved = removal
+            .trash
+            .as_ref()
+            .map_or(Ok(None), |id| self.save(id, &removal, &before));
         if let (Some(id), Err(error)) = (&removal.trash, saved.clone()) {
             // Nothing has moved, so the worktree is as usable as it was.
             if first_attempt
@@ -152,16 +206,30 @@ impl Operation<'_> {
                 && before.state != State::Left
                 && self.provider.verify(&before.checkout, cx).is_ok()
             {
-                engine.store.trash().get(id)?.map_or(Ok(()), |entry| engine.discard_locked(&entry))?;
-                self.finish(if before.state == State::Removing { State::Ready } else { before.state })?;
+                engine
+                    .store
+                    .trash()
+                    .get(id)?
+                    .map_or(Ok(()), |entry| engine.discard_locked(&entry))?;
+                self.finish(if before.state == State::Removing {
+                    State::Ready
+                } else {
+                    before.state
+                })?;
             }
             return Err(error.during(format!(
                 "`{}` is not removed, because its work cannot be saved",
                 before.checkout.name
             )));
         }
-        let mut outcome = Removed::of(&before, removal.trash.as_ref().map(|_| &removal.unsaved), engine);
-        let with_scrap = cx.clone().with_var("RAMET_SCRAP", saved?.unwrap_or_default());
+        let mut outcome = Removed::of(
+            &before,
+            removal.trash.as_ref().map(|_| &removal.unsaved),
+            engine,
+        );
+        let with_scrap = cx
+            .clone()
+            .with_var("RAMET_SCRAP", saved?.unwrap_or_default());
         let removed = checkout
             .as_ref()
             .filter(|_| removal.call_provider)
@@ -179,12 +247,13 @@ impl Operation<'_> {
 
         self.release_resources(&before, &mut outcome)?;
         if !removal.keep_branch {
-            let pinned = removal
-                .trash
+            let pinned = removal.trash.as_ref().or(before
+                .restored_from
                 .as_ref()
-                .or(before.restored_from.as_ref().filter(|_| before.stage == Stage::Planned));
+                .filter(|_| before.stage == Stage::Planned));
             outcome.branch_deleted =
-                self.provider.drop_branch(&before.checkout, pinned.map(String::as_str), cx)?;
+                self.provider
+                    .drop_branch(&before.checkout, pinned.map(String::as_str), cx)?;
             cx.step("branch dropped");
         }
         if before.stage > Stage::Planned {
@@ -199,7 +268,9 @@ impl Operation<'_> {
     }
 
     fn has_teardown(&self, record: &Record) -> bool {
-        !record.teardown.is_empty() && self.provider.can_remove() && fs::is_real_dir(&record.checkout.path)
+        !record.teardown.is_empty()
+            && self.provider.can_remove()
+            && fs::is_real_dir(&record.checkout.path)
     }
 
     /// A failure is only a warning, or a broken hook would make a worktree impossible to remove.
@@ -219,11 +290,18 @@ impl Operation<'_> {
     /// Returns the place that the tree may be moved to for deletion, if there is one.
     fn save(&self, id: &str, removal: &Removal, record: &Record) -> Result<Option<PathBuf>> {
         let (trash, cx) = (self.engine.store.trash(), &self.cx.uninterruptible());
-        let earlier = trash.get(id)?.filter(|entry| entry.state != TrashState::Expiring);
+        let earlier = trash
+            .get(id)?
+            .filter(|entry| entry.state != TrashState::Expiring);
         let entry = Trashed {
             id: id.into(),
             // Leases hold passwords, and a restore makes new ones anyway.
-            record: Record { resources: Vec::new(), removal: None, operation: None, ..record.clone() },
+            record: Record {
+                resources: Vec::new(),
+                removal: None,
+                operation: None,
+                ..record.clone()
+            },
             removed_at: SystemTime::now(),
             unsaved: earlier
                 .as_ref()
@@ -231,7 +309,10 @@ impl Operation<'_> {
                 .filter(|unsaved| !unsaved.is_empty())
                 .unwrap_or(&removal.unsaved)
                 .clone(),
-            head: removal.head.clone().or_else(|| earlier.as_ref()?.head.clone()),
+            head: removal
+                .head
+                .clone()
+                .or_else(|| earlier.as_ref()?.head.clone()),
             had_directory: earlier.is_some_and(|entry| entry.had_directory)
                 || fs::exists(&record.checkout.path),
             state: TrashState::Whole,
@@ -240,25 +321,46 @@ impl Operation<'_> {
         trash.put(id, &entry)?;
         cx.step("trash entry written");
         let rescue = self.provider.rescue();
-        self.engine.with_saved(&entry, |_, saved| rescue.save(saved, cx).map(|()| rescue.scrap(saved, cx)))
+        self.engine.with_saved(&entry, |_, saved| {
+            rescue.save(saved, cx).map(|()| rescue.scrap(saved, cx))
+        })
     }
 
     /// What cannot be released moves to a record of its own, for `gc`, so that the name is free.
     pub(super) fn release_resources(&self, record: &Record, outcome: &mut Removed) -> Result<()> {
-        let (failed, causes): (Vec<_>, Vec<_>) =
-            self.engine.release_all(record, &self.cx.uninterruptible()).into_iter().unzip();
-        for lease in record.resources.iter().filter(|lease| lease.made && !failed.contains(lease)) {
-            outcome.dropped.extend(self.engine.resource_type(&lease.settings.kind)?.data(lease));
+        let (failed, causes): (Vec<_>, Vec<_>) = self
+            .engine
+            .release_all(record, &self.cx.uninterruptible())
+            .into_iter()
+            .unzip();
+        for lease in record
+            .resources
+            .iter()
+            .filter(|lease| lease.made && !failed.contains(lease))
+        {
+            outcome
+                .dropped
+                .extend(self.engine.resource_type(&lease.settings.kind)?.data(lease));
         }
         for cause in causes {
-            self.cx.warn(format!("{cause}; it stays on record, and `ramet gc` will try again"));
+            self.cx.warn(format!(
+                "{cause}; it stays on record, and `ramet gc` will try again"
+            ));
         }
         outcome.unreleased = failed.iter().map(|lease| lease.name.clone()).collect();
         if let Some(first) = failed.first().map(|lease| lease.id.clone()) {
             let (env, resources) = (record.all_env(), failed.into_iter().rev().collect());
-            let record =
-                Record { resources, env, teardown: Vec::new(), hooks: Default::default(), ..record.clone() };
-            self.engine.store.orphans().put(&first, &Orphan { record })?;
+            let record = Record {
+                resources,
+                env,
+                teardown: Vec::new(),
+                hooks: Default::default(),
+                ..record.clone()
+            };
+            self.engine
+                .store
+                .orphans()
+                .put(&first, &Orphan { record })?;
         }
         Ok(())
     }

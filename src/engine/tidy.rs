@@ -14,7 +14,9 @@ const LOOK_FOR_WAITERS_EVERY: Duration = Duration::from_millis(10);
 
 impl Engine {
     pub(super) fn tidy_trash(&self) -> Result<()> {
-        self.collect_trash(&GcRequest::default(), true)?.into_iter().try_for_each(|(_, result)| result)
+        self.collect_trash(&GcRequest::default(), true)?
+            .into_iter()
+            .try_for_each(|(_, result)| result)
     }
 
     /// Slims new entries and deletes those that are due. Returns the deleted ones.
@@ -26,10 +28,15 @@ impl Engine {
         // With settings that cannot be read, nobody knows how long the user wants things kept.
         let keep = self.settings()?.worktree.keep_removed.0;
         let is_due = |entry: &Trashed| {
-            request.empty_trash || entry.state == TrashState::Expiring || text::age(entry.removed_at) >= keep
+            request.empty_trash
+                || entry.state == TrashState::Expiring
+                || text::age(entry.removed_at) >= keep
         };
         let mut results = Vec::new();
-        for listed in self.trashed()?.iter().filter(|entry| is_due(entry) || entry.state == TrashState::Whole)
+        for listed in self
+            .trashed()?
+            .iter()
+            .filter(|entry| is_due(entry) || entry.state == TrashState::Whole)
         {
             let lock = match in_background {
                 true => Lock::try_acquire(&self.entry_lock_file(listed))?,
@@ -42,11 +49,17 @@ impl Engine {
                 .filter(|entry| lock.is_some() && self.users_of(entry).is_empty())
             {
                 Some(entry) if is_due(&entry) => {
-                    let result = if request.dry_run { Ok(()) } else { self.discard_locked(&entry) };
+                    let result = if request.dry_run {
+                        Ok(())
+                    } else {
+                        self.discard_locked(&entry)
+                    };
                     results.push((entry, result));
                 }
                 Some(entry) if entry.state != TrashState::Whole || request.dry_run => {}
-                Some(entry) if in_background => self.until_wanted(&entry, |cx| self.slim(&entry, cx))?,
+                Some(entry) if in_background => {
+                    self.until_wanted(&entry, |cx| self.slim(&entry, cx))?
+                }
                 Some(entry) => self.slim(&entry, &self.cx)?,
                 None => {}
             }
@@ -61,15 +74,25 @@ impl Engine {
             Err(error) => tracing::debug!("cannot slim {}: {error}", entry.id),
             Ok(()) => {}
         }
-        self.store.trash().put(&entry.id, &Trashed { state: TrashState::Slim, ..entry.clone() })
+        self.store.trash().put(
+            &entry.id,
+            &Trashed {
+                state: TrashState::Slim,
+                ..entry.clone()
+            },
+        )
     }
 
     /// Cancels `work` once somebody waits for the entry. At low priority it could keep them for long.
     fn until_wanted<T>(&self, entry: &Trashed, work: impl FnOnce(&Context) -> T) -> T {
         let (wanted, (working, done)) = (Arc::new(AtomicBool::new(false)), mpsc::channel::<()>());
-        let (cx, waiters) = (self.cx.clone().cancelled_by(wanted.clone()), self.waiters_file(entry));
+        let (cx, waiters) = (
+            self.cx.clone().cancelled_by(wanted.clone()),
+            self.waiters_file(entry),
+        );
         let watch = move || {
-            while done.recv_timeout(LOOK_FOR_WAITERS_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
+            while done.recv_timeout(LOOK_FOR_WAITERS_EVERY) == Err(mpsc::RecvTimeoutError::Timeout)
+            {
                 wanted.fetch_or(Lock::is_held(&waiters), Ordering::Relaxed);
             }
         };

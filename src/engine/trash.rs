@@ -48,9 +48,24 @@ pub struct Restorable {
 impl Engine {
     /// The removals that can be restored, the latest first.
     pub fn restorable(&self) -> Result<Vec<Restorable>> {
-        let entries = self.trashed()?.into_iter().filter(|entry| entry.state != TrashState::Expiring);
-        let describe = |Trashed { id, record, removed_at, unsaved, .. }| {
-            let crate::Checkout { name, project, path, branch, .. } = record.checkout;
+        let entries = self
+            .trashed()?
+            .into_iter()
+            .filter(|entry| entry.state != TrashState::Expiring);
+        let describe = |Trashed {
+                            id,
+                            record,
+                            removed_at,
+                            unsaved,
+                            ..
+                        }| {
+            let crate::Checkout {
+                name,
+                project,
+                path,
+                branch,
+                ..
+            } = record.checkout;
             Restorable {
                 id,
                 name: name.into(),
@@ -68,8 +83,12 @@ impl Engine {
     /// Undoes the latest removal of a name. Its resources are made afresh.
     pub fn restore(&self, request: &RestoreRequest) -> Result<CreateOutcome> {
         let nothing = || {
-            err!(NotFound, "there is no removal of `{}` to restore", request.name)
-                .hint("`ramet restore` lists what there is.")
+            err!(
+                NotFound,
+                "there is no removal of `{}` to restore",
+                request.name
+            )
+            .hint("`ramet restore` lists what there is.")
         };
         // An earlier restore was killed with only the trash entry left to delete.
         let finished = self
@@ -78,27 +97,38 @@ impl Engine {
         if let Some(record) = finished {
             let (lock, record) = self.lock_existing(record.checkout.name.as_str())?;
             let operation = self.begin(lock, record)?;
-            self.drop_restored_entry(&operation).and_then(|()| operation.finish(State::Ready))?;
+            self.drop_restored_entry(&operation)
+                .and_then(|()| operation.finish(State::Ready))?;
             return Ok(self.outcome(&operation.record(), true, Method::Restore));
         }
         let entry = self
             .latest_trashed(&request.name)?
             .filter(|entry| entry.state != TrashState::Expiring)
             .ok_or_else(nothing)?;
-        let name =
-            request.new_name.as_deref().map_or_else(|| Ok(entry.record.checkout.name.clone()), Name::new)?;
+        let name = request
+            .new_name
+            .as_deref()
+            .map_or_else(|| Ok(entry.record.checkout.name.clone()), Name::new)?;
         self.approved_settings()?;
         self.check_resource_types()?;
         for user in self.users_of(&entry) {
-            let (lock, Some(record)) = self.lock(&user.checkout.name)? else { continue };
+            let (lock, Some(record)) = self.lock(&user.checkout.name)? else {
+                continue;
+            };
             let (lock, record) = if matches!(record.state, State::Creating | State::Removing) {
                 self.recover(lock, record)?
             } else {
                 (lock, Some(record))
             };
             // An earlier restore brought the files back, and stopped before it was done.
-            if let Some(record) = record.filter(|record| record.restored_from.as_ref() == Some(&entry.id)) {
-                return Ok(self.outcome(&self.set_up_locked(lock, record, false)?, true, Method::Restore));
+            if let Some(record) =
+                record.filter(|record| record.restored_from.as_ref() == Some(&entry.id))
+            {
+                return Ok(self.outcome(
+                    &self.set_up_locked(lock, record, false)?,
+                    true,
+                    Method::Restore,
+                ));
             }
         }
 
@@ -115,7 +145,15 @@ impl Engine {
             .filter(|entry| entry.state != TrashState::Expiring)
             .ok_or_else(nothing)?;
         let no_setup = request.no_setup || entry.record.stage < Stage::SetupStarted;
-        self.restore_locked(lock, &name, &entry, &CreateRequest { no_setup, ..CreateRequest::default() })
+        self.restore_locked(
+            lock,
+            &name,
+            &entry,
+            &CreateRequest {
+                no_setup,
+                ..CreateRequest::default()
+            },
+        )
     }
 
     pub(super) fn restore_locked(
@@ -130,7 +168,11 @@ impl Engine {
         let provider = self.choose_provider(Some(&old.provider))?;
         let mut spec = self.spec(name, &*provider, request)?;
         spec.checkout.quarantined = old.checkout.quarantined;
-        spec.base = entry.head.clone().or(old.checkout.base.clone()).map_or(Base::Default, Base::Resume);
+        spec.base = entry
+            .head
+            .clone()
+            .or(old.checkout.base.clone())
+            .map_or(Base::Default, Base::Resume);
         if !old.checkout.hook_based {
             // Where it was, since its files may name their own place, and its trash is on that filesystem.
             spec.checkout.path = if *name == old.checkout.name {
@@ -140,7 +182,9 @@ impl Engine {
             };
         }
         let planned = self.with_saved(entry, |_, saved| {
-            provider.rescue().plan_restore(&*provider, saved, &spec, &self.cx)
+            provider
+                .rescue()
+                .plan_restore(&*provider, saved, &spec, &self.cx)
         })?;
         let record = Record {
             restored_from: Some(entry.id.clone()),
@@ -150,19 +194,36 @@ impl Engine {
             ..self.new_record(&*provider, planned.clone(), request)?
         };
 
-        self.store.trash().put(&entry.id, &Trashed { restoring_as: Some(name.clone()), ..entry.clone() })?;
+        self.store.trash().put(
+            &entry.id,
+            &Trashed {
+                restoring_as: Some(name.clone()),
+                ..entry.clone()
+            },
+        )?;
         let operation = self.start(lock, record, provider.clone())?;
-        let stage = if entry.had_directory { Stage::Populated } else { Stage::CheckedOut };
+        let stage = if entry.had_directory {
+            Stage::Populated
+        } else {
+            Stage::CheckedOut
+        };
         let bring_back = || {
             let checkout = self.with_saved(entry, |_, saved| {
                 let hint = format!(
                     "The work is still saved. Fix that, or run `ramet restore {} --as NEW`.",
                     old.checkout.name
                 );
-                let restored = provider.rescue().restore(&*provider, saved, &spec, &planned, &operation.cx);
-                restored.map_err(
-                    |error| if error.code == crate::Code::HookFailed { error.hint(hint) } else { error },
-                )
+                let restored =
+                    provider
+                        .rescue()
+                        .restore(&*provider, saved, &spec, &planned, &operation.cx);
+                restored.map_err(|error| {
+                    if error.code == crate::Code::HookFailed {
+                        error.hint(hint)
+                    } else {
+                        error
+                    }
+                })
             })?;
             operation.update(|record| {
                 (record.checkout, record.stage, record.handed_out) = (checkout, stage, true)
@@ -184,17 +245,28 @@ impl Engine {
 
     /// Returns to the trash what an unfinished restore took out of it.
     pub(super) fn put_back(&self, record: &Record, cx: &Context) -> Result<()> {
-        let entry =
-            record.restored_from.as_deref().map(|id| self.store.trash().get(id)).transpose()?.flatten();
+        let entry = record
+            .restored_from
+            .as_deref()
+            .map(|id| self.store.trash().get(id))
+            .transpose()?
+            .flatten();
         entry.map_or(Ok(()), |entry| {
-            self.with_saved(&entry, |provider, saved| provider.rescue().put_back(saved, &record.checkout, cx))
+            self.with_saved(&entry, |provider, saved| {
+                provider.rescue().put_back(saved, &record.checkout, cx)
+            })
         })
     }
 
     /// Drops the trash entry whose content is now in this worktree.
     pub(super) fn drop_restored_entry(&self, operation: &Operation) -> Result<()> {
-        let Some(id) = operation.record().restored_from else { return Ok(()) };
-        self.store.trash().get(&id)?.map_or(Ok(()), |entry| self.discard_locked(&entry))?;
+        let Some(id) = operation.record().restored_from else {
+            return Ok(());
+        };
+        self.store
+            .trash()
+            .get(&id)?
+            .map_or(Ok(()), |entry| self.discard_locked(&entry))?;
         operation.update(|record| record.restored_from = None)
     }
 
@@ -228,9 +300,18 @@ impl Engine {
         entry: &Trashed,
         call: impl FnOnce(&dyn Provider, &Saved) -> Result<T>,
     ) -> Result<T> {
-        let patterns =
-            self.settings().map(|settings| settings.worktree.disposable.as_slice()).unwrap_or_default();
-        let &Trashed { ref id, ref record, ref unsaved, ref head, had_directory, .. } = entry;
+        let patterns = self
+            .settings()
+            .map(|settings| settings.worktree.disposable.as_slice())
+            .unwrap_or_default();
+        let &Trashed {
+            ref id,
+            ref record,
+            ref unsaved,
+            ref head,
+            had_directory,
+            ..
+        } = entry;
         let disposable = &Disposable::new(patterns)?;
         call(
             &*self.provider_of(record)?,
@@ -254,13 +335,23 @@ impl Engine {
             .filter(|name| **name != entry.record.checkout.name)
             .chain([&entry.record.checkout.name]);
         let records = names.filter_map(|name| self.store.record(name).ok()?);
-        records.filter(|record| record.trash_in_use().any(|id| *id == entry.id)).collect()
+        records
+            .filter(|record| record.trash_in_use().any(|id| *id == entry.id))
+            .collect()
     }
 
     pub(super) fn discard_locked(&self, entry: &Trashed) -> Result<()> {
         // It may fail on a full disk, which is the very time to go on.
-        let _ = self.store.trash().put(&entry.id, &Trashed { state: TrashState::Expiring, ..entry.clone() });
-        let _ = self.store.remember_removed(&entry.record.checkout, &self.cx);
+        let _ = self.store.trash().put(
+            &entry.id,
+            &Trashed {
+                state: TrashState::Expiring,
+                ..entry.clone()
+            },
+        );
+        let _ = self
+            .store
+            .remember_removed(&entry.record.checkout, &self.cx);
         self.cx.step("trash expiring");
         self.with_saved(entry, |provider, saved| {
             provider.rescue().discard(saved, &self.cx.uninterruptible())

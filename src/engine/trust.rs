@@ -21,15 +21,24 @@ impl Engine {
     pub fn approval(&self) -> Result<Approval> {
         let claims = self.claims()?;
         let trusted = claims.iter().all(|claim| self.allows(claim));
-        Ok(Approval { items: claims.into_iter().flat_map(|claim| claim.items).collect(), trusted })
+        Ok(Approval {
+            items: claims.into_iter().flat_map(|claim| claim.items).collect(),
+            trusted,
+        })
     }
 
     /// Approves the settings and the files that their commands name, as they are now.
     pub fn trust(&self) -> Result<Approval> {
-        let (digests, items): (_, Vec<_>) =
-            self.claims()?.into_iter().map(|claim| (claim.digest, claim.items)).unzip();
+        let (digests, items): (_, Vec<_>) = self
+            .claims()?
+            .into_iter()
+            .map(|claim| (claim.digest, claim.items))
+            .unzip();
         self.store.approve(digests, &self.cx)?;
-        Ok(Approval { items: items.concat(), trusted: true })
+        Ok(Approval {
+            items: items.concat(),
+            trusted: true,
+        })
     }
 
     pub fn revoke_trust(&self) -> Result<()> {
@@ -40,11 +49,20 @@ impl Engine {
     /// The settings' claim, and that of each recorded command which they no longer cover.
     fn claims(&self) -> Result<Vec<Claim>> {
         let mut claims = Vec::from_iter(self.settings()?.claim(&self.project.root)?);
-        let orphans = self.store.orphans().all()?.0.into_iter().map(|orphan| orphan.record);
+        let orphans = self
+            .store
+            .orphans()
+            .all()?
+            .0
+            .into_iter()
+            .map(|orphan| orphan.record);
         for record in self.records().into_iter().chain(orphans) {
             let changed = self.changed_commands(&self.with_current_hooks(record))?;
             claims.extend(
-                changed.into_iter().filter(|(command, _)| !self.is_current(command)).map(|(_, claim)| claim),
+                changed
+                    .into_iter()
+                    .filter(|(command, _)| !self.is_current(command))
+                    .map(|(_, claim)| claim),
             );
         }
         Ok(claims)
@@ -60,7 +78,8 @@ impl Engine {
             Some(claim) => {
                 // Control characters could make a terminal show something other than what would run.
                 let shown = claim.items.iter().map(|item| {
-                    item.replace('\n', "\n    ").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+                    item.replace('\n', "\n    ")
+                        .replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
                 });
                 // Set afterwards: the masking of messages could hide a part of a command.
                 let message = format!(
@@ -68,7 +87,10 @@ impl Engine {
                     shown.collect::<Vec<_>>().join("\n  ")
                 );
                 let hint = "Read them, then run `ramet trust`. For one call, as in CI, use --trust or RAMET_TRUST=1.";
-                Err(crate::Error { message, ..err!(Untrusted, "").hint(hint) })
+                Err(crate::Error {
+                    message,
+                    ..err!(Untrusted, "").hint(hint)
+                })
             }
         }
     }
@@ -84,13 +106,18 @@ impl Engine {
 
     /// These are never recorded, so a change in them cannot be seen from a record.
     pub(super) fn approved_imported_env(&self) -> Vars {
-        self.approved_settings().map(|settings| settings.imported_env.clone()).unwrap_or_default()
+        self.approved_settings()
+            .map(|settings| settings.imported_env.clone())
+            .unwrap_or_default()
     }
 
     /// Digests of the current commands that may be needed to undo a worktree made now.
     pub(super) fn undo_digests(&self) -> Result<Vec<String>> {
         let commands = self.settings()?.undo_commands();
-        commands.into_iter().map(|command| digest_of_named_files(&[command], &self.project.root)).collect()
+        commands
+            .into_iter()
+            .map(|command| digest_of_named_files(&[command], &self.project.root))
+            .collect()
     }
 
     /// The record with the hooks that inspect and remove it now, once those are approved.
@@ -109,7 +136,9 @@ impl Engine {
     /// While the create hook is the same, the current hooks are used, so that a broken one can be mended.
     fn with_current_hooks(&self, mut record: Record) -> Record {
         if let Ok(settings) = self.settings() {
-            if !record.hooks.create.is_empty() && record.hooks.creates_like(&settings.provider_hooks) {
+            if !record.hooks.create.is_empty()
+                && record.hooks.creates_like(&settings.provider_hooks)
+            {
                 record.hooks = settings.provider_hooks.clone();
             }
             if !settings.teardown.is_empty() && record.stage == crate::store::Stage::SetupStarted {
@@ -138,6 +167,7 @@ impl Engine {
     }
 
     fn is_current(&self, command: &String) -> bool {
-        self.settings().is_ok_and(|settings| settings.undo_commands().contains(command))
+        self.settings()
+            .is_ok_and(|settings| settings.undo_commands().contains(command))
     }
 }

@@ -25,13 +25,22 @@ impl Operation<'_> {
             return Ok(Vec::new());
         }
         let files = self.ignored_at_top(checkout, added, variables)?;
-        self.withhold(checkout, &files).map(|()| files.into_keys().collect())
+        self.withhold(checkout, &files)
+            .map(|()| files.into_keys().collect())
     }
 
     /// Takes the values of resources that are gone out of a restored worktree's files.
     pub(super) fn clear_dotenv(&self) -> Result<()> {
-        let Record { checkout, placed, resource_variables, .. } = self.record();
-        self.withhold(&checkout, &self.governed(&checkout, placed, &resource_variables)?)
+        let Record {
+            checkout,
+            placed,
+            resource_variables,
+            ..
+        } = self.record();
+        self.withhold(
+            &checkout,
+            &self.governed(&checkout, placed, &resource_variables)?,
+        )
     }
 
     fn withhold(&self, checkout: &Checkout, files: &Governed) -> Result<()> {
@@ -55,7 +64,10 @@ impl Operation<'_> {
         self.write_dotenv()?;
         let names = dotenv::FILES.map(PathBuf::from);
         let placed = self.record().placed;
-        if !names.iter().any(|name| placed.contains(name) && root.join(name).is_file()) {
+        if !names
+            .iter()
+            .any(|name| placed.contains(name) && root.join(name).is_file())
+        {
             let ignored = self.provider.ignored(&record.checkout, &names, &self.cx)?;
             match names.into_iter().find(|name| ignored.contains(name) && !root.join(name).is_dir()) {
                 Some(name) => {
@@ -79,8 +91,16 @@ impl Operation<'_> {
         let placed = self.governed(checkout, record.placed.clone(), &variables)?;
         let others = self.ignored_at_top(checkout, &record.placed, &variables)?;
         for (name, governed) in placed.iter().chain(&others) {
-            let values = governed.iter().map(|(name, source)| (name.clone(), vars[source].clone())).collect();
-            write_under_seal(checkout, name, |file| dotenv::write(file, &values), &self.cx)?;
+            let values = governed
+                .iter()
+                .map(|(name, source)| (name.clone(), vars[source].clone()))
+                .collect();
+            write_under_seal(
+                checkout,
+                name,
+                |file| dotenv::write(file, &values),
+                &self.cx,
+            )?;
         }
         self.journal.note(|record| {
             record.placed.extend(others.into_keys());
@@ -92,16 +112,26 @@ impl Operation<'_> {
     /// A dotenv file that could reach a commit is never edited, and a program may read only that one.
     fn warn_of_shared_data(&self, record: &Record) -> Result<()> {
         let holds_data = |lease: &&Lease| {
-            self.engine.resource_type(&lease.settings.kind).is_ok_and(|kind| kind.data(lease).is_some())
+            self.engine
+                .resource_type(&lease.settings.kind)
+                .is_ok_and(|kind| kind.data(lease).is_some())
         };
-        let variables =
-            record.resources.iter().filter(holds_data).flat_map(|lease| lease.env.keys().cloned());
+        let variables = record
+            .resources
+            .iter()
+            .filter(holds_data)
+            .flat_map(|lease| lease.env.keys().cloned());
         let (checkout, variables) = (&record.checkout, variables.collect());
-        for (file, governed) in
-            self.governed(checkout, others_at_top(checkout, &record.placed)?, &variables)?
-        {
+        for (file, governed) in self.governed(
+            checkout,
+            others_at_top(checkout, &record.placed)?,
+            &variables,
+        )? {
             let set_there = dotenv::names_in(&checkout.path.join(&file))?;
-            for variable in governed.keys().filter(|variable| set_there.contains(*variable)) {
+            for variable in governed
+                .keys()
+                .filter(|variable| set_there.contains(*variable))
+            {
                 let (file, name) = (file.display(), &checkout.name);
                 self.cx.warn(format!(
                     "{file} is not ignored, and its {variable} is still the shared one. Start a program that reads only {file} with `ramet exec {name} --`"
@@ -136,12 +166,17 @@ impl Operation<'_> {
         variables: &BTreeSet<String>,
     ) -> Result<Governed> {
         let mut files = self.governed(checkout, others_at_top(checkout, known)?, variables)?;
-        let ignored = self.provider.ignored(checkout, &Vec::from_iter(files.keys().cloned()), &self.cx)?;
+        let ignored =
+            self.provider
+                .ignored(checkout, &Vec::from_iter(files.keys().cloned()), &self.cx)?;
         files.retain(|name, _| ignored.contains(name));
         Ok(files)
     }
 }
 
 fn others_at_top(checkout: &Checkout, known: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    Ok(dotenv::at_top(&checkout.path)?.into_iter().filter(|name| !known.contains(name)).collect())
+    Ok(dotenv::at_top(&checkout.path)?
+        .into_iter()
+        .filter(|name| !known.contains(name))
+        .collect())
 }

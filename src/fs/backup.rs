@@ -20,14 +20,22 @@ impl Backup {
         fs::copy_entries(root, &dir.join("files"), &files, 0, cx)?;
         files.save(&dir.join("listing"))?;
         fs::replace(&dir.join("paths"), &fs::join_nul(&paths))?;
-        Ok(Self { dir: dir.into(), paths, files })
+        Ok(Self {
+            dir: dir.into(),
+            paths,
+            files,
+        })
     }
 
     pub fn open(dir: &Path) -> Result<Option<Self>> {
-        let paths =
-            fs::read(&dir.join("paths"))?.map(|paths| fs::split_nul(&paths).map(Into::into).collect());
+        let paths = fs::read(&dir.join("paths"))?
+            .map(|paths| fs::split_nul(&paths).map(Into::into).collect());
         let files = Listing::load(&dir.join("listing"));
-        Ok(paths.zip(files).map(|(paths, files)| Self { dir: dir.into(), paths, files }))
+        Ok(paths.zip(files).map(|(paths, files)| Self {
+            dir: dir.into(),
+            paths,
+            files,
+        }))
     }
 
     pub fn put_back(&self, root: &Path, cx: &Context) -> Result<()> {
@@ -38,7 +46,13 @@ impl Backup {
                 _ => fs::remove(&root.join(path))?,
             }
         }
-        fs::copy_entries(&self.files_dir(), root, &self.files.absent_from(root), 0, cx)
+        fs::copy_entries(
+            &self.files_dir(),
+            root,
+            &self.files.absent_from(root),
+            0,
+            cx,
+        )
     }
 
     /// Remembers the state that its paths are left in, beside what is known of others.
@@ -52,16 +66,36 @@ impl Backup {
 
     /// Those of the `wanted` paths that are in the state that they were left in.
     pub fn part_as_left(&self, root: &Path, wanted: impl Fn(&PathBuf) -> bool) -> Self {
-        let (left, now) = (Listing::load(&self.dir.join("result")), Listing::of(root, &self.paths));
-        let is_as_left = |path: &&PathBuf| match (left.as_ref().map(|left| left.get(path)), now.get(path)) {
-            (Some(Some(then)), Some(now)) => is_same(then, now),
-            (Some(None), None) => true,
-            _ => false,
-        };
-        let paths: BTreeSet<PathBuf> =
-            self.paths.iter().filter(|path| wanted(path)).filter(is_as_left).cloned().collect();
-        let files = Listing(self.files.0.iter().filter(|(path, _)| paths.contains(path)).cloned().collect());
-        Self { dir: self.dir.clone(), paths, files }
+        let (left, now) = (
+            Listing::load(&self.dir.join("result")),
+            Listing::of(root, &self.paths),
+        );
+        let is_as_left =
+            |path: &&PathBuf| match (left.as_ref().map(|left| left.get(path)), now.get(path)) {
+                (Some(Some(then)), Some(now)) => is_same(then, now),
+                (Some(None), None) => true,
+                _ => false,
+            };
+        let paths: BTreeSet<PathBuf> = self
+            .paths
+            .iter()
+            .filter(|path| wanted(path))
+            .filter(is_as_left)
+            .cloned()
+            .collect();
+        let files = Listing(
+            self.files
+                .0
+                .iter()
+                .filter(|(path, _)| paths.contains(path))
+                .cloned()
+                .collect(),
+        );
+        Self {
+            dir: self.dir.clone(),
+            paths,
+            files,
+        }
     }
 
     pub fn files_dir(&self) -> PathBuf {

@@ -61,7 +61,8 @@ fn reflink(_: &File, _: &File) -> bool {
 pub fn is_cached(file: &File) -> bool {
     let mut byte = [0];
     let buffers = &mut [io::IoSliceMut::new(&mut byte)];
-    rustix::io::preadv2(file, buffers, 0, rustix::io::ReadWriteFlags::NOWAIT) != Err(rustix::io::Errno::AGAIN)
+    rustix::io::preadv2(file, buffers, 0, rustix::io::ReadWriteFlags::NOWAIT)
+        != Err(rustix::io::Errno::AGAIN)
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -75,10 +76,20 @@ pub fn set_mtime(file: &File, nanos: i64) -> io::Result<()> {
 
 /// Copies listed entries from one root to another with their modes, and with their times moved back
 /// by `backdate` nanoseconds. No file may exist at the target yet. Sockets and pipes are left out.
-pub fn copy_entries(from: &Path, to: &Path, listing: &Listing, backdate: i64, cx: &Context) -> Result<()> {
+pub fn copy_entries(
+    from: &Path,
+    to: &Path,
+    listing: &Listing,
+    backdate: i64,
+    cx: &Context,
+) -> Result<()> {
     let (dirs, files): (Vec<_>, Vec<_>) = listing.0.iter().partition(|(_, stamp)| stamp.is_dir());
-    let depth =
-        |entry: &&(PathBuf, Stamp)| super::bytes_of(&entry.0).iter().filter(|byte| **byte == b'/').count();
+    let depth = |entry: &&(PathBuf, Stamp)| {
+        super::bytes_of(&entry.0)
+            .iter()
+            .filter(|byte| **byte == b'/')
+            .count()
+    };
     let mut by_depth = dirs;
     by_depth.sort_by_cached_key(depth);
     for level in by_depth.chunk_by(|a, b| depth(a) == depth(b)) {
@@ -98,10 +109,15 @@ pub fn copy_entries(from: &Path, to: &Path, listing: &Listing, backdate: i64, cx
     })?;
 
     // Last, because a folder may be read-only, and writing into it changes its time.
-    by_depth.par_iter().with_min_len(16).try_for_each(|(path, stamp)| {
-        let target = to.join(path);
-        File::open(&target).and_then(|dir| finish(&dir, stamp, backdate)).map_err(at(&target))
-    })
+    by_depth
+        .par_iter()
+        .with_min_len(16)
+        .try_for_each(|(path, stamp)| {
+            let target = to.join(path);
+            File::open(&target)
+                .and_then(|dir| finish(&dir, stamp, backdate))
+                .map_err(at(&target))
+        })
 }
 
 /// Copies those of the paths that are there, are no folders and lie behind no link. Returns them.
@@ -114,17 +130,34 @@ pub fn copy_files<'a>(
     let mut files = Listing::of(from, paths);
     files.0.retain(|(_, stamp)| !stamp.is_dir());
     super::create_dir_all(to)?;
-    files.0.iter().try_for_each(|(path, _)| super::create_parent(&to.join(path)))?;
+    files
+        .0
+        .iter()
+        .try_for_each(|(path, _)| super::create_parent(&to.join(path)))?;
     copy_entries(from, to, &files, 0, cx).map(|()| files)
 }
 
-fn copy_one(source: &Path, target: &Path, stamp: &Stamp, backdate: i64, cloner: &Cloner) -> io::Result<()> {
+fn copy_one(
+    source: &Path,
+    target: &Path,
+    stamp: &Stamp,
+    backdate: i64,
+    cloner: &Cloner,
+) -> io::Result<()> {
     if stamp.is_symlink() {
         return super::symlink(&source.read_link()?, target);
     }
-    let source = if stamp.is_file() { if_present(File::open(source))? } else { None };
+    let source = if stamp.is_file() {
+        if_present(File::open(source))?
+    } else {
+        None
+    };
     let Some(source) = source else { return Ok(()) };
-    let target = File::options().write(true).create_new(true).mode(0o600).open(target)?;
+    let target = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(target)?;
     let stamp = Stamp::of_open(&source)?;
     cloner.copy(&source, &target, stamp.size)?;
     finish(&target, &stamp, backdate)

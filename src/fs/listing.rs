@@ -24,7 +24,10 @@ pub struct Stamp {
 }
 
 impl From<&Stat> for Stamp {
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between platforms"
+    )]
     fn from(stat: &Stat) -> Self {
         let nanos = |seconds: i64, rest| seconds.saturating_mul(NANOS).saturating_add(rest);
         Self {
@@ -50,7 +53,8 @@ impl Stamp {
     }
 
     pub fn nanos(time: SystemTime) -> i64 {
-        time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
+        time.duration_since(SystemTime::UNIX_EPOCH)
+            .map_or(0, |since| since.as_nanos() as i64)
     }
 
     fn kind(&self) -> FileType {
@@ -76,7 +80,11 @@ impl Stamp {
 
     /// A folder's times follow its entries, which are compared on their own.
     fn matches(&self, other: &Self) -> bool {
-        if self.is_dir() { self.mode == other.mode } else { self == other }
+        if self.is_dir() {
+            self.mode == other.mode
+        } else {
+            self == other
+        }
     }
 }
 
@@ -101,9 +109,13 @@ impl Listing {
 
     /// Those of the paths that are there and lie behind no link.
     pub fn of<'a>(root: &Path, paths: impl IntoIterator<Item = &'a PathBuf>) -> Self {
-        let reachable = paths.into_iter().filter(|path| super::obstacle(root, path).is_none());
+        let reachable = paths
+            .into_iter()
+            .filter(|path| super::obstacle(root, path).is_none());
         Self::sorted(
-            reachable.filter_map(|path| Some((path.clone(), Stamp::of(&root.join(path))?))).collect(),
+            reachable
+                .filter_map(|path| Some((path.clone(), Stamp::of(&root.join(path))?)))
+                .collect(),
         )
     }
 
@@ -116,31 +128,45 @@ impl Listing {
     /// it would leave the same stamp.
     pub fn settle(&self) {
         const TICK: i64 = 10_000_000;
-        let newest = self.0.iter().map(|(_, stamp)| stamp.ctime).max().unwrap_or_default();
+        let newest = self
+            .0
+            .iter()
+            .map(|(_, stamp)| stamp.ctime)
+            .max()
+            .unwrap_or_default();
         while (0..=TICK).contains(&(newest - file_clock())) {
             std::thread::sleep(Duration::from_micros(250));
         }
     }
 
     pub fn get(&self, path: &Path) -> Option<&Stamp> {
-        let at = self.0.binary_search_by(|(other, _)| bytes_of(other).cmp(bytes_of(path)));
+        let at = self
+            .0
+            .binary_search_by(|(other, _)| bytes_of(other).cmp(bytes_of(path)));
         at.ok().map(|at| &self.0[at].1)
     }
 
     pub fn is_childless(&self, dir: &Path) -> bool {
         let prefix = [bytes_of(dir), b"/"].concat();
-        let first = self.0.partition_point(|(path, _)| bytes_of(path) < prefix.as_slice());
-        self.0.get(first).is_none_or(|(path, _)| !bytes_of(path).starts_with(&prefix))
+        let first = self
+            .0
+            .partition_point(|(path, _)| bytes_of(path) < prefix.as_slice());
+        self.0
+            .get(first)
+            .is_none_or(|(path, _)| !bytes_of(path).starts_with(&prefix))
     }
 
     /// The entries that `other` lacks or has in another state.
     pub fn unlike(&self, other: &Self) -> Self {
         let mut others = other.0.iter().peekable();
         let differs = |(path, stamp): &&(PathBuf, Stamp)| {
-            while others.next_if(|(theirs, _)| bytes_of(theirs) < bytes_of(path)).is_some() {}
-            !others
-                .peek()
-                .is_some_and(|(theirs, old)| bytes_of(theirs) == bytes_of(path) && old.matches(stamp))
+            while others
+                .next_if(|(theirs, _)| bytes_of(theirs) < bytes_of(path))
+                .is_some()
+            {}
+            !others.peek().is_some_and(|(theirs, old)| {
+                bytes_of(theirs) == bytes_of(path) && old.matches(stamp)
+            })
         };
         Self(self.0.iter().filter(differs).cloned().collect())
     }
@@ -151,7 +177,9 @@ impl Listing {
         let absent = self.0.iter().filter(|(path, stamp)| {
             let present = Stamp::of(&root.join(path));
             blocked.extend(
-                present.filter(|present| stamp.is_dir() && !present.is_dir()).map(|_| path.as_path()),
+                present
+                    .filter(|present| stamp.is_dir() && !present.is_dir())
+                    .map(|_| path.as_path()),
             );
             present.is_none() && !blocked.iter().any(|dir| path.starts_with(dir))
         });
@@ -170,7 +198,17 @@ impl Listing {
 
     pub fn save(&self, file: &Path) -> Result<()> {
         let mut bytes = Vec::new();
-        for (path, Stamp { mode, size, inode, mtime, ctime }) in &self.0 {
+        for (
+            path,
+            Stamp {
+                mode,
+                size,
+                inode,
+                mtime,
+                ctime,
+            },
+        ) in &self.0
+        {
             write!(bytes, "{mode} {size} {inode} {mtime} {ctime} ")?;
             bytes.extend_from_slice(bytes_of(path));
             bytes.push(0);
@@ -184,17 +222,20 @@ impl Listing {
             field?.to_str().ok()?.parse().ok()
         }
         let bytes = std::fs::read(file).ok()?;
-        let entries = bytes.split(|byte| *byte == 0).filter(|line| !line.is_empty()).map(|line| {
-            let mut fields = line.splitn(6, |byte| *byte == b' ');
-            let stamp = Stamp {
-                mode: number(fields.next())?,
-                size: number(fields.next())?,
-                inode: number(fields.next())?,
-                mtime: number(fields.next())?,
-                ctime: number(fields.next())?,
-            };
-            Some((path_from(fields.next()?).to_owned(), stamp))
-        });
+        let entries = bytes
+            .split(|byte| *byte == 0)
+            .filter(|line| !line.is_empty())
+            .map(|line| {
+                let mut fields = line.splitn(6, |byte| *byte == b' ');
+                let stamp = Stamp {
+                    mode: number(fields.next())?,
+                    size: number(fields.next())?,
+                    inode: number(fields.next())?,
+                    mtime: number(fields.next())?,
+                    ctime: number(fields.next())?,
+                };
+                Some((path_from(fields.next()?).to_owned(), stamp))
+            });
         entries.collect::<Option<_>>().map(Self)
     }
 }

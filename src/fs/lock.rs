@@ -54,13 +54,20 @@ impl Lock {
             cx.check_cancelled()?;
             let waited = started.elapsed();
             if waited > PATIENCE {
-                return Err(err!(InUse, "another ramet has been busy with {what} for 15 minutes")
-                    .hint("Wait for it or end it, then run the command again."));
+                return Err(err!(
+                    InUse,
+                    "another ramet has been busy with {what} for 15 minutes"
+                )
+                .hint("Wait for it or end it, then run the command again."));
             }
             if waited > TELL_AFTER && !std::mem::replace(&mut told, true) {
-                cx.note(format!("Waiting for another ramet that is busy with {what} ..."));
+                cx.note(format!(
+                    "Waiting for another ramet that is busy with {what} ..."
+                ));
             }
-            std::thread::sleep((waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(25)));
+            std::thread::sleep(
+                (waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(25)),
+            );
         }
     }
 
@@ -72,7 +79,12 @@ impl Lock {
                 Err(TryLockError::Error(error)) => return Err(at(path)(error)),
                 // The last holder may have deleted the file between our opening and locking it.
                 Ok(()) if file.metadata()?.nlink() == 0 => {}
-                Ok(()) => return Ok(Some(Self { file, path: path.into() })),
+                Ok(()) => {
+                    return Ok(Some(Self {
+                        file,
+                        path: path.into(),
+                    }));
+                }
             }
         }
     }
@@ -80,7 +92,12 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        if self.file.try_lock().is_ok() && self.file.metadata().is_ok_and(|metadata| metadata.nlink() > 0) {
+        if self.file.try_lock().is_ok()
+            && self
+                .file
+                .metadata()
+                .is_ok_and(|metadata| metadata.nlink() > 0)
+        {
             let _ = std::fs::remove_file(&self.path);
         }
         // A child that another thread is just starting holds a copy of the descriptor.

@@ -29,7 +29,9 @@ use crate::{Error, Result};
 pub const METADATA: &[&str] = &[".git", ".jj", ".hg", ".svn", ".fslckout", "_FOSSIL_"];
 
 pub fn is_metadata(name: &OsStr) -> bool {
-    METADATA.iter().any(|metadata| name.eq_ignore_ascii_case(metadata))
+    METADATA
+        .iter()
+        .any(|metadata| name.eq_ignore_ascii_case(metadata))
 }
 
 pub fn path_from(bytes: &[u8]) -> &Path {
@@ -50,13 +52,21 @@ pub fn join_nul<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Vec<u8> {
 }
 
 pub fn split_nul(bytes: &[u8]) -> impl Iterator<Item = &Path> {
-    bytes.split(|byte| *byte == 0).filter(|part| !part.is_empty()).map(path_from)
+    bytes
+        .split(|byte| *byte == 0)
+        .filter(|part| !part.is_empty())
+        .map(path_from)
 }
 
 /// Turns "it is not there" into `None`.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             Ok(None)
         }
         other => other.map(Some),
@@ -75,16 +85,23 @@ pub fn exists(path: &Path) -> bool {
 
 /// A folder, and not a link to one.
 pub fn is_real_dir(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+    path.symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir())
 }
 
 /// Absent, or an empty folder.
 pub fn is_vacant(path: &Path) -> bool {
-    !exists(path) || (is_real_dir(path) && path.read_dir().is_ok_and(|mut entries| entries.next().is_none()))
+    !exists(path)
+        || (is_real_dir(path)
+            && path
+                .read_dir()
+                .is_ok_and(|mut entries| entries.next().is_none()))
 }
 
 pub fn modified(path: &Path) -> Option<SystemTime> {
-    path.symlink_metadata().and_then(|metadata| metadata.modified()).ok()
+    path.symlink_metadata()
+        .and_then(|metadata| metadata.modified())
+        .ok()
 }
 
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -92,7 +109,9 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 pub fn read_up_to(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
-    let Some(file) = if_present(fs_err::File::open(path))? else { return Ok(None) };
+    let Some(file) = if_present(fs_err::File::open(path))? else {
+        return Ok(None);
+    };
     let mut bytes = Vec::new();
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(Some(bytes))
@@ -101,13 +120,19 @@ pub fn read_up_to(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
 /// The entries of a folder in order; none if it is absent.
 pub fn children(dir: &Path) -> Result<Vec<PathBuf>> {
     let entries = if_present(fs_err::read_dir(dir))?.into_iter().flatten();
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let mut paths = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }
 
 pub fn create_private_dir(dir: &Path) -> Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(at(dir))
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(dir)
+        .map_err(at(dir))
 }
 
 /// A private folder that goes when it is dropped.
@@ -126,7 +151,12 @@ pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
 /// Opens a private log for appending.
 pub fn append(path: &Path) -> Result<std::fs::File> {
     path.parent().map_or(Ok(()), create_private_dir)?;
-    std::fs::File::options().create(true).append(true).mode(0o600).open(path).map_err(at(path))
+    std::fs::File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
+        .map_err(at(path))
 }
 
 /// The name under which [`replace`] stages `path`. Being fixed, it cannot pile up after kills.
@@ -139,7 +169,11 @@ pub fn staging_name(path: &Path) -> PathBuf {
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let staged = staging_name(path);
     let write = || -> io::Result<()> {
-        let mut file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&staged)?;
+        let mut file = std::fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&staged)?;
         if let Ok(old) = path.metadata() {
             file.set_permissions(old.permissions())?;
         }
@@ -148,12 +182,16 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     };
     path.parent().map_or(Ok(()), create_private_dir)?;
     remove(&staged)?;
-    write().inspect_err(|_| drop(std::fs::remove_file(&staged))).map_err(at(path))
+    write()
+        .inspect_err(|_| drop(std::fs::remove_file(&staged)))
+        .map_err(at(path))
 }
 
 /// Deletes a file, link or folder, read-only folders too. Links are never followed.
 pub fn remove(path: &Path) -> Result<()> {
-    let Some(metadata) = if_present(path.symlink_metadata()).map_err(at(path))? else { return Ok(()) };
+    let Some(metadata) = if_present(path.symlink_metadata()).map_err(at(path))? else {
+        return Ok(());
+    };
     if !metadata.is_dir() {
         return Ok(if_present(fs_err::remove_file(path)).map(drop)?);
     }
@@ -165,9 +203,16 @@ pub fn remove(path: &Path) -> Result<()> {
         .flatten()
         .collect::<io::Result<Vec<_>>>()?
         .into_iter()
-        .map(|entry| (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir())))
+        .map(|entry| {
+            (
+                entry.path(),
+                entry.file_type().is_ok_and(|kind| kind.is_dir()),
+            )
+        })
         .partition(|(_, is_dir)| *is_dir);
-    files.iter().try_for_each(|(file, _)| if_present(fs_err::remove_file(file)).map(drop))?;
+    files
+        .iter()
+        .try_for_each(|(file, _)| if_present(fs_err::remove_file(file)).map(drop))?;
     match dirs.as_slice() {
         [] => {}
         [(only, _)] => remove(only)?,
@@ -182,7 +227,10 @@ pub fn remove_if_empty(dir: &Path) {
 }
 
 pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
-    Ok(fs_err::set_permissions(path, std::fs::Permissions::from_mode(mode & 0o7777))?)
+    Ok(fs_err::set_permissions(
+        path,
+        std::fs::Permissions::from_mode(mode & 0o7777),
+    )?)
 }
 
 /// Where a write to `path` would land: links and `..` resolved, even if its end does not exist.
@@ -209,12 +257,18 @@ pub fn resolve(path: &Path) -> PathBuf {
 
 /// Whether a path leads down from wherever it starts: relative, not empty, and without `..`.
 pub fn is_downward(path: &Path) -> bool {
-    !path.as_os_str().is_empty() && path.components().all(|part| matches!(part, Component::Normal(_)))
+    !path.as_os_str().is_empty()
+        && path
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
 }
 
 /// The first folder on the way from `root` to `root/relative` that is a link or a file.
 pub fn obstacle(root: &Path, relative: &Path) -> Option<PathBuf> {
-    let parents = relative.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+    let parents = relative
+        .ancestors()
+        .skip(1)
+        .filter(|parent| !parent.as_os_str().is_empty());
     parents
         .filter(|parent| exists(&root.join(parent)) && !is_real_dir(&root.join(parent)))
         .last()
@@ -222,7 +276,8 @@ pub fn obstacle(root: &Path, relative: &Path) -> Option<PathBuf> {
 }
 
 fn nearest_existing(path: &Path) -> Option<(&Path, std::fs::Metadata)> {
-    path.ancestors().find_map(|dir| Some((dir, dir.metadata().ok()?)))
+    path.ancestors()
+        .find_map(|dir| Some((dir, dir.metadata().ok()?)))
 }
 
 /// Whether a rename can move something from one place to the other. Neither need exist yet.
@@ -234,8 +289,15 @@ pub fn same_device(a: &Path, b: &Path) -> bool {
 /// Tells a folder from any other, and survives a rename.
 pub fn identity(dir: &Path) -> Option<String> {
     let metadata = dir.metadata().ok()?;
-    let born = metadata.created().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    Some(format!("{}.{}", metadata.ino(), born.unwrap_or_default().as_nanos()))
+    let born = metadata
+        .created()
+        .ok()
+        .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    Some(format!(
+        "{}.{}",
+        metadata.ino(),
+        born.unwrap_or_default().as_nanos()
+    ))
 }
 
 /// Free bytes on the filesystem that holds, or would hold, `path`.
@@ -247,7 +309,11 @@ pub fn free_space(path: &Path) -> u64 {
 /// About how many bytes `dir` takes on disk, if none of them are shared.
 pub fn disk_use(dir: &Path) -> u64 {
     let sizes = walk(dir, Path::new(""), &|entry, sizes| {
-        sizes.extend(entry.stamp()?.map(|stamp| stamp.size.next_multiple_of(4096)));
+        sizes.extend(
+            entry
+                .stamp()?
+                .map(|stamp| stamp.size.next_multiple_of(4096)),
+        );
         Ok(true)
     });
     sizes.map_or(0, |sizes| sizes.iter().sum())
@@ -277,18 +343,24 @@ pub fn same_content(a: &Path, b: &Path) -> bool {
 
 /// Makes an empty file, or moves its time to now.
 pub fn touch(path: &Path) -> Result<()> {
-    append(path)?.set_modified(SystemTime::now()).map_err(at(path))
+    append(path)?
+        .set_modified(SystemTime::now())
+        .map_err(at(path))
 }
 
 /// Whether `stamp` was touched within `period`.
 pub fn touched_within(stamp: &Path, period: std::time::Duration) -> bool {
-    modified(stamp).and_then(|time| time.elapsed().ok()).is_some_and(|age| age < period)
+    modified(stamp)
+        .and_then(|time| time.elapsed().ok())
+        .is_some_and(|age| age < period)
 }
 
 /// Renames a folder, even a read-only one: moving it rewrites its `..` entry.
 pub fn move_dir(from: &Path, to: &Path) -> Result<()> {
     let read_only = Stamp::of(from).filter(|stamp| stamp.is_dir() && stamp.mode & 0o200 == 0);
-    let Some(stamp) = read_only else { return Ok(rename(from, to)?) };
+    let Some(stamp) = read_only else {
+        return Ok(rename(from, to)?);
+    };
     set_mode(from, stamp.mode | 0o200)?;
     let moved = rename(from, to);
     set_mode(if moved.is_ok() { to } else { from }, stamp.mode)?;
@@ -298,7 +370,9 @@ pub fn move_dir(from: &Path, to: &Path) -> Result<()> {
 /// The last `limit` bytes of a file.
 pub fn read_end(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let (mut file, mut bytes) = (fs_err::File::open(path)?, Vec::new());
-    file.seek(io::SeekFrom::Start(file.metadata()?.len().saturating_sub(limit)))?;
+    file.seek(io::SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(limit),
+    ))?;
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
@@ -306,8 +380,11 @@ pub fn read_end(path: &Path, limit: u64) -> Result<Vec<u8>> {
 /// The SHA-256 of a file of any size.
 pub fn digest(path: &Path) -> Result<[u8; 32]> {
     use sha2::Digest;
-    let (mut file, mut digest, mut buffer) =
-        (fs_err::File::open(path)?, sha2::Sha256::new(), vec![0; 1 << 16]);
+    let (mut file, mut digest, mut buffer) = (
+        fs_err::File::open(path)?,
+        sha2::Sha256::new(),
+        vec![0; 1 << 16],
+    );
     while let length @ 1.. = file.read(&mut buffer)? {
         digest.update(&buffer[..length]);
     }

@@ -29,14 +29,25 @@ impl Entry<'_> {
 
 fn stamp_in(dir: BorrowedFd, name: &CStr) -> std::io::Result<Option<Stamp>> {
     if_present(
-        statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).map(|stat| Stamp::from(&stat)).map_err(Into::into),
+        statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)
+            .map(|stat| Stamp::from(&stat))
+            .map_err(Into::into),
     )
 }
 
 /// An empty path stands for `from` itself.
 pub fn open_dir(from: impl AsFd, path: &Path) -> std::io::Result<OwnedFd> {
-    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-    Ok(openat(from, path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
+    let path = if path.as_os_str().is_empty() {
+        Path::new(".")
+    } else {
+        path
+    };
+    Ok(openat(
+        from,
+        path,
+        OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?)
 }
 
 /// Visits everything below `root/start`. The visitor collects what it wants, and says for a folder
@@ -58,33 +69,54 @@ where
     V: Fn(&Entry, &mut Vec<T>) -> Result<bool> + Sync,
 {
     let failed = |error: std::io::Error| at(&root.join(start))(error);
-    let Some(dir) = if_present(open_dir(opened, start)).map_err(failed)? else { return Ok(Vec::new()) };
+    let Some(dir) = if_present(open_dir(opened, start)).map_err(failed)? else {
+        return Ok(Vec::new());
+    };
     let (mut dir, mut path) = (Dir::new(dir)?, PathBuf::new());
     let (mut found, mut subdirs) = (Vec::new(), Vec::<PathBuf>::new());
     while let Some(listed) = dir.read() {
         let listed = listed.map_err(|errno| failed(errno.into()))?;
-        let (c_name, name) = (listed.file_name(), path_from(listed.file_name().to_bytes()).as_os_str());
+        let (c_name, name) = (
+            listed.file_name(),
+            path_from(listed.file_name().to_bytes()).as_os_str(),
+        );
         if name == "." || name == ".." {
             continue;
         }
         let is_dir = match listed.file_type() {
-            FileType::Unknown => {
-                stamp_in(dir.fd()?, c_name).map_err(failed)?.is_some_and(|stamp| stamp.is_dir())
-            }
+            FileType::Unknown => stamp_in(dir.fd()?, c_name)
+                .map_err(failed)?
+                .is_some_and(|stamp| stamp.is_dir()),
             known => known == FileType::Directory,
         };
         path.as_mut_os_string().clear();
         path.push(start);
         path.push(name);
-        if visit(&Entry { path: &path, name, is_dir, dir: dir.fd()?, c_name }, &mut found)? && is_dir {
+        if visit(
+            &Entry {
+                path: &path,
+                name,
+                is_dir,
+                dir: dir.fd()?,
+                c_name,
+            },
+            &mut found,
+        )? && is_dir
+        {
             subdirs.push(path.clone());
         }
     }
     // Closed before going deeper, so that the number of open files does not grow with the depth.
     drop(dir);
     let below: Result<Vec<_>> = match subdirs.len() {
-        0 | 1 => subdirs.iter().map(|subdir| walk_from(opened, root, subdir, visit)).collect(),
-        _ => subdirs.par_iter().map(|subdir| walk_from(opened, root, subdir, visit)).collect(),
+        0 | 1 => subdirs
+            .iter()
+            .map(|subdir| walk_from(opened, root, subdir, visit))
+            .collect(),
+        _ => subdirs
+            .par_iter()
+            .map(|subdir| walk_from(opened, root, subdir, visit))
+            .collect(),
     };
     found.extend(below?.into_iter().flatten());
     Ok(found)

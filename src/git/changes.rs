@@ -18,9 +18,14 @@ pub struct Snapshot {
 
 /// Sends the objects that git writes to a folder in `scratch`, so that a look leaves none in the repository.
 pub(super) fn with_scratch_objects<'a>(git: &Git<'a>, scratch: &Path) -> Result<Git<'a>> {
-    let (objects, real) = (scratch.join("objects"), Layout::require(git.dir())?.common.join("objects"));
+    let (objects, real) = (
+        scratch.join("objects"),
+        Layout::require(git.dir())?.common.join("objects"),
+    );
     fs::replace(&objects.join("info/alternates"), fs::bytes_of(&real))?;
-    Ok(git.env("GIT_OBJECT_DIRECTORY", objects).config("core.compression=0"))
+    Ok(git
+        .env("GIT_OBJECT_DIRECTORY", objects)
+        .config("core.compression=0"))
 }
 
 /// The tree that `git add -A` would give.
@@ -38,23 +43,40 @@ pub fn snapshot(git: &Git) -> Result<Snapshot> {
         .config("core.safecrlf=false")
         .env("GIT_INDEX_FILE", &copy);
     let index = Index::of(&git, &layout.git_dir, None)?;
-    let flagged = index
-        .entries()
-        .iter()
-        .filter(|entry| entry.flags.intersects(Flags::ASSUME_VALID | Flags::SKIP_WORKTREE));
-    let hidden =
-        fs::join_nul(flagged.map(|entry| index.path(entry)).filter(|path| git.dir().join(path).is_file()));
-    for flag in ["--no-assume-unchanged", "--no-skip-worktree"].into_iter().filter(|_| !hidden.is_empty()) {
-        git.input(hidden.clone()).run(&["update-index", flag, "-z", "--stdin"])?;
+    let flagged = index.entries().iter().filter(|entry| {
+        entry
+            .flags
+            .intersects(Flags::ASSUME_VALID | Flags::SKIP_WORKTREE)
+    });
+    let hidden = fs::join_nul(
+        flagged
+            .map(|entry| index.path(entry))
+            .filter(|path| git.dir().join(path).is_file()),
+    );
+    for flag in ["--no-assume-unchanged", "--no-skip-worktree"]
+        .into_iter()
+        .filter(|_| !hidden.is_empty())
+    {
+        git.input(hidden.clone())
+            .run(&["update-index", flag, "-z", "--stdin"])?;
     }
-    let args = ["add", "--all", "--sparse", "--ignore-errors", "--no-warn-embedded-repo"];
+    let args = [
+        "add",
+        "--all",
+        "--sparse",
+        "--ignore-errors",
+        "--no-warn-embedded-repo",
+    ];
     let added = git.output(&args)?;
     let skipped = match added.exit {
         Exit::Code(0) => None,
         Exit::Code(1) => Some(added.stderr),
         _ => return Err(super::failure(&args, &added)),
     };
-    Ok(Snapshot { tree: git.run(&["write-tree"])?, skipped })
+    Ok(Snapshot {
+        tree: git.run(&["write-tree"])?,
+        skipped,
+    })
 }
 
 /// Writes the patch from `baseline` to the checkout's present state. Plumbing heeds no diff config.
@@ -67,19 +89,48 @@ pub fn write_patch(git: &Git, baseline: Option<&str>, out: &mut dyn Write) -> Re
     };
     let Snapshot { tree, skipped } = snapshot(&git)?;
     skipped.inspect(|cause| git.cx().warn(format!("the diff is not complete:\n{cause}")));
-    stream(&git, &["diff-tree", "-r", "--patch", "--binary", "--find-renames", &baseline, &tree], &[0], out)
+    stream(
+        &git,
+        &[
+            "diff-tree",
+            "-r",
+            "--patch",
+            "--binary",
+            "--find-renames",
+            &baseline,
+            &tree,
+        ],
+        &[0],
+        out,
+    )
 }
 
 /// Writes the patch between two files or folders, which need be in no repository.
 pub fn write_patch_between(git: &Git, old: &str, new: &str, out: &mut dyn Write) -> Result<()> {
-    let args = ["diff", "--no-index", "--binary", "--no-ext-diff", "--no-prefix", "--no-renames", old, new];
+    let args = [
+        "diff",
+        "--no-index",
+        "--binary",
+        "--no-ext-diff",
+        "--no-prefix",
+        "--no-renames",
+        old,
+        new,
+    ];
     stream(&git.unconfigured(), &args, &[0, 1], out)
 }
 
-pub(super) fn stream(git: &Git, args: &[&str], good_exits: &[i32], out: &mut dyn Write) -> Result<()> {
+pub(super) fn stream(
+    git: &Git,
+    args: &[&str],
+    good_exits: &[i32],
+    out: &mut dyn Write,
+) -> Result<()> {
     let mut stderr = crate::process::Tail::default();
-    let exit =
-        git.config("core.quotePath=false").process(args)?.stream(&mut |stream, bytes| match stream {
+    let exit = git
+        .config("core.quotePath=false")
+        .process(args)?
+        .stream(&mut |stream, bytes| match stream {
             Stream::Stdout => Ok(out.write_all(bytes)?),
             Stream::Stderr => {
                 stderr.push(bytes);
@@ -88,6 +139,11 @@ pub(super) fn stream(git: &Git, args: &[&str], good_exits: &[i32], out: &mut dyn
         })?;
     match exit {
         Exit::Code(code) if good_exits.contains(&code) => Ok(()),
-        _ => Err(err!(GitFailed, "git {} failed: {}", args[0], stderr.text().trim())),
+        _ => Err(err!(
+            GitFailed,
+            "git {} failed: {}",
+            args[0],
+            stderr.text().trim()
+        )),
     }
 }

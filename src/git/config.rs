@@ -16,13 +16,25 @@ impl Config {
 
     /// A checkout's `.gitmodules`.
     pub fn of_submodules(git: &Git) -> Result<Self> {
-        Ok(Self::parse(&git.bytes(&["config", "-z", "--list", "--file", ".gitmodules"])?))
+        Ok(Self::parse(&git.bytes(&[
+            "config",
+            "-z",
+            "--list",
+            "--file",
+            ".gitmodules",
+        ])?))
     }
 
     fn parse(listing: &[u8]) -> Self {
         let text = String::from_utf8_lossy(listing);
-        let pairs = text.split_terminator('\0').map(|pair| pair.split_once('\n').unwrap_or((pair, "true")));
-        Self(pairs.map(|(key, value)| (key.into(), value.into())).collect())
+        let pairs = text
+            .split_terminator('\0')
+            .map(|pair| pair.split_once('\n').unwrap_or((pair, "true")));
+        Self(
+            pairs
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -36,8 +48,11 @@ impl Config {
 
     /// The `x` of every `section.x.key`.
     pub fn subsections(&self, section: &str) -> BTreeSet<String> {
-        let names =
-            self.0.keys().filter_map(|key| key.strip_prefix(section)?.strip_prefix('.')?.rsplit_once('.'));
+        let names = self.0.keys().filter_map(|key| {
+            key.strip_prefix(section)?
+                .strip_prefix('.')?
+                .rsplit_once('.')
+        });
         names.map(|(subsection, _)| subsection.into()).collect()
     }
 }

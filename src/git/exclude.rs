@@ -10,18 +10,23 @@ use crate::{Result, fs};
 
 /// The ignore pattern that matches exactly this path below the root.
 pub fn pattern(path: &Path) -> Vec<u8> {
-    fs::bytes_of(path).iter().fold(vec![b'/'], |mut pattern, byte| {
-        match byte {
-            b'\n' | b'\r' => pattern.push(b'?'),
-            b'*' | b'?' | b'[' | b'\\' | b' ' => pattern.extend([b'\\', *byte]),
-            _ => pattern.push(*byte),
-        }
-        pattern
-    })
+    fs::bytes_of(path)
+        .iter()
+        .fold(vec![b'/'], |mut pattern, byte| {
+            match byte {
+                b'\n' | b'\r' => pattern.push(b'?'),
+                b'*' | b'?' | b'[' | b'\\' | b' ' => pattern.extend([b'\\', *byte]),
+                _ => pattern.push(*byte),
+            }
+            pattern
+        })
 }
 
 pub fn has(layout: &Layout, line: &[u8]) -> Result<bool> {
-    Ok(fs::read(&layout.common.join("info/exclude"))?.unwrap_or_default().lines().any(|known| known == line))
+    Ok(fs::read(&layout.common.join("info/exclude"))?
+        .unwrap_or_default()
+        .lines()
+        .any(|known| known == line))
 }
 
 /// Adds the lines that it lacks to the repository's `info/exclude`.
@@ -29,8 +34,12 @@ pub fn add(layout: &Layout, lines: &[Vec<u8>]) -> Result<()> {
     let path = layout.common.join("info/exclude");
     let missing = || -> Result<Vec<u8>> {
         let present = fs::read(&path)?.unwrap_or_default();
-        let missing = lines.iter().filter(|line| !present.lines().any(|known| known == line.as_slice()));
-        let mut text: Vec<u8> = missing.flat_map(|line| [line.as_slice(), b"\n"].concat()).collect();
+        let missing = lines
+            .iter()
+            .filter(|line| !present.lines().any(|known| known == line.as_slice()));
+        let mut text: Vec<u8> = missing
+            .flat_map(|line| [line.as_slice(), b"\n"].concat())
+            .collect();
         if !text.is_empty() && present.last().is_some_and(|last| *last != b'\n') {
             text.insert(0, b'\n');
         }
@@ -38,7 +47,10 @@ pub fn add(layout: &Layout, lines: &[Vec<u8>]) -> Result<()> {
     };
     if !missing()?.is_empty() {
         fs::create_parent(&path)?;
-        let mut file = fs_err::OpenOptions::new().create(true).append(true).open(&path)?;
+        let mut file = fs_err::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&path)?;
         file.file().lock()?;
         file.write_all(&missing()?)?;
         file.file().unlock()?;

@@ -44,21 +44,32 @@ pub fn refresh(
     if output.exit.success() {
         fs::touch(&fetched)?;
     } else {
-        git.cx()
-            .warn(format!("could not fetch from origin ({}); using the last known commit", cause(&output)));
+        git.cx().warn(format!(
+            "could not fetch from origin ({}); using the last known commit",
+            cause(&output)
+        ));
     }
     fs::touch(&tried)
 }
 
 /// Whether the user's last fetch was recent, and brought this branch from origin.
 fn user_fetched(git: &Git, layout: &Layout, branch: &str, max_age: Duration) -> bool {
-    let (file, marker) = (layout.common.join("FETCH_HEAD"), format!("\tbranch '{branch}' of "));
-    let url = fs::touched_within(&file, max_age).then(|| Refs::open(git).origin_url()).flatten();
-    url.zip(std::fs::read_to_string(&file).ok()).is_some_and(|(url, listed)| {
-        // Git writes the URL without its user and its `.git`.
-        let url = url.trim_end_matches('/').trim_end_matches(".git");
-        listed.lines().filter_map(|line| line.split_once(&marker)).any(|(_, source)| url.ends_with(source))
-    })
+    let (file, marker) = (
+        layout.common.join("FETCH_HEAD"),
+        format!("\tbranch '{branch}' of "),
+    );
+    let url = fs::touched_within(&file, max_age)
+        .then(|| Refs::open(git).origin_url())
+        .flatten();
+    url.zip(std::fs::read_to_string(&file).ok())
+        .is_some_and(|(url, listed)| {
+            // Git writes the URL without its user and its `.git`.
+            let url = url.trim_end_matches('/').trim_end_matches(".git");
+            listed
+                .lines()
+                .filter_map(|line| line.split_once(&marker))
+                .any(|(_, source)| url.ends_with(source))
+        })
 }
 
 /// Fetches a branch that origin may or may not have.
@@ -69,48 +80,71 @@ pub fn unknown_branch(git: &Git, store: &Store, branch: &str) -> Result<()> {
     let _lock = store.lock("fetch", git.cx())?;
     let output = from_origin(&git.env("LC_ALL", "C"), Some(branch))?;
     if !output.exit.success() && !output.stderr.contains("couldn't find remote ref") {
-        git.cx().warn(format!("could not ask origin for the branch {branch} ({})", cause(&output)));
+        git.cx().warn(format!(
+            "could not ask origin for the branch {branch} ({})",
+            cause(&output)
+        ));
     }
     Ok(())
 }
 
 fn from_origin(git: &Git, branch: Option<&str>) -> Result<Output> {
     let refspec = branch.map(|branch| format!("+refs/heads/{branch}:refs/remotes/origin/{branch}"));
-    let args: Vec<&str> = FETCH.into_iter().chain(["origin"]).chain(refspec.as_deref()).collect();
+    let args: Vec<&str> = FETCH
+        .into_iter()
+        .chain(["origin"])
+        .chain(refspec.as_deref())
+        .collect();
     git.timeout(BRANCH_LIMIT).output(&args)
 }
 
 /// Fetches a pull or merge request, and returns its commit.
 pub fn pull_request(git: &Git, request: &PullRequest) -> Result<String> {
     let number = request.number;
-    let failed = |cause: &str| -> Error { err!(FetchFailed, "cannot fetch request #{number}: {cause}") };
-    let origin =
-        Layout::at(git.dir()).map(|_| git.ask_line(&["config", "remote.origin.url"])).transpose()?.flatten();
-    let origin = origin
-        .ok_or_else(|| failed("there is no origin remote").hint("Add one: `git remote add origin URL`."))?;
+    let failed =
+        |cause: &str| -> Error { err!(FetchFailed, "cannot fetch request #{number}: {cause}") };
+    let origin = Layout::at(git.dir())
+        .map(|_| git.ask_line(&["config", "remote.origin.url"]))
+        .transpose()?
+        .flatten();
+    let origin = origin.ok_or_else(|| {
+        failed("there is no origin remote").hint("Add one: `git remote add origin URL`.")
+    })?;
     if let Some((host, repository)) = &request.repository {
         let (known, wanted) = (origin.to_lowercase(), repository.to_lowercase());
         let path = known.trim_end_matches('/').trim_end_matches(".git");
-        if known.contains(host) && !path.strip_suffix(&wanted).is_some_and(|rest| rest.ends_with(['/', ':']))
+        if known.contains(host)
+            && !path
+                .strip_suffix(&wanted)
+                .is_some_and(|rest| rest.ends_with(['/', ':']))
         {
-            return Err(failed(&format!("it belongs to {repository}, but origin is {origin}"))
-                .hint("Run this in a clone of that repository."));
+            return Err(failed(&format!(
+                "it belongs to {repository}, but origin is {origin}"
+            ))
+            .hint("Run this in a clone of that repository."));
         }
     }
 
     let started = Instant::now();
     let run = |args: &[&str]| {
-        let output = git.timeout(REQUEST_LIMIT.saturating_sub(started.elapsed())).output(args)?;
+        let output = git
+            .timeout(REQUEST_LIMIT.saturating_sub(started.elapsed()))
+            .output(args)?;
         match output.exit {
             Exit::Code(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
             Exit::TimedOut(_) => {
                 Err(failed("timed out after 30 s").hint("Check the network and your credentials."))
             }
-            Exit::Code(_) => Err(failed(&format!("origin is unreachable: {}", cause(&output)))
-                .hint("Check that `git fetch origin` works without a prompt.")),
+            Exit::Code(_) => Err(
+                failed(&format!("origin is unreachable: {}", cause(&output)))
+                    .hint("Check that `git fetch origin` works without a prompt."),
+            ),
         }
     };
-    let names = [format!("refs/pull/{number}/head"), format!("refs/merge-requests/{number}/head")];
+    let names = [
+        format!("refs/pull/{number}/head"),
+        format!("refs/merge-requests/{number}/head"),
+    ];
     let listed = run(&["ls-remote", "origin", &names[0], &names[1]])?;
     // A pattern also matches the end of a longer name, such as a branch that anyone may push.
     let found = listed
@@ -120,7 +154,8 @@ pub fn pull_request(git: &Git, request: &PullRequest) -> Result<String> {
     let (commit, name) =
         found.ok_or_else(|| failed("origin has no such request").hint("Check the number."))?;
     run(&[&FETCH[..], &["--refmap=", "origin", name]].concat())?;
-    git.rev_parse(&format!("{commit}^{{commit}}"))?.ok_or_else(|| failed("it changed during the fetch"))
+    git.rev_parse(&format!("{commit}^{{commit}}"))?
+        .ok_or_else(|| failed("it changed during the fetch"))
 }
 
 fn cause(output: &Output) -> String {

@@ -34,17 +34,29 @@ impl Index {
             Some(id) => id.len() == 64,
             None => git.run(&["rev-parse", "--show-object-format"])? == "sha256",
         };
-        Self::read(&git_dir.join("index"), if sha256 { Kind::Sha256 } else { Kind::Sha1 })
+        Self::read(
+            &git_dir.join("index"),
+            if sha256 { Kind::Sha256 } else { Kind::Sha1 },
+        )
     }
 
     pub fn read(file: &Path, hash: Kind) -> Result<Self> {
         let Some(stamp) = Stamp::of(file) else {
-            return Ok(Self { state: gix_index::State::new(hash), written: 0 });
+            return Ok(Self {
+                state: gix_index::State::new(hash),
+                written: 0,
+            });
         };
-        let options = gix_index::decode::Options { thread_limit: Some(1), ..Default::default() };
+        let options = gix_index::decode::Options {
+            thread_limit: Some(1),
+            ..Default::default()
+        };
         let index = gix_index::File::at(file, hash, true, options)
             .map_err(|cause| err!(GitFailed, "cannot read {}: {cause}", file.display()))?;
-        Ok(Self { state: index.into(), written: stamp.mtime })
+        Ok(Self {
+            state: index.into(),
+            written: stamp.mtime,
+        })
     }
 
     pub fn entries(&self) -> &[gix_index::Entry] {
@@ -56,12 +68,16 @@ impl Index {
     }
 
     pub fn lookup(&self) -> Lookup<'_> {
-        let mut files = FxHashMap::with_capacity_and_hasher(self.entries().len(), rustc_hash::FxBuildHasher);
+        let mut files =
+            FxHashMap::with_capacity_and_hasher(self.entries().len(), rustc_hash::FxBuildHasher);
         let mut dirs = FxHashSet::default();
         for (at, entry) in self.entries().iter().enumerate() {
             let mut path = entry.path(&self.state).as_bytes();
             files.insert(path, at);
-            while let Some(slash) = path.rfind_byte(b'/').filter(|slash| dirs.insert(&path[..*slash])) {
+            while let Some(slash) = path
+                .rfind_byte(b'/')
+                .filter(|slash| dirs.insert(&path[..*slash]))
+            {
                 path = &path[..slash];
             }
         }
@@ -70,19 +86,29 @@ impl Index {
 
     /// The tree that committing the index would give, if the index has that cached.
     pub fn cached_tree(&self) -> Option<String> {
-        self.state.tree().filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id.to_string())
+        self.state
+            .tree()
+            .filter(|tree| tree.num_entries.is_some())
+            .map(|tree| tree.id.to_string())
     }
 
     /// All the trees that the index has cached. Git fails on an index that names one which is gone.
     pub fn cached_trees(&self) -> impl Iterator<Item = String> {
         let mut stack = Vec::from_iter(self.state.tree());
-        let all = std::iter::from_fn(move || stack.pop().inspect(|tree| stack.extend(&tree.children)));
-        all.filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id.to_string())
+        let all =
+            std::iter::from_fn(move || stack.pop().inspect(|tree| stack.extend(&tree.children)));
+        all.filter(|tree| tree.num_entries.is_some())
+            .map(|tree| tree.id.to_string())
     }
 
     /// Whether the file is as it was when git last looked at it.
     pub fn is_untouched(&self, entry: &gix_index::Entry, stamp: &Stamp) -> bool {
-        let seen = Stat { dev: 0, uid: 0, gid: 0, ..entry.stat };
+        let seen = Stat {
+            dev: 0,
+            uid: 0,
+            gid: 0,
+            ..entry.stat
+        };
         seen == stat_of(stamp) && stamp.mtime < self.written
     }
 }
@@ -114,10 +140,16 @@ pub fn has_content(entry: &gix_index::Entry, path: &Path, stamp: &Stamp) -> bool
     let id = if stamp.is_symlink() {
         path.read_link().and_then(|target| {
             let target = fs::bytes_of(&target);
-            blob_id(entry.id.kind(), target.len() as u64, target, &mut Vec::new())
+            blob_id(
+                entry.id.kind(),
+                target.len() as u64,
+                target,
+                &mut Vec::new(),
+            )
         })
     } else {
-        File::open(path).and_then(|file| blob_id(entry.id.kind(), stamp.size, file, &mut Vec::new()))
+        File::open(path)
+            .and_then(|file| blob_id(entry.id.kind(), stamp.size, file, &mut Vec::new()))
     };
     id.is_ok_and(|id| id == entry.id)
 }
@@ -154,7 +186,11 @@ pub enum Hasher {
 
 impl Hasher {
     pub fn new(kind: Kind) -> Self {
-        if kind == Kind::Sha1 { Self::Sha1(sha1::Sha1::new()) } else { Self::Sha256(sha2::Sha256::new()) }
+        if kind == Kind::Sha1 {
+            Self::Sha1(sha1::Sha1::new())
+        } else {
+            Self::Sha256(sha2::Sha256::new())
+        }
     }
 
     pub fn update(&mut self, bytes: &[u8]) {

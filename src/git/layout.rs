@@ -20,14 +20,21 @@ pub struct Layout {
 /// The path in a file such as `.git` or `commondir`, which may be relative to `base`.
 fn pointer(file: &Path, prefix: &str, base: &Path) -> Option<PathBuf> {
     let bytes = fs::read_up_to(file, 8192).ok()??;
-    let target = bytes.strip_prefix(prefix.as_bytes())?.trim_end_with(|c| c == '\n' || c == '\r');
+    let target = bytes
+        .strip_prefix(prefix.as_bytes())?
+        .trim_end_with(|c| c == '\n' || c == '\r');
     Some(fs::resolve(&base.join(fs::path_from(target))))
 }
 
 /// Set for a submodule, whose repository lies inside its superproject's.
 fn configured_checkout(repository: &Path) -> Option<PathBuf> {
     let files = ["config.worktree", "config"].map(|name| repository.join(name));
-    files.iter().find_map(|file| git2::Config::open(file).ok()?.get_path("core.worktree").ok())
+    files.iter().find_map(|file| {
+        git2::Config::open(file)
+            .ok()?
+            .get_path("core.worktree")
+            .ok()
+    })
 }
 
 impl Layout {
@@ -40,8 +47,13 @@ impl Layout {
             Err(_) if dir.join("objects").is_dir() && dir.join("refs").is_dir() => dir.into(),
             Err(_) => return None,
         };
-        let common = pointer(&git_dir.join("commondir"), "", &git_dir).unwrap_or_else(|| git_dir.clone());
-        fs::exists(&git_dir.join("HEAD")).then(|| Self { dir: dir.into(), git_dir, common })
+        let common =
+            pointer(&git_dir.join("commondir"), "", &git_dir).unwrap_or_else(|| git_dir.clone());
+        fs::exists(&git_dir.join("HEAD")).then(|| Self {
+            dir: dir.into(),
+            git_dir,
+            common,
+        })
     }
 
     /// The same where there must be one.
@@ -56,7 +68,11 @@ impl Layout {
 
     /// Where a linked worktree's private git directory says that its checkout is.
     pub fn registered_path(git_dir: &Path) -> Option<PathBuf> {
-        Some(pointer(&git_dir.join("gitdir"), "", git_dir)?.parent()?.into())
+        Some(
+            pointer(&git_dir.join("gitdir"), "", git_dir)?
+                .parent()?
+                .into(),
+        )
     }
 
     /// A recorded linked worktree of the project's repository, also if its directory is gone.
@@ -64,7 +80,9 @@ impl Layout {
         let common = Self::at(&checkout.project)?.common;
         Some(Self {
             dir: checkout.path.clone(),
-            git_dir: common.join("worktrees").join(checkout.registration.as_ref()?),
+            git_dir: common
+                .join("worktrees")
+                .join(checkout.registration.as_ref()?),
             common,
         })
     }
@@ -86,11 +104,15 @@ impl Layout {
         if !self.is_linked() && !self.is_bare() {
             return self.dir.clone();
         }
-        let is_main = |dir: &PathBuf| Self::at(dir).is_some_and(|layout| layout.git_dir == self.common);
+        let is_main =
+            |dir: &PathBuf| Self::at(dir).is_some_and(|layout| layout.git_dir == self.common);
         let candidate = self.common.parent().map(PathBuf::from).filter(is_main);
         candidate
             .or_else(|| {
-                Some(fs::resolve(&self.common.join(configured_checkout(&self.common)?))).filter(is_main)
+                Some(fs::resolve(
+                    &self.common.join(configured_checkout(&self.common)?),
+                ))
+                .filter(is_main)
             })
             .unwrap_or_else(|| self.common.clone())
     }

@@ -54,24 +54,44 @@ pub struct Git<'a> {
 
 impl<'a> Git<'a> {
     pub fn new(dir: &'a Path, cx: &'a Context) -> Self {
-        let env = vec![("GIT_TERMINAL_PROMPT", "0".into()), ("GIT_OPTIONAL_LOCKS", "0".into())];
-        let git = Self { dir, cx, options: Vec::new(), env, input: Vec::new(), timeout: None };
-        ALWAYS.into_iter().fold(git, |git, setting| git.config(setting))
+        let env = vec![
+            ("GIT_TERMINAL_PROMPT", "0".into()),
+            ("GIT_OPTIONAL_LOCKS", "0".into()),
+        ];
+        let git = Self {
+            dir,
+            cx,
+            options: Vec::new(),
+            env,
+            input: Vec::new(),
+            timeout: None,
+        };
+        ALWAYS
+            .into_iter()
+            .fold(git, |git, setting| git.config(setting))
     }
 
     /// For a stranger's code. Hooks and filters may name scripts inside the checkout, so neither runs.
     pub fn wary(dir: &'a Path, cx: &'a Context) -> Result<Self> {
         let git = Self::new(dir, cx).without_hooks();
         let filters = Config::read(&git)?.subsections("filter");
-        let keys = filters.iter().filter(|name| *name != "lfs").flat_map(|name| {
-            ["smudge=", "clean=", "process=", "required=false"].map(|key| format!("filter.{name}.{key}"))
-        });
+        let keys = filters
+            .iter()
+            .filter(|name| *name != "lfs")
+            .flat_map(|name| {
+                ["smudge=", "clean=", "process=", "required=false"]
+                    .map(|key| format!("filter.{name}.{key}"))
+            });
         Ok(keys.fold(git, |git, key| git.config(key)))
     }
 
     /// In a worktree, as its checkout allows.
     pub fn in_checkout(checkout: &'a crate::Checkout, cx: &'a Context) -> Result<Self> {
-        if checkout.quarantined { Self::wary(&checkout.path, cx) } else { Ok(Self::new(&checkout.path, cx)) }
+        if checkout.quarantined {
+            Self::wary(&checkout.path, cx)
+        } else {
+            Ok(Self::new(&checkout.path, cx))
+        }
     }
 
     pub fn dir(&self) -> &'a Path {
@@ -87,7 +107,10 @@ impl<'a> Git<'a> {
     where
         'a: 'b,
     {
-        Git { dir, ..self.clone() }
+        Git {
+            dir,
+            ..self.clone()
+        }
     }
 
     /// In a private git directory that has no checkout at the moment.
@@ -127,17 +150,27 @@ impl<'a> Git<'a> {
     }
 
     pub fn input(&self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: input.into(), ..self.clone() }
+        Self {
+            input: input.into(),
+            ..self.clone()
+        }
     }
 
     pub fn timeout(&self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self.clone() }
+        Self {
+            timeout: Some(timeout),
+            ..self.clone()
+        }
     }
 
     pub fn process(&self, args: &[impl AsRef<OsStr>]) -> Result<Process<'a>> {
         tracing::debug!("git {}", verb_of(args));
-        let process = Process::new("git", self.dir, self.cx)?.args(&self.options).args(args);
-        let process = process.envs(self.env.iter().cloned()).input(self.input.clone());
+        let process = Process::new("git", self.dir, self.cx)?
+            .args(&self.options)
+            .args(args);
+        let process = process
+            .envs(self.env.iter().cloned())
+            .input(self.input.clone());
         Ok(match self.timeout {
             Some(timeout) => process.timeout(timeout),
             None => process,
@@ -151,12 +184,18 @@ impl<'a> Git<'a> {
 
     pub fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
         let output = self.output(args)?;
-        if output.exit.success() { Ok(output.stdout) } else { Err(failure(args, &output)) }
+        if output.exit.success() {
+            Ok(output.stdout)
+        } else {
+            Err(failure(args, &output))
+        }
     }
 
     /// The output without its last line end.
     pub fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes(args)?).trim_end_matches('\n').into())
+        Ok(String::from_utf8_lossy(&self.bytes(args)?)
+            .trim_end_matches('\n')
+            .into())
     }
 
     /// For the commands that say "no" with exit code 1.
@@ -171,12 +210,20 @@ impl<'a> Git<'a> {
 
     /// Like [`Git::ask`], for an answer of one line.
     pub fn ask_line(&self, args: &[&str]) -> Result<Option<String>> {
-        Ok(self.ask(args)?.map(|line| String::from_utf8_lossy(&line).trim_end().into()))
+        Ok(self
+            .ask(args)?
+            .map(|line| String::from_utf8_lossy(&line).trim_end().into()))
     }
 
     /// The id that a revision in git's own syntax names.
     pub fn rev_parse(&self, revision: &str) -> Result<Option<String>> {
-        self.ask_line(&["rev-parse", "--quiet", "--verify", "--end-of-options", revision])
+        self.ask_line(&[
+            "rev-parse",
+            "--quiet",
+            "--verify",
+            "--end-of-options",
+            revision,
+        ])
     }
 }
 
@@ -186,10 +233,16 @@ pub fn restored_name(branch: &str) -> String {
 }
 
 fn verb_of(args: &[impl AsRef<OsStr>]) -> std::borrow::Cow<'_, str> {
-    args.first().map(|verb| verb.as_ref().to_string_lossy()).unwrap_or_default()
+    args.first()
+        .map(|verb| verb.as_ref().to_string_lossy())
+        .unwrap_or_default()
 }
 
 fn failure(args: &[impl AsRef<OsStr>], output: &Output) -> crate::Error {
-    let cause = if output.stderr.is_empty() { output.exit.to_string() } else { output.stderr.clone() };
+    let cause = if output.stderr.is_empty() {
+        output.exit.to_string()
+    } else {
+        output.stderr.clone()
+    };
     err!(GitFailed, "git {} failed: {cause}", verb_of(args))
 }

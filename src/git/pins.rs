@@ -28,25 +28,46 @@ pub struct Pins<'a> {
 
 impl<'a> Pins<'a> {
     pub fn new(git: &Git<'a>, trash_id: &str) -> Self {
-        Self { git: git.without_hooks(), prefix: format!("refs/ramet/trash/{trash_id}") }
+        Self {
+            git: git.without_hooks(),
+            prefix: format!("refs/ramet/trash/{trash_id}"),
+        }
     }
 
     /// Pins the branch, and all that the worktree with this private git directory refers to.
     pub fn pin(&self, git_dir: &Path, branch: Option<&str>, has_staged: bool) -> Result<()> {
         let inside = self.git.inside(git_dir);
-        let head = if git_dir.is_dir() { Refs::open(&inside).commit("HEAD")? } else { None };
-        let tip = branch.map(|branch| Refs::open(&self.git).branch(branch)).transpose()?.flatten();
+        let head = if git_dir.is_dir() {
+            Refs::open(&inside).commit("HEAD")?
+        } else {
+            None
+        };
+        let tip = branch
+            .map(|branch| Refs::open(&self.git).branch(branch))
+            .transpose()?
+            .flatten();
         let mut pins = vec![("head".to_owned(), head.clone()), ("branch".into(), tip)];
         if git_dir.is_dir() {
-            let staged = if has_staged { staged_objects(&inside, git_dir, head.as_deref())? } else { None };
+            let staged = if has_staged {
+                staged_objects(&inside, git_dir, head.as_deref())?
+            } else {
+                None
+            };
             let others = loose_commits(&inside, git_dir, head.as_deref())?;
             pins.push(("index".into(), staged));
-            pins.extend(others.into_iter().map(|commit| (commit.clone(), Some(commit))));
+            pins.extend(
+                others
+                    .into_iter()
+                    .map(|commit| (commit.clone(), Some(commit))),
+            );
         }
-        let commands = pins
-            .iter()
-            .filter_map(|(name, id)| Some(format!("update {}/{name} {}\n", self.prefix, id.as_ref()?)));
-        self.git.input(commands.collect::<String>()).run(&["update-ref", "--stdin"]).map(drop)
+        let commands = pins.iter().filter_map(|(name, id)| {
+            Some(format!("update {}/{name} {}\n", self.prefix, id.as_ref()?))
+        });
+        self.git
+            .input(commands.collect::<String>())
+            .run(&["update-ref", "--stdin"])
+            .map(drop)
     }
 
     /// The branch's commit when it was pinned.
@@ -64,37 +85,52 @@ impl<'a> Pins<'a> {
     }
 
     fn copy_tree_ref(&self, from: &str, to: &str) -> Result<()> {
-        Refs::open(&self.git)
-            .tree(from)?
-            .map_or(Ok(()), |tree| self.git.run(&["update-ref", to, &tree]).map(drop))
+        Refs::open(&self.git).tree(from)?.map_or(Ok(()), |tree| {
+            self.git.run(&["update-ref", to, &tree]).map(drop)
+        })
     }
 
     pub fn unpin(&self) -> Result<()> {
-        let commands =
-            self.git.bytes(&["for-each-ref", "--format=delete %(refname)", &format!("{}/", self.prefix)])?;
-        self.git.input(commands).run(&["update-ref", "--stdin"]).map(drop)
+        let commands = self.git.bytes(&[
+            "for-each-ref",
+            "--format=delete %(refname)",
+            &format!("{}/", self.prefix),
+        ])?;
+        self.git
+            .input(commands)
+            .run(&["update-ref", "--stdin"])
+            .map(drop)
     }
 }
 
 /// A flat tree of what the index names and `head` lacks. Unlike `write-tree`, it copes with conflicts.
 fn staged_objects(git: &Git, git_dir: &Path, head: Option<&str>) -> Result<Option<String>> {
     // A damaged index is saved as it is, and names nothing.
-    let Ok(index) = Index::of(git, git_dir, head) else { return Ok(None) };
+    let Ok(index) = Index::of(git, git_dir, head) else {
+        return Ok(None);
+    };
     let committed = head
         .map(|head| git.run(&["ls-tree", "-r", "-t", "--object-only", head]))
         .transpose()?
         .unwrap_or_default();
     let committed: BTreeSet<&str> = committed.lines().collect();
-    let blobs = index.entries().iter().filter(|entry| !entry.mode.is_submodule() && !entry.mode.is_sparse());
+    let blobs = index
+        .entries()
+        .iter()
+        .filter(|entry| !entry.mode.is_submodule() && !entry.mode.is_sparse());
     let blobs = blobs.map(|entry| ("100644 blob", entry.id.to_string()));
-    let objects: BTreeSet<_> = blobs.chain(index.cached_trees().map(|id| ("040000 tree", id))).collect();
+    let objects: BTreeSet<_> = blobs
+        .chain(index.cached_trees().map(|id| ("040000 tree", id)))
+        .collect();
     let lines = objects
         .iter()
         .filter(|(_, id)| !committed.contains(id.as_str()))
         .map(|(kind, id)| format!("{kind} {id}\t{id}\n"));
     // The entry of a file that is only announced names the empty blob, which need not exist.
     git.run(&["hash-object", "-w", "--stdin"])?;
-    git.input(lines.collect::<String>()).run(&["mktree", "--missing"]).map(Some)
+    git.input(lines.collect::<String>())
+        .run(&["mktree", "--missing"])
+        .map(Some)
 }
 
 /// The tips of what the worktree's reflog, private refs and unfinished operations alone refer to.
@@ -106,14 +142,21 @@ fn loose_commits(git: &Git, git_dir: &Path, head: Option<&str>) -> Result<Vec<St
         .collect();
     if git_dir.join("refs/worktree").exists() || git_dir.join("reftable").exists() {
         text += &git.run(&["for-each-ref", "--format=%(objectname) ", "refs/worktree/"])?;
-        text += &String::from_utf8_lossy(&git.output(&["rev-list", "--walk-reflogs", "HEAD", "--"])?.stdout);
+        text += &String::from_utf8_lossy(
+            &git.output(&["rev-list", "--walk-reflogs", "HEAD", "--"])?
+                .stdout,
+        );
     }
     let is_id = |word: &&str| {
         matches!(word.len(), 40 | 64)
             && word.bytes().all(|c| c.is_ascii_hexdigit())
             && word.bytes().any(|c| c != b'0')
     };
-    let ids: BTreeSet<&str> = text.split_whitespace().filter(is_id).filter(|id| Some(*id) != head).collect();
+    let ids: BTreeSet<&str> = text
+        .split_whitespace()
+        .filter(is_id)
+        .filter(|id| Some(*id) != head)
+        .collect();
     if ids.is_empty() {
         return Ok(Vec::new());
     }
@@ -122,8 +165,16 @@ fn loose_commits(git: &Git, git_dir: &Path, head: Option<&str>) -> Result<Vec<St
         .map(|id| format!("{id}\n"))
         .chain(head.map(|head| format!("^{head}\n")))
         .collect::<String>();
-    let listed = git.input(input).run(&["rev-list", "--ignore-missing", "--parents", "--stdin"])?;
-    let parents: BTreeSet<&str> = listed.lines().flat_map(|line| line.split(' ').skip(1)).collect();
-    let tips = listed.lines().filter_map(|line| line.split(' ').next()).filter(|id| !parents.contains(id));
+    let listed = git
+        .input(input)
+        .run(&["rev-list", "--ignore-missing", "--parents", "--stdin"])?;
+    let parents: BTreeSet<&str> = listed
+        .lines()
+        .flat_map(|line| line.split(' ').skip(1))
+        .collect();
+    let tips = listed
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .filter(|id| !parents.contains(id));
     Ok(tips.map(Into::into).collect())
 }

@@ -16,8 +16,12 @@ pub struct Refs<'a> {
 impl<'a> Refs<'a> {
     pub fn open(git: &Git<'a>) -> Self {
         let no_ceilings: [&str; 0] = [];
-        let library = Repository::open_ext(git.dir(), RepositoryOpenFlags::NO_SEARCH, no_ceilings).ok();
-        Self { git: git.clone(), library }
+        let library =
+            Repository::open_ext(git.dir(), RepositoryOpenFlags::NO_SEARCH, no_ceilings).ok();
+        Self {
+            git: git.clone(),
+            library,
+        }
     }
 
     /// The commit of `HEAD` or of a full ref name; `None` if there is no such ref yet.
@@ -30,7 +34,11 @@ impl<'a> Refs<'a> {
     }
 
     fn peel(&self, name: &str, kind: ObjectType) -> Result<Option<String>> {
-        match self.library.as_ref().map(|library| library.find_reference(name)?.resolve()) {
+        match self
+            .library
+            .as_ref()
+            .map(|library| library.find_reference(name)?.resolve())
+        {
             Some(Err(error)) if error.code() == ErrorCode::NotFound => return Ok(None),
             Some(Ok(reference)) => {
                 if let Ok(object) = reference.peel(kind) {
@@ -48,23 +56,31 @@ impl<'a> Refs<'a> {
 
     /// What a symbolic ref points at.
     pub fn target(&self, name: &str) -> Result<Option<String>> {
-        match self.library.as_ref().map(|library| library.find_reference(name)) {
-            Some(Ok(reference)) => {
-                Ok(reference.symbolic_target_bytes().map(|target| target.to_str_lossy().into()))
-            }
+        match self
+            .library
+            .as_ref()
+            .map(|library| library.find_reference(name))
+        {
+            Some(Ok(reference)) => Ok(reference
+                .symbolic_target_bytes()
+                .map(|target| target.to_str_lossy().into())),
             Some(Err(error)) if error.code() == ErrorCode::NotFound => Ok(None),
             _ => self.git.ask_line(&["symbolic-ref", "--quiet", name]),
         }
     }
 
     pub fn current_branch(&self) -> Result<Option<String>> {
-        Ok(self.target("HEAD")?.and_then(|target| Some(target.strip_prefix("refs/heads/")?.into())))
+        Ok(self
+            .target("HEAD")?
+            .and_then(|target| Some(target.strip_prefix("refs/heads/")?.into())))
     }
 
     /// The name of origin's default branch and its last known commit.
     pub fn default_branch(&self) -> Result<Option<(String, String)>> {
         let named = self.target("refs/remotes/origin/HEAD")?;
-        let named = named.as_deref().and_then(|target| target.strip_prefix("refs/remotes/origin/"));
+        let named = named
+            .as_deref()
+            .and_then(|target| target.strip_prefix("refs/remotes/origin/"));
         for name in named.into_iter().chain(["main", "master"]) {
             if let Some(commit) = self.commit(&format!("refs/remotes/origin/{name}"))? {
                 return Ok(Some((name.into(), commit)));
@@ -86,28 +102,43 @@ impl<'a> Refs<'a> {
 
     /// `None` also where the library cannot tell.
     pub fn origin_url(&self) -> Option<String> {
-        self.library.as_ref()?.config().ok()?.get_string("remote.origin.url").ok()
+        self.library
+            .as_ref()?
+            .config()
+            .ok()?
+            .get_string("remote.origin.url")
+            .ok()
     }
 
     /// The checkout that is on this branch, or is rebasing or bisecting it.
     pub fn checkout_of(&self, branch: &str, layout: &Layout) -> Result<Option<PathBuf>> {
         let full = format!("refs/heads/{branch}");
         if layout.uses_reftable() {
-            let path = self.git.run(&["for-each-ref", "--format=%(worktreepath)", &full])?;
+            let path = self
+                .git
+                .run(&["for-each-ref", "--format=%(worktreepath)", &full])?;
             return Ok((!path.is_empty()).then(|| path.into()));
         }
         let holds = |git_dir: &PathBuf| {
             let read = |file| std::fs::read_to_string(git_dir.join(file)).unwrap_or_default();
             match read("HEAD").strip_prefix("ref: ") {
                 Some(target) => target.trim_end() == full,
-                None => ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"]
-                    .iter()
-                    .any(|file| [full.as_str(), branch].contains(&read(file).trim_end())),
+                None => [
+                    "rebase-merge/head-name",
+                    "rebase-apply/head-name",
+                    "BISECT_START",
+                ]
+                .iter()
+                .any(|file| [full.as_str(), branch].contains(&read(file).trim_end())),
             }
         };
         if holds(&layout.common)
-            && self.git.at(&layout.common).run(&["config", "--bool", "--default=false", "core.bare"])?
-                != "true"
+            && self.git.at(&layout.common).run(&[
+                "config",
+                "--bool",
+                "--default=false",
+                "core.bare",
+            ])? != "true"
         {
             return Ok(Some(layout.main_checkout()));
         }

@@ -44,9 +44,15 @@ impl Scan {
         let seen: Vec<AtomicBool> = entries.iter().map(|_| AtomicBool::new(false)).collect();
         let found = fs::walk(root, Path::new(""), &|item, found| {
             let key = fs::bytes_of(item.path);
-            match lookup.files.get(key).map(|at| (*at, entries[*at].mode == Mode::COMMIT)) {
+            match lookup
+                .files
+                .get(key)
+                .map(|at| (*at, entries[*at].mode == Mode::COMMIT))
+            {
                 Some((at, is_submodule)) if item.is_dir == is_submodule => {
-                    let Some(stamp) = item.stamp()? else { return Ok(false) };
+                    let Some(stamp) = item.stamp()? else {
+                        return Ok(false);
+                    };
                     seen[at].store(true, Ordering::Relaxed);
                     found.extend(compare(index, at, root, &stamp));
                 }
@@ -66,9 +72,9 @@ impl Scan {
             match item {
                 Found::Changed(at) => changed.push(at),
                 Found::Doubtful(at) => doubtful.push(at),
-                Found::Submodule(at) => {
-                    scan.submodules.push((index.path(&entries[at]).into(), entries[at].id.to_string()))
-                }
+                Found::Submodule(at) => scan
+                    .submodules
+                    .push((index.path(&entries[at]).into(), entries[at].id.to_string())),
                 Found::Nested(dir) => scan.nested.push(dir),
                 Found::Extra(path) => extras.push(path),
             }
@@ -80,7 +86,10 @@ impl Scan {
         changed.extend(differ_after_filters(git, index, doubtful)?);
         for entry in changed.into_iter().map(|at| &entries[at]) {
             scan.changed.push(index.path(entry).into());
-            if entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID) {
+            if entry
+                .flags
+                .intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID)
+            {
                 scan.hidden.push(index.path(entry).into());
             }
         }
@@ -92,16 +101,22 @@ impl Scan {
     fn sort_out(&mut self, git: &Git, mut paths: Vec<PathBuf>) -> Result<()> {
         while !paths.is_empty() {
             let ignored = ignored(git, &paths)?;
-            for path in std::mem::take(&mut paths).into_iter().filter(|path| !ignored.contains(path)) {
+            for path in std::mem::take(&mut paths)
+                .into_iter()
+                .filter(|path| !ignored.contains(path))
+            {
                 let full = git.dir().join(&path);
                 if !fs::is_real_dir(&full) || fs::exists(&full.join(".git")) {
                     // A socket or a pipe holds nothing, and git could not commit it. What cannot be examined may.
-                    let is_work = Stamp::of(&full)
-                        .is_none_or(|stamp| stamp.is_dir() || stamp.is_file() || stamp.is_symlink());
+                    let is_work = Stamp::of(&full).is_none_or(|stamp| {
+                        stamp.is_dir() || stamp.is_file() || stamp.is_symlink()
+                    });
                     self.untracked.extend(is_work.then_some(path));
                 } else {
                     paths.extend(
-                        fs::children(&full)?.iter().filter_map(|child| Some(path.join(child.file_name()?))),
+                        fs::children(&full)?
+                            .iter()
+                            .filter_map(|child| Some(path.join(child.file_name()?))),
                     );
                 }
             }
@@ -127,19 +142,31 @@ fn compare(index: &Index, at: usize, root: &Path, stamp: &Stamp) -> Option<Found
         return Some(Found::Changed(at));
     }
     let same = has_content(entry, &root.join(index.path(entry)), stamp);
-    (!same).then(|| if stamp.is_file() { Found::Doubtful(at) } else { Found::Changed(at) })
+    (!same).then(|| {
+        if stamp.is_file() {
+            Found::Doubtful(at)
+        } else {
+            Found::Changed(at)
+        }
+    })
 }
 
 fn differ_after_filters(git: &Git, index: &Index, doubtful: Vec<usize>) -> Result<Vec<usize>> {
     let mut differing = Vec::new();
     for batch in doubtful.chunks(500) {
         let paths = batch.iter().map(|at| index.path(&index.entries()[*at]));
-        let args: Vec<&Path> = ["hash-object", "--"].map(Path::new).into_iter().chain(paths).collect();
+        let args: Vec<&Path> = ["hash-object", "--"]
+            .map(Path::new)
+            .into_iter()
+            .chain(paths)
+            .collect();
         // If git fails, it has vouched for none of the rest.
         let output = git.output(&args)?.stdout;
         let mut ids = output.split(|byte| *byte == b'\n');
         differing.extend(
-            batch.iter().filter(|at| ids.next() != Some(index.entries()[**at].id.to_string().as_bytes())),
+            batch
+                .iter()
+                .filter(|at| ids.next() != Some(index.entries()[**at].id.to_string().as_bytes())),
         );
     }
     Ok(differing)
@@ -161,9 +188,13 @@ fn check_ignore(git: &Git, paths: &[PathBuf], options: &[&str]) -> Result<BTreeS
     }
     // The `./` keeps a name that starts with `:` from being read as pathspec magic.
     let input = fs::join_nul(paths.iter().map(|path| Path::new(".").join(path)));
-    let output =
-        git.input(input).ask(&[&["check-ignore", "--stdin", "-z"], options].concat())?.unwrap_or_default();
-    Ok(fs::split_nul(&output).filter_map(|path| Some(path.strip_prefix(".").ok()?.into())).collect())
+    let output = git
+        .input(input)
+        .ask(&[&["check-ignore", "--stdin", "-z"], options].concat())?
+        .unwrap_or_default();
+    Ok(fs::split_nul(&output)
+        .filter_map(|path| Some(path.strip_prefix(".").ok()?.into()))
+        .collect())
 }
 
 /// The outermost repositories of any system at or below `root/start`, bare ones too, other than `root`.
@@ -173,10 +204,17 @@ pub fn nested_repositories(root: &Path, start: &Path) -> Result<Vec<PathBuf>> {
     }
     let mut found = fs::walk(root, start, &|entry, found| {
         let is_metadata = fs::is_metadata(entry.name);
-        if let Some(dir) = entry.path.parent().filter(|_| is_metadata || entry.name == "HEAD") {
+        if let Some(dir) = entry
+            .path
+            .parent()
+            .filter(|_| is_metadata || entry.name == "HEAD")
+        {
             // A `.git` file that leads nowhere marks no repository, but a damaged `.git` folder may hold work.
             let full = root.join(dir);
-            if (is_metadata && entry.is_dir) || Layout::at(&full).is_some() || Vcs::at(&full).is_some() {
+            if (is_metadata && entry.is_dir)
+                || Layout::at(&full).is_some()
+                || Vcs::at(&full).is_some()
+            {
                 found.push(dir.to_owned());
             }
         }

@@ -36,18 +36,32 @@ pub struct Inspection<'a> {
 impl<'a> Inspection<'a> {
     /// Of a checkout that takes no branch with it.
     pub fn new(git: Git<'a>, base: Option<&'a str>, project: Option<&'a Path>) -> Self {
-        Self { git, base, stacked: false, doomed_branch: None, project }
+        Self {
+            git,
+            base,
+            stacked: false,
+            doomed_branch: None,
+            project,
+        }
     }
 
     pub fn run(&self) -> Result<Work> {
         let (layout, refs) = (Layout::require(self.git.dir())?, Refs::open(&self.git));
-        let mut work = Work { head: refs.commit("HEAD")?, branch: refs.current_branch()?, ..Work::default() };
+        let mut work = Work {
+            head: refs.commit("HEAD")?,
+            branch: refs.current_branch()?,
+            ..Work::default()
+        };
         work.locked = lock_reason(&layout.git_dir)?;
         if !layout.is_bare() {
             self.files(&layout, refs.tree("HEAD")?, &mut work.unsaved)?;
         }
-        let under_way = UNDER_WAY.iter().find(|(marker, _)| fs::exists(&layout.git_dir.join(marker)));
-        work.unsaved.other.extend(under_way.map(|(_, what)| format!("{what} is under way")));
+        let under_way = UNDER_WAY
+            .iter()
+            .find(|(marker, _)| fs::exists(&layout.git_dir.join(marker)));
+        work.unsaved
+            .other
+            .extend(under_way.map(|(_, what)| format!("{what} is under way")));
 
         if layout.is_linked() {
             self.shared_commits(&refs, &mut work)?;
@@ -57,7 +71,12 @@ impl<'a> Inspection<'a> {
         Ok(work)
     }
 
-    fn files(&self, layout: &Layout, head_tree: Option<String>, unsaved: &mut Unsaved) -> Result<()> {
+    fn files(
+        &self,
+        layout: &Layout,
+        head_tree: Option<String>,
+        unsaved: &mut Unsaved,
+    ) -> Result<()> {
         let root = self.git.dir();
         let index = Index::of(&self.git, &layout.git_dir, head_tree.as_deref())?;
         let scan = Scan::run(&self.git, &index)?;
@@ -66,29 +85,55 @@ impl<'a> Inspection<'a> {
             None => files.extend(index.entries().iter().map(|entry| index.path(entry).into())),
             Some(tree) if index.cached_tree().as_ref() == Some(&tree) => {}
             Some(tree) => {
-                let args =
-                    ["diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", &tree, "--"];
+                let args = [
+                    "diff-index",
+                    "--cached",
+                    "--name-only",
+                    "-z",
+                    "--ignore-submodules=none",
+                    &tree,
+                    "--",
+                ];
                 files.extend(fs::split_nul(&self.git.bytes(&args)?).map(PathBuf::from));
             }
         }
 
-        for (path, commit) in scan.submodules.into_iter().filter(|(path, _)| !fs::is_vacant(&root.join(path)))
+        for (path, commit) in scan
+            .submodules
+            .into_iter()
+            .filter(|(path, _)| !fs::is_vacant(&root.join(path)))
         {
             let at_base = |base| self.git.rev_parse(&format!("{base}:{}", path.display()));
             let base = self.base.map(at_base).transpose()?.flatten();
-            if self.inner(&path, "submodule", base.as_deref(), unsaved).is_none_or(|head| head != commit) {
+            if self
+                .inner(&path, "submodule", base.as_deref(), unsaved)
+                .is_none_or(|head| head != commit)
+            {
                 files.insert(path);
             }
         }
         self.shelved_submodules(layout, unsaved)?;
         // The main checkout is never removed, and its ignored folders hold the worktrees.
-        let ignored = if self.project == Some(root) { Vec::new() } else { scan.ignored };
-        let in_ignored: Result<Vec<_>> =
-            ignored.par_iter().map(|path| nested_repositories(root, path)).collect();
-        for path in scan.nested.into_iter().chain(in_ignored?.into_iter().flatten()) {
+        let ignored = if self.project == Some(root) {
+            Vec::new()
+        } else {
+            scan.ignored
+        };
+        let in_ignored: Result<Vec<_>> = ignored
+            .par_iter()
+            .map(|path| nested_repositories(root, path))
+            .collect();
+        for path in scan
+            .nested
+            .into_iter()
+            .chain(in_ignored?.into_iter().flatten())
+        {
             self.inner(&path, "repository", None, unsaved);
         }
-        unsaved.files = files.iter().map(|path| path.to_string_lossy().into()).collect();
+        unsaved.files = files
+            .iter()
+            .map(|path| path.to_string_lossy().into())
+            .collect();
         Ok(())
     }
 
@@ -100,14 +145,27 @@ impl<'a> Inspection<'a> {
         base: Option<&str>,
         unsaved: &mut Unsaved,
     ) -> Option<String> {
-        let (dir, twin) = (self.git.dir().join(path), self.project.map(|project| project.join(path)));
+        let (dir, twin) = (
+            self.git.dir().join(path),
+            self.project.map(|project| project.join(path)),
+        );
         let work = Inspection::new(self.git.at(&dir), base, twin.as_deref())
             .run()
-            .unwrap_or_else(|error| Work { unsaved: Unsaved::unverifiable(error), ..Work::default() });
+            .unwrap_or_else(|error| Work {
+                unsaved: Unsaved::unverifiable(error),
+                ..Work::default()
+            });
         if !work.unsaved.is_empty() {
-            unsaved.other.push(format!("the {kind} {}: {}", path.display(), work.unsaved.summary()));
+            unsaved.other.push(format!(
+                "the {kind} {}: {}",
+                path.display(),
+                work.unsaved.summary()
+            ));
         }
-        unsaved.other.extend(work.locked.map(|reason| format!("the {kind} {}: {reason}", path.display())));
+        unsaved.other.extend(
+            work.locked
+                .map(|reason| format!("the {kind} {}: {reason}", path.display())),
+        );
         work.head
     }
 
@@ -117,11 +175,15 @@ impl<'a> Inspection<'a> {
             let (dir, twin) = (layout.git_dir.join(&module), layout.common.join(&module));
             if layout.is_linked() && !Layout::names_a_checkout(&dir) {
                 let mut found = Unsaved::default();
-                Inspection::new(self.git.at(&dir), None, Some(&twin)).private_commits(&mut found)?;
-                unsaved.other.extend(
-                    (!found.is_empty())
-                        .then(|| format!("the deinitialised {}: {}", module.display(), found.summary())),
-                );
+                Inspection::new(self.git.at(&dir), None, Some(&twin))
+                    .private_commits(&mut found)?;
+                unsaved.other.extend((!found.is_empty()).then(|| {
+                    format!(
+                        "the deinitialised {}: {}",
+                        module.display(),
+                        found.summary()
+                    )
+                }));
             }
         }
         Ok(())
@@ -130,13 +192,25 @@ impl<'a> Inspection<'a> {
     /// In a repository of its own, only a remote or the main checkout holds anything afterwards.
     fn private_commits(&self, unsaved: &mut Unsaved) -> Result<()> {
         let twin = self.project.filter(|project| Layout::at(project).is_some());
-        let held =
-            twin.map(|twin| self.git.at(twin).ask_line(&["show-ref", "--head", "--hash"])).transpose()?;
+        let held = twin
+            .map(|twin| {
+                self.git
+                    .at(twin)
+                    .ask_line(&["show-ref", "--head", "--hash"])
+            })
+            .transpose()?;
         let held = held.flatten().unwrap_or_default();
-        let git =
-            self.git.input(held.lines().chain(self.base).map(|id| format!("^{id}\n")).collect::<String>());
+        let git = self.git.input(
+            held.lines()
+                .chain(self.base)
+                .map(|id| format!("^{id}\n"))
+                .collect::<String>(),
+        );
         let elsewhere = ["--stdin", "--not", "--remotes"];
-        let mut commits = history::commits(&git, &[&["--branches", "refs/stash"], &elsewhere[..]].concat())?;
+        let mut commits = history::commits(
+            &git,
+            &[&["--branches", "refs/stash"], &elsewhere[..]].concat(),
+        )?;
         // A clone of one tag has no remote branch, and its detached HEAD is nobody's work.
         commits.extend(history::commits(
             &git,
@@ -145,9 +219,16 @@ impl<'a> Inspection<'a> {
         // A tag may have been fetched, so it counts only for a commit that was made here.
         let made = history::made_here(&self.git)?;
         if !made.is_empty() {
-            let tagged = history::commits(&git, &[&["--tags"], &elsewhere[..], &["--branches"]].concat())?;
+            let tagged = history::commits(
+                &git,
+                &[&["--tags"], &elsewhere[..], &["--branches"]].concat(),
+            )?;
             let is_own = |line: &String| {
-                made.iter().any(|id| line.split(' ').next().is_some_and(|short| id.starts_with(short)))
+                made.iter().any(|id| {
+                    line.split(' ')
+                        .next()
+                        .is_some_and(|short| id.starts_with(short))
+                })
             };
             commits.extend(tagged.into_iter().filter(is_own));
         }
@@ -156,15 +237,31 @@ impl<'a> Inspection<'a> {
     }
 
     fn shared_commits(&self, refs: &Refs, work: &mut Work) -> Result<()> {
-        let main = self.project.filter(|project| Layout::at(project).is_some()).map(|dir| self.git.at(dir));
-        let targets = main.as_ref().map(|main| Refs::open(main).main_line()).transpose()?.unwrap_or_default();
+        let main = self
+            .project
+            .filter(|project| Layout::at(project).is_some())
+            .map(|dir| self.git.at(dir));
+        let targets = main
+            .as_ref()
+            .map(|main| Refs::open(main).main_line())
+            .transpose()?
+            .unwrap_or_default();
         if let (Some(head), Some(target)) = (&work.head, targets.first()) {
             let (ahead, behind) = history::ahead_behind(&self.git, head, target)?;
             (work.ahead, work.behind) = (Some(ahead), Some(behind));
         }
 
-        let branch_tip = self.doomed_branch.map(|branch| refs.branch(branch)).transpose()?.flatten();
-        let tips: BTreeSet<&str> = work.head.iter().chain(&branch_tip).map(String::as_str).collect();
+        let branch_tip = self
+            .doomed_branch
+            .map(|branch| refs.branch(branch))
+            .transpose()?
+            .flatten();
+        let tips: BTreeSet<&str> = work
+            .head
+            .iter()
+            .chain(&branch_tip)
+            .map(String::as_str)
+            .collect();
         let (mut at_risk, mut merged) = (Vec::new(), None);
         let mut floor = self.base;
         // In a CI job, only the main checkout's detached HEAD holds the commit that all start from.
@@ -176,9 +273,13 @@ impl<'a> Inspection<'a> {
         for tip in tips.into_iter().filter(|tip| Some(*tip) != floor) {
             let (mut contained, mut absorbed) = (false, false);
             for target in &targets {
-                contained =
-                    contained || self.git.ask(&["merge-base", "--is-ancestor", tip, target])?.is_some();
-                absorbed = absorbed || (!contained && history::is_absorbed(&self.git, tip, target)?);
+                contained = contained
+                    || self
+                        .git
+                        .ask(&["merge-base", "--is-ancestor", tip, target])?
+                        .is_some();
+                absorbed =
+                    absorbed || (!contained && history::is_absorbed(&self.git, tip, target)?);
             }
             let is_merged = absorbed || (contained && !history::made_here(&self.git)?.is_empty());
             merged = Some(merged.unwrap_or(true) && is_merged && Some(tip) != self.base);
@@ -186,8 +287,14 @@ impl<'a> Inspection<'a> {
         }
         work.merged = merged == Some(true);
         if !at_risk.is_empty() {
-            let exclude = self.doomed_branch.map(|branch| format!("--exclude={branch}"));
-            let holders = exclude.as_deref().into_iter().chain(["--branches", "--tags", "--remotes"]);
+            let exclude = self
+                .doomed_branch
+                .map(|branch| format!("--exclude={branch}"));
+            let holders =
+                exclude
+                    .as_deref()
+                    .into_iter()
+                    .chain(["--branches", "--tags", "--remotes"]);
             at_risk.extend(["--not"].into_iter().chain(floor).chain(holders));
             set_commits(&mut work.unsaved, history::commits(&self.git, &at_risk)?);
         }
@@ -198,23 +305,37 @@ impl<'a> Inspection<'a> {
 /// What a worktree whose directory is gone would still lose: the commits of its branch, and of the
 /// HEAD in its private git directory.
 pub fn inspect_gone(inspection: &Inspection, git_dir: &Path) -> Result<Work> {
-    let head =
-        git_dir.is_dir().then(|| Refs::open(&inspection.git.inside(git_dir)).commit("HEAD")).transpose()?;
+    let head = git_dir
+        .is_dir()
+        .then(|| Refs::open(&inspection.git.inside(git_dir)).commit("HEAD"))
+        .transpose()?;
     let refs = Refs::open(&inspection.git);
-    let tip = inspection.doomed_branch.map(|branch| refs.branch(branch)).transpose()?;
-    let mut work =
-        Work { head: head.flatten().or(tip.flatten()), locked: lock_reason(git_dir)?, ..Work::default() };
+    let tip = inspection
+        .doomed_branch
+        .map(|branch| refs.branch(branch))
+        .transpose()?;
+    let mut work = Work {
+        head: head.flatten().or(tip.flatten()),
+        locked: lock_reason(git_dir)?,
+        ..Work::default()
+    };
     inspection.shared_commits(&refs, &mut work)?;
-    Ok(Work { merged: false, ..work })
+    Ok(Work {
+        merged: false,
+        ..work
+    })
 }
 
 /// `Some` if `git worktree lock` is in force.
 pub fn lock_reason(git_dir: &Path) -> Result<Option<String>> {
     let reason = fs::read(&git_dir.join("locked"))?;
     Ok(reason.map(|reason| {
-        format!("it is locked (`git worktree unlock` ends that) {}", String::from_utf8_lossy(&reason))
-            .trim()
-            .into()
+        format!(
+            "it is locked (`git worktree unlock` ends that) {}",
+            String::from_utf8_lossy(&reason)
+        )
+        .trim()
+        .into()
     }))
 }
 

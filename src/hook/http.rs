@@ -48,8 +48,15 @@ impl Request<'_> {
             .unversioned_rustls_crypto_provider(crypto)
             .build();
         // A redirect or a proxy would take the headers to a host that nobody approved.
-        let config = ureq::Agent::config_builder().tls_config(tls).max_redirects(0).proxy(None);
-        let agent = config.http_status_as_error(false).timeout_global(Some(self.timeout)).build().new_agent();
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls)
+            .max_redirects(0)
+            .proxy(None);
+        let agent = config
+            .http_status_as_error(false)
+            .timeout_global(Some(self.timeout))
+            .build()
+            .new_agent();
         let mut request = agent.post(self.url).content_type("application/json");
         for (name, value) in self.headers {
             request = request.header(name, self.fill(value, cx));
@@ -59,7 +66,11 @@ impl Request<'_> {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             sender.send(request.send(payload).and_then(|mut response| {
-                let body = response.body_mut().with_config().limit(MESSAGE_LIMIT as u64).read_to_vec()?;
+                let body = response
+                    .body_mut()
+                    .with_config()
+                    .limit(MESSAGE_LIMIT as u64)
+                    .read_to_vec()?;
                 Ok((response.status(), body))
             }))
         });
@@ -70,22 +81,31 @@ impl Request<'_> {
                 _ if is_async => return Ok(Exit::Code(0)),
                 Ok(response) => break response,
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
-                Err(mpsc::RecvTimeoutError::Disconnected) => break Err(ureq::Error::ConnectionFailed),
+                Err(mpsc::RecvTimeoutError::Disconnected) => {
+                    break Err(ureq::Error::ConnectionFailed);
+                }
             }
         };
 
         let failure = match response {
             Err(ureq::Error::Timeout(_)) => return Ok(Exit::TimedOut(self.timeout)),
-            Err(ureq::Error::BodyExceedsLimit(_)) => "the answer is larger than the limit of 16 MiB".into(),
+            Err(ureq::Error::BodyExceedsLimit(_)) => {
+                "the answer is larger than the limit of 16 MiB".into()
+            }
             Err(error) => error.to_string(),
             Ok((status, body)) if !status.is_success() => {
                 format!("{status} {}", String::from_utf8_lossy(&body))
             }
-            Ok((_, body)) if event != CREATE => return sink(Stream::Stdout, &body).map(|()| Exit::Code(0)),
+            Ok((_, body)) if event != CREATE => {
+                return sink(Stream::Stdout, &body).map(|()| Exit::Code(0));
+            }
             Ok((_, body)) => match serde_json::from_slice::<Answer>(&body) {
                 Ok(answer) => {
-                    return sink(Stream::Stdout, answer.hook_specific_output.worktree_path.as_bytes())
-                        .map(|()| Exit::Code(0));
+                    return sink(
+                        Stream::Stdout,
+                        answer.hook_specific_output.worktree_path.as_bytes(),
+                    )
+                    .map(|()| Exit::Code(0));
                 }
                 Err(cause) => format!("the answer has no hookSpecificOutput.worktreePath: {cause}"),
             },
@@ -95,11 +115,23 @@ impl Request<'_> {
 
     /// A variable that is not allowed becomes empty, and no value can start another header.
     fn fill(&self, template: &str, cx: &Context) -> String {
-        let filled = regex(r"\$(?:\{(\w+)\}|(\w+))").replace_all(template, |found: &regex_lite::Captures| {
-            let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-            let value = self.env.get(name).cloned().or_else(|| Some(cx.var(name)?.to_string_lossy().into()));
-            value.filter(|_| self.allowed_env_vars.iter().any(|allowed| allowed == name)).unwrap_or_default()
-        });
+        let filled = regex(r"\$(?:\{(\w+)\}|(\w+))").replace_all(
+            template,
+            |found: &regex_lite::Captures| {
+                let name = found
+                    .get(1)
+                    .or(found.get(2))
+                    .map_or("", |name| name.as_str());
+                let value = self
+                    .env
+                    .get(name)
+                    .cloned()
+                    .or_else(|| Some(cx.var(name)?.to_string_lossy().into()));
+                value
+                    .filter(|_| self.allowed_env_vars.iter().any(|allowed| allowed == name))
+                    .unwrap_or_default()
+            },
+        );
         filled.replace(['\r', '\n', '\0'], "")
     }
 }

@@ -22,9 +22,21 @@ pub struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    pub fn of(checkout: &Checkout, source: &'a str, secrets: Secrets, cx: &'a Context) -> Result<Self> {
+    pub fn of(
+        checkout: &Checkout,
+        source: &'a str,
+        secrets: Secrets,
+        cx: &'a Context,
+    ) -> Result<Self> {
         let path = super::log_dir(checkout, cx)?.join("hooks.log");
-        Ok(Self { path, file: None, source, unfinished: Default::default(), secrets, cx })
+        Ok(Self {
+            path,
+            file: None,
+            source,
+            unfinished: Default::default(),
+            secrets,
+            cx,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -35,7 +47,9 @@ impl<'a> Log<'a> {
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
         if self.file.is_none() {
             self.file = fs::append(&self.path).ok();
-            self.file.as_mut().map(|file| writeln!(file, "--- {}", self.source));
+            self.file
+                .as_mut()
+                .map(|file| writeln!(file, "--- {}", self.source));
         }
         self.file.as_mut().map(|file| file.write_all(bytes));
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
@@ -50,8 +64,13 @@ impl<'a> Log<'a> {
     fn emit(&mut self, stream: Stream) {
         let bytes = std::mem::take(&mut self.unfinished[stream as usize]);
         if !bytes.is_empty() {
-            let line = self.secrets.mask(String::from_utf8_lossy(&bytes).trim_end_matches(['\n', '\r']));
-            self.cx.emit(Event::Output { source: self.source.into(), line });
+            let line = self
+                .secrets
+                .mask(String::from_utf8_lossy(&bytes).trim_end_matches(['\n', '\r']));
+            self.cx.emit(Event::Output {
+                source: self.source.into(),
+                line,
+            });
         }
     }
 }

@@ -20,7 +20,11 @@ use crate::{Context, Error, Result, store};
 /// The largest request or payload that ramet reads.
 pub const MESSAGE_LIMIT: usize = 16 << 20;
 
-const PROJECT_VARIABLES: [&str; 3] = ["RAMET_PROJECT_DIR", "CLAUDE_PROJECT_DIR", "WAVE_PROJECT_DIR"];
+const PROJECT_VARIABLES: [&str; 3] = [
+    "RAMET_PROJECT_DIR",
+    "CLAUDE_PROJECT_DIR",
+    "WAVE_PROJECT_DIR",
+];
 
 pub const CREATE: &str = "WorktreeCreate";
 pub const STATUS: &str = "WorktreeStatus";
@@ -48,7 +52,10 @@ pub fn worktree_vars(checkout: &Checkout) -> Vars {
     let mut vars = Vars::from(PROJECT_VARIABLES.map(|name| (name.into(), project.to_string())));
     vars.insert("RAMET_NAME".into(), checkout.name.to_string());
     vars.insert("RAMET_PATH".into(), checkout.path.to_string_lossy().into());
-    vars.insert("RAMET_BASE".into(), checkout.base.clone().unwrap_or_default());
+    vars.insert(
+        "RAMET_BASE".into(),
+        checkout.base.clone().unwrap_or_default(),
+    );
     vars
 }
 
@@ -56,8 +63,12 @@ pub fn worktree_vars(checkout: &Checkout) -> Vars {
 /// a shell with the project's virtualenv active would have `pip` install into the main checkout.
 pub fn own_tools(checkout: &Checkout, cx: &Context) -> Vars {
     let swap = |dir: PathBuf| {
-        let own = dir.strip_prefix(&checkout.project).map(|inside| checkout.path.join(inside)).ok();
-        own.filter(|own| !checkout.quarantined && own.is_dir()).unwrap_or(dir)
+        let own = dir
+            .strip_prefix(&checkout.project)
+            .map(|inside| checkout.path.join(inside))
+            .ok();
+        own.filter(|own| !checkout.quarantined && own.is_dir())
+            .unwrap_or(dir)
     };
     let swapped = ["PATH", "VIRTUAL_ENV"].into_iter().filter_map(|name| {
         let value = std::env::join_paths(std::env::split_paths(cx.var(name)?).map(swap)).ok()?;
@@ -96,12 +107,25 @@ impl Outcome {
     /// The end of its output, and how it ended if that was not well.
     pub fn report(&self) -> String {
         let last_lines = |text: &str| {
-            let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+            let lines: Vec<&str> = text
+                .lines()
+                .filter(|line| !line.trim().is_empty())
+                .collect();
             let shown = lines[lines.len().saturating_sub(20)..].iter();
-            shown.map(|line| strip_colour(&line[..line.floor_char_boundary(1000)])).collect::<Vec<_>>()
+            shown
+                .map(|line| strip_colour(&line[..line.floor_char_boundary(1000)]))
+                .collect::<Vec<_>>()
         };
-        let stdout = if self.private_stdout && !self.stderr.is_empty() { "" } else { &self.stdout };
-        let output = self.secrets.mask(&[last_lines(&self.stderr), last_lines(stdout)].concat().join("\n"));
+        let stdout = if self.private_stdout && !self.stderr.is_empty() {
+            ""
+        } else {
+            &self.stdout
+        };
+        let output = self.secrets.mask(
+            &[last_lines(&self.stderr), last_lines(stdout)]
+                .concat()
+                .join("\n"),
+        );
         match (self.exit.success(), output.is_empty()) {
             (true, true) => "no output".into(),
             (true, false) => output,
@@ -113,8 +137,12 @@ impl Outcome {
 
 /// The last line that is not blank, as a path is read from it.
 pub fn last_line(output: &str) -> Option<String> {
-    let mut lines =
-        output.lines().rev().map(|line| strip_colour(line).trim().trim_start_matches('\u{feff}').to_owned());
+    let mut lines = output.lines().rev().map(|line| {
+        strip_colour(line)
+            .trim()
+            .trim_start_matches('\u{feff}')
+            .to_owned()
+    });
     lines.find(|line| !line.is_empty())
 }
 
@@ -137,7 +165,9 @@ impl<'a> Call<'a> {
 
     /// Runs the hooks in order, and stops at the first that fails.
     pub fn run_all(&self, hooks: &[Hook], cx: &Context) -> Result<()> {
-        hooks.iter().try_for_each(|hook| self.run_checked(hook, cx, &mut |_| Ok(())).map(drop))
+        hooks
+            .iter()
+            .try_for_each(|hook| self.run_checked(hook, cx, &mut |_| Ok(())).map(drop))
     }
 
     pub fn run_checked(
@@ -147,7 +177,11 @@ impl<'a> Call<'a> {
         on_stdout: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Outcome> {
         let outcome = self.run(hook, cx, on_stdout)?;
-        if outcome.exit.success() { Ok(outcome) } else { Err(self.failure(hook, outcome.report())) }
+        if outcome.exit.success() {
+            Ok(outcome)
+        } else {
+            Err(self.failure(hook, outcome.report()))
+        }
     }
 
     /// A hook that cannot be started ends as it would under a shell, with 127.
@@ -178,7 +212,13 @@ impl<'a> Call<'a> {
             }
             exit => (exit?, stdout.text(), stderr.text()),
         };
-        Ok(Outcome { exit, stdout, stderr, private_stdout: self.private_stdout, secrets })
+        Ok(Outcome {
+            exit,
+            stdout,
+            stderr,
+            private_stdout: self.private_stdout,
+            secrets,
+        })
     }
 
     fn start(
@@ -188,7 +228,11 @@ impl<'a> Call<'a> {
         cx: &Context,
         sink: &mut dyn FnMut(Stream, &[u8]) -> Result<()>,
     ) -> Result<Exit> {
-        let mut env = if hook.origin.imported { self.imported_env.clone() } else { Vars::new() };
+        let mut env = if hook.origin.imported {
+            self.imported_env.clone()
+        } else {
+            Vars::new()
+        };
         if self.dir == self.checkout.path {
             env.extend(own_tools(self.checkout, cx));
         }
@@ -202,9 +246,9 @@ impl<'a> Call<'a> {
             Action::Exec { program, args } => {
                 let project = self.checkout.project.to_string_lossy();
                 let fill = |text: &String| {
-                    PROJECT_VARIABLES
-                        .iter()
-                        .fold(text.clone(), |text, name| text.replace(&format!("${{{name}}}"), &project))
+                    PROJECT_VARIABLES.iter().fold(text.clone(), |text, name| {
+                        text.replace(&format!("${{{name}}}"), &project)
+                    })
                 };
                 Process::new(fill(program), self.dir, cx)?.args(args.iter().map(fill))
             }
@@ -214,17 +258,30 @@ impl<'a> Call<'a> {
                 Process::shell(&script, self.dir, cx)?.args([&format!("{provider}.sh"), verb])
             }
             #[cfg(feature = "http-hooks")]
-            Action::Http { url, headers, allowed_env_vars } => {
-                let request =
-                    http::Request { url, headers, allowed_env_vars, env: &env, timeout: hook.timeout };
+            Action::Http {
+                url,
+                headers,
+                allowed_env_vars,
+            } => {
+                let request = http::Request {
+                    url,
+                    headers,
+                    allowed_env_vars,
+                    env: &env,
+                    timeout: hook.timeout,
+                };
                 return request.post(payload, self.event, hook.is_async, cx, sink);
             }
             #[cfg(not(feature = "http-hooks"))]
-            Action::Http { .. } => return Err(err!(Usage, "this build lacks the `http-hooks` feature")),
+            Action::Http { .. } => {
+                return Err(err!(Usage, "this build lacks the `http-hooks` feature"));
+            }
         };
         let process = process.envs(env).input(payload);
         if hook.is_async {
-            return process.detach(Some(crate::fs::append(log)?)).map(|()| Exit::Code(0));
+            return process
+                .detach(Some(crate::fs::append(log)?))
+                .map(|()| Exit::Code(0));
         }
         process.timeout(hook.timeout).late_output(log).stream(sink)
     }
@@ -232,7 +289,11 @@ impl<'a> Call<'a> {
     fn payload(&self, cx: &Context) -> String {
         let (caller, creating) = (cx.caller(), self.event == CREATE);
         let payload = Payload {
-            session_id: if caller.session_id.is_empty() { &self.checkout.id } else { &caller.session_id },
+            session_id: if caller.session_id.is_empty() {
+                &self.checkout.id
+            } else {
+                &caller.session_id
+            },
             transcript_path: &caller.transcript_path,
             cwd: self.dir,
             hook_event_name: self.event,

@@ -15,7 +15,8 @@ pub const BUILT_IN: [(&str, &str); 5] = [
     ("copy", include_str!("../../hooks/copy.sh")),
 ];
 
-const READS_COMMON: &str = "# shellcheck source=hooks/common.sh\n. \"$(dirname \"$0\")/common.sh\"\n";
+const READS_COMMON: &str =
+    "# shellcheck source=hooks/common.sh\n. \"$(dirname \"$0\")/common.sh\"\n";
 
 /// A provider's script, as one file that needs no other.
 pub fn source(provider: &str) -> Option<String> {
@@ -29,8 +30,16 @@ pub fn source(provider: &str) -> Option<String> {
 pub fn hooks(provider: &str) -> Option<ProviderHooks> {
     let source = source(provider)?;
     let verb = |verb: &str| {
-        let action = Action::BuiltIn { provider: provider.into(), verb: verb.into() };
-        let hook = Hook { action, timeout: TIMEOUT, is_async: false, origin: Origin::default() };
+        let action = Action::BuiltIn {
+            provider: provider.into(),
+            verb: verb.into(),
+        };
+        let hook = Hook {
+            action,
+            timeout: TIMEOUT,
+            is_async: false,
+            origin: Origin::default(),
+        };
         Vec::from_iter(source.contains(&format!("\n{verb})")).then_some(hook))
     };
     Some(ProviderHooks {

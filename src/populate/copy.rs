@@ -29,7 +29,8 @@ impl Copier<'_> {
     pub fn copy(&self, roots: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let (mut placed, mut undated) = (Vec::new(), Vec::new());
         for root in roots {
-            let failed = |error: crate::Error| error.during(format!("cannot include {}", root.display()));
+            let failed =
+                |error: crate::Error| error.during(format!("cannot include {}", root.display()));
             if let Some(obstacle) = fs::obstacle(self.to, root) {
                 return Err(failed(err!(
                     PathInUse,
@@ -68,7 +69,8 @@ impl Copier<'_> {
         self.make_parents(root)?;
         let withheld = dotenv::governed(self.from, root, self.withheld, self.cx)?;
         if !withheld.is_empty() && source.is_file() {
-            return dotenv::copy_without(&source, &target, withheld.keys()).map(|()| vec![root.into()]);
+            return dotenv::copy_without(&source, &target, withheld.keys())
+                .map(|()| vec![root.into()]);
         }
         let whole = self.includes.list(root)?;
         let backdate = backdate(self.from, root, &whole, self.sources_dated);
@@ -90,24 +92,39 @@ impl Copier<'_> {
 
     /// With the modes of the originals: a private folder must not become a public one.
     fn make_parents(&self, root: &Path) -> Result<()> {
-        let missing: Vec<&Path> =
-            root.ancestors().skip(1).take_while(|dir| !fs::exists(&self.to.join(dir))).collect();
+        let missing: Vec<&Path> = root
+            .ancestors()
+            .skip(1)
+            .take_while(|dir| !fs::exists(&self.to.join(dir)))
+            .collect();
         missing.into_iter().rev().try_for_each(|dir| {
             fs::create_private_dir(&self.to.join(dir))?;
             fs::set_mode(
                 &self.to.join(dir),
-                Stamp::of(&fs::resolve(&self.from.join(dir))).unwrap_or_default().mode | 0o700,
+                Stamp::of(&fs::resolve(&self.from.join(dir)))
+                    .unwrap_or_default()
+                    .mode
+                    | 0o700,
             )
         })
     }
 
     /// Moves a stocked copy into place and deletes what has changed since. Returns what is left to copy.
-    fn take_from_stock(&self, root: &Path, whole: &Listing, wanted_backdate: i64) -> Result<Option<Listing>> {
-        let Some(shelf) = self.stock.map(|stock| shelf(stock, root)) else { return Ok(None) };
+    fn take_from_stock(
+        &self,
+        root: &Path,
+        whole: &Listing,
+        wanted_backdate: i64,
+    ) -> Result<Option<Listing>> {
+        let Some(shelf) = self.stock.map(|stock| shelf(stock, root)) else {
+            return Ok(None);
+        };
         let stocked = Listing::load(&shelf.with_extension("listing"));
-        let stocked = stocked
-            .filter(|stocked| backdate(self.from, root, stocked, self.sources_dated) == wanted_backdate);
-        let Some(stocked) = stocked.filter(|_| std::fs::rename(shelf.join(root), self.to.join(root)).is_ok())
+        let stocked = stocked.filter(|stocked| {
+            backdate(self.from, root, stocked, self.sources_dated) == wanted_backdate
+        });
+        let Some(stocked) =
+            stocked.filter(|_| std::fs::rename(shelf.join(root), self.to.join(root)).is_ok())
         else {
             return Ok(None);
         };
@@ -123,13 +140,18 @@ impl Copier<'_> {
 /// How far back to move all times below `root`, so that no build in it passes for newer than the
 /// sources. One constant keeps their order, and with it the dependencies that are built already.
 fn backdate(project: &Path, root: &Path, listing: &Listing, sources_dated: SystemTime) -> i64 {
-    let is_installed = root
-        .ancestors()
-        .any(|dir| dir.ends_with("node_modules") || project.join(dir).join(virtualenv::MARKER).exists());
-    let newest = listing.0.iter().filter(|(_, stamp)| stamp.is_file()).map(|(_, stamp)| stamp.mtime).max();
-    newest
-        .filter(|_| !is_installed)
-        .map_or(0, |newest| (newest - Stamp::nanos(sources_dated) + Stamp::SECOND).max(0))
+    let is_installed = root.ancestors().any(|dir| {
+        dir.ends_with("node_modules") || project.join(dir).join(virtualenv::MARKER).exists()
+    });
+    let newest = listing
+        .0
+        .iter()
+        .filter(|(_, stamp)| stamp.is_file())
+        .map(|(_, stamp)| stamp.mtime)
+        .max();
+    newest.filter(|_| !is_installed).map_or(0, |newest| {
+        (newest - Stamp::nanos(sources_dated) + Stamp::SECOND).max(0)
+    })
 }
 
 fn shelf(stock: &Path, root: &Path) -> PathBuf {

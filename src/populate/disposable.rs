@@ -13,19 +13,27 @@ pub struct Disposable(Gitignore);
 
 impl Disposable {
     pub(crate) fn new(patterns: &[String]) -> Result<Self> {
-        includes::matcher(patterns.iter().map(|line| ("worktree.disposable".into(), line.trim()))).map(Self)
+        includes::matcher(
+            patterns
+                .iter()
+                .map(|line| ("worktree.disposable".into(), line.trim())),
+        )
+        .map(Self)
     }
 
     /// Installed packages and declared caches.
     pub(crate) fn is_regenerable(dir: &Path) -> bool {
         dir.ends_with("node_modules")
-            || [virtualenv::MARKER, "CACHEDIR.TAG"].iter().any(|marker| dir.join(marker).is_file())
+            || [virtualenv::MARKER, "CACHEDIR.TAG"]
+                .iter()
+                .any(|marker| dir.join(marker).is_file())
     }
 
     /// Whether this very file or folder of the tree at `root` can go.
     pub fn matches(&self, root: &Path, path: &Path) -> bool {
         let is_dir = fs::is_real_dir(&root.join(path));
-        self.0.matched(path, is_dir).is_ignore() || (is_dir && Self::is_regenerable(&root.join(path)))
+        self.0.matched(path, is_dir).is_ignore()
+            || (is_dir && Self::is_regenerable(&root.join(path)))
     }
 
     /// The topmost disposable paths that are, or hold, any of `paths`.
@@ -36,8 +44,15 @@ impl Disposable {
     ) -> BTreeSet<PathBuf> {
         let mut known = BTreeMap::new();
         let topmost = paths.filter_map(|path| {
-            let way: Vec<&Path> = path.ancestors().filter(|dir| !dir.as_os_str().is_empty()).collect();
-            way.into_iter().rev().find(|step| *known.entry(*step).or_insert_with(|| self.matches(root, step)))
+            let way: Vec<&Path> = path
+                .ancestors()
+                .filter(|dir| !dir.as_os_str().is_empty())
+                .collect();
+            way.into_iter().rev().find(|step| {
+                *known
+                    .entry(*step)
+                    .or_insert_with(|| self.matches(root, step))
+            })
         });
         topmost.map(PathBuf::from).collect()
     }
@@ -62,15 +77,22 @@ impl Disposable {
             let keep = nested_repositories(root, start)?;
             let mut pending = vec![(start.clone(), fs::is_within(start, &covered))];
             while let Some((path, inside_disposable)) = pending.pop() {
-                let (full, disposable) = (root.join(&path), inside_disposable || self.matches(root, &path));
-                let is_copy =
-                    || fs::is_within(&path, &placed) && fs::same_content(&full, &project.join(&path));
+                let (full, disposable) = (
+                    root.join(&path),
+                    inside_disposable || self.matches(root, &path),
+                );
+                let is_copy = || {
+                    fs::is_within(&path, &placed) && fs::same_content(&full, &project.join(&path))
+                };
                 if keep.contains(&path) {
                     continue;
                 }
                 if (disposable && !keep.iter().any(|kept| kept.starts_with(&path))) || is_copy() {
                     // What cannot go now goes when the trash expires.
-                    let _ = match places.next().filter(|_| has_scrap && fs::is_real_dir(&full)) {
+                    let _ = match places
+                        .next()
+                        .filter(|_| has_scrap && fs::is_real_dir(&full))
+                    {
                         Some(place) => fs::move_dir(&full, &place),
                         None => fs::remove(&full),
                     };

@@ -8,24 +8,37 @@ use crate::{Context, fs};
 pub fn link_all(project: &Path, worktree: &Path, dirs: &[String], cx: &Context) -> Vec<PathBuf> {
     let made = dirs.iter().filter_map(|dir| {
         link(project, worktree, dir.trim())
-            .inspect_err(|cause| cx.warn(format!("symlinkDirectories: {dir:?} is not linked: {cause}")))
+            .inspect_err(|cause| {
+                cx.warn(format!(
+                    "symlinkDirectories: {dir:?} is not linked: {cause}"
+                ))
+            })
             .ok()?
     });
     made.collect()
 }
 
 fn link(project: &Path, worktree: &Path, dir: &str) -> Result<Option<PathBuf>, String> {
-    let path: PathBuf = Path::new(dir).components().filter(|part| *part != Component::CurDir).collect();
+    let path: PathBuf = Path::new(dir)
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .collect();
     if !is_shareable(&path) {
         return Err("it must be a relative path without `..`, outside `.git` and `.ramet`".into());
     }
     let (source, target) = (project.join(&path), worktree.join(&path));
     let real = fs::resolve(&source);
     if !real.strip_prefix(project).is_ok_and(is_shareable) || worktree.starts_with(&real) {
-        return Err(format!("it resolves to {}, which is outside the project's own files", real.display()));
+        return Err(format!(
+            "it resolves to {}, which is outside the project's own files",
+            real.display()
+        ));
     }
     if let Some(obstacle) = fs::obstacle(worktree, &path) {
-        return Err(format!("the branch has a file or a link at {}", obstacle.display()));
+        return Err(format!(
+            "the branch has a file or a link at {}",
+            obstacle.display()
+        ));
     }
     if !real.exists() || fs::exists(&target) {
         return Ok(None);

@@ -27,13 +27,17 @@ impl Interrupts {
             signal_hook::flag::register(signal, self.flag.clone())?;
             signal_hook::flag::register_usize(signal, self.last.clone(), signal as usize)?;
         }
-        hangup().map(|signal| signal_hook::flag::register(signal, self.hung_up.clone())).transpose()?;
+        hangup()
+            .map(|signal| signal_hook::flag::register(signal, self.hung_up.clone()))
+            .transpose()?;
         Ok(())
     }
 
     /// What a shell reports for the signal that came, if one did.
     pub fn exit_code(&self) -> Option<u8> {
-        Some(self.last.load(Ordering::Relaxed) as u8).filter(|signal| *signal != 0).map(|signal| 128 + signal)
+        Some(self.last.load(Ordering::Relaxed) as u8)
+            .filter(|signal| *signal != 0)
+            .map(|signal| 128 + signal)
     }
 
     pub fn hung_up(&self) -> bool {
@@ -60,7 +64,8 @@ pub fn lower_priority() {
 impl Process<'_> {
     /// Becomes the program, and so returns only if that cannot be started.
     pub fn replace_this_process(mut self) -> crate::Error {
-        crate::Error::from(self.command.exec()).during(format!("cannot run {:?}", self.command.get_program()))
+        crate::Error::from(self.command.exec())
+            .during(format!("cannot run {:?}", self.command.get_program()))
     }
 
     /// Runs with this process's input and output, and returns its exit code.
@@ -69,7 +74,9 @@ impl Process<'_> {
     /// would without ramet. Without one it gets a group, so that a signal reaches all that it starts.
     pub fn run_in_foreground(mut self) -> Result<i32> {
         let on_terminal = std::fs::File::open("/dev/tty").is_ok();
-        let passed_on = [SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD].into_iter().chain(hangup());
+        let passed_on = [SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD]
+            .into_iter()
+            .chain(hangup());
         let mut signals = SignalsInfo::<WithOrigin>::new(passed_on)?;
         self.cx.check_cancelled()?;
         if !on_terminal {

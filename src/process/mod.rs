@@ -38,14 +38,18 @@ impl std::fmt::Display for Exit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Code(code) => write!(f, "exit code {code}"),
-            Self::TimedOut(limit) => write!(f, "timed out after {}", humantime::format_duration(*limit)),
+            Self::TimedOut(limit) => {
+                write!(f, "timed out after {}", humantime::format_duration(*limit))
+            }
         }
     }
 }
 
 /// The code that a shell would report.
 pub fn exit_code(status: ExitStatus) -> i32 {
-    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
+    status
+        .code()
+        .unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
 }
 
 pub struct Output {
@@ -66,7 +70,11 @@ pub struct Process<'a> {
 pub fn find(program: &OsStr, dir: &Path, cx: &Context) -> Result<PathBuf> {
     which::which_in(program, cx.var("PATH"), dir).map_err(|_| {
         let is_there = program.as_encoded_bytes().contains(&b'/') && dir.join(program).exists();
-        let what = if is_there { "is not executable" } else { "was not found" };
+        let what = if is_there {
+            "is not executable"
+        } else {
+            "was not found"
+        };
         err!(MissingProgram, "the program `{}` {what}", program.display())
             .hint("Install it, or check its name, its permissions and PATH.")
     })
@@ -75,9 +83,20 @@ pub fn find(program: &OsStr, dir: &Path, cx: &Context) -> Result<PathBuf> {
 impl<'a> Process<'a> {
     pub fn new(program: impl AsRef<OsStr>, dir: &Path, cx: &'a Context) -> Result<Self> {
         let mut command = Command::new(find(program.as_ref(), dir, cx)?);
-        command.arg0(program).current_dir(dir).env_clear().envs(cx.vars()).env("PWD", dir);
+        command
+            .arg0(program)
+            .current_dir(dir)
+            .env_clear()
+            .envs(cx.vars())
+            .env("PWD", dir);
         command.env_remove("RAMET_KILL_AT");
-        Ok(Self { command, cx, input: Vec::new(), timeout: None, late_output: None })
+        Ok(Self {
+            command,
+            cx,
+            input: Vec::new(),
+            timeout: None,
+            late_output: None,
+        })
     }
 
     pub fn shell(script: &str, dir: &Path, cx: &'a Context) -> Result<Self> {
@@ -89,30 +108,50 @@ impl<'a> Process<'a> {
         self
     }
 
-    pub fn envs(mut self, vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
+    pub fn envs(
+        mut self,
+        vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
         self.command.envs(vars);
         self
     }
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: input.into(), ..self }
+        Self {
+            input: input.into(),
+            ..self
+        }
     }
 
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     /// Where the output of children that outlive the process goes.
     pub fn late_output(self, log: &Path) -> Self {
-        Self { late_output: Some(log.into()), ..self }
+        Self {
+            late_output: Some(log.into()),
+            ..self
+        }
     }
 
     /// Runs until the process exits, even if a child of it still holds its pipes.
     /// A timeout, a cancellation or an error from `sink` ends its whole group.
     pub fn stream(mut self, sink: &mut dyn FnMut(Stream, &[u8]) -> Result<()>) -> Result<Exit> {
         self.cx.check_cancelled()?;
-        let stdin = if self.input.is_empty() { Stdio::null() } else { Stdio::piped() };
-        self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        let stdin = if self.input.is_empty() {
+            Stdio::null()
+        } else {
+            Stdio::piped()
+        };
+        self.command
+            .stdin(stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0);
         let mut child = self.spawn()?;
         let exit = pump::run(&mut child, &self.input, self.timeout, self.cx, sink);
         if !matches!(exit, Ok(Exit::Code(_))) {
@@ -120,9 +159,16 @@ impl<'a> Process<'a> {
             return exit;
         }
         // Without a reader, a server that the process left behind would die at its next write.
-        let held_open = [child.stdout.take().map(Stdio::from), child.stderr.take().map(Stdio::from)];
+        let held_open = [
+            child.stdout.take().map(Stdio::from),
+            child.stderr.take().map(Stdio::from),
+        ];
         for pipe in held_open.into_iter().flatten() {
-            let log = self.late_output.as_deref().map(crate::fs::append).transpose()?;
+            let log = self
+                .late_output
+                .as_deref()
+                .map(crate::fs::append)
+                .transpose()?;
             Process::shell("exec cat", Path::new("/"), self.cx)?.detach_with(pipe, log)?;
         }
         exit
@@ -138,7 +184,11 @@ impl<'a> Process<'a> {
             }
             Ok(())
         })?;
-        Ok(Output { exit, stdout, stderr: stderr.text().trim().into() })
+        Ok(Output {
+            exit,
+            stdout,
+            stderr: stderr.text().trim().into(),
+        })
     }
 
     /// Starts a process that outlives the call and holds none of the caller's pipes.
@@ -157,14 +207,21 @@ impl<'a> Process<'a> {
     pub fn start_logged(mut self, stdin: Stdio, log: Option<File>) -> Result<Child> {
         let stderr = log.as_ref().map(File::try_clone).transpose()?;
         let to = |file: Option<File>| file.map_or_else(Stdio::null, Stdio::from);
-        self.command.stdin(stdin).stdout(to(log)).stderr(to(stderr)).process_group(0).env_remove(OPERATION);
+        self.command
+            .stdin(stdin)
+            .stdout(to(log))
+            .stderr(to(stderr))
+            .process_group(0)
+            .env_remove(OPERATION);
         self.spawn()
     }
 
     fn detach_with(self, stdin: Stdio, log: Option<File>) -> Result<()> {
         let mut child = self.start_logged(stdin, log)?;
         // A long-lived server would otherwise collect zombies.
-        std::thread::Builder::new().stack_size(1 << 16).spawn(move || child.wait())?;
+        std::thread::Builder::new()
+            .stack_size(1 << 16)
+            .spawn(move || child.wait())?;
         Ok(())
     }
 

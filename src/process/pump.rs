@@ -35,7 +35,14 @@ pub fn run(
 ) -> Result<Exit> {
     let started = Instant::now();
     let exit_watch = watch_exit(child);
-    let tick = Timespec { tv_sec: 0, tv_nsec: if exit_watch.is_some() { 25_000_000 } else { 1_000_000 } };
+    let tick = Timespec {
+        tv_sec: 0,
+        tv_nsec: if exit_watch.is_some() {
+            25_000_000
+        } else {
+            1_000_000
+        },
+    };
     set_nonblocking(child, true)?;
     let mut buffer = vec![0; 1 << 16];
     loop {
@@ -62,9 +69,18 @@ pub fn run(
             return Ok(Exit::TimedOut(limit));
         }
         let mut waits: Vec<PollFd> = [
-            child.stdin.as_ref().map(|fd| PollFd::new(fd, PollFlags::OUT)),
-            child.stdout.as_ref().map(|fd| PollFd::new(fd, PollFlags::IN)),
-            child.stderr.as_ref().map(|fd| PollFd::new(fd, PollFlags::IN)),
+            child
+                .stdin
+                .as_ref()
+                .map(|fd| PollFd::new(fd, PollFlags::OUT)),
+            child
+                .stdout
+                .as_ref()
+                .map(|fd| PollFd::new(fd, PollFlags::IN)),
+            child
+                .stderr
+                .as_ref()
+                .map(|fd| PollFd::new(fd, PollFlags::IN)),
             exit_watch.as_ref().map(|fd| PollFd::new(fd, PollFlags::IN)),
         ]
         .into_iter()
@@ -81,14 +97,22 @@ fn set_nonblocking(child: &Child, on: bool) -> Result<()> {
         child.stdout.as_ref().map(AsFd::as_fd),
         child.stderr.as_ref().map(AsFd::as_fd),
     ];
-    Ok(pipes.into_iter().flatten().try_for_each(|pipe| ioctl_fionbio(pipe, on))?)
+    Ok(pipes
+        .into_iter()
+        .flatten()
+        .try_for_each(|pipe| ioctl_fionbio(pipe, on))?)
 }
 
 fn is_transient(error: &std::io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }
 
-fn drain(pipe: &mut Option<impl Read>, stream: Stream, buffer: &mut [u8], sink: &mut Sink) -> Result<()> {
+fn drain(
+    pipe: &mut Option<impl Read>,
+    stream: Stream,
+    buffer: &mut [u8],
+    sink: &mut Sink,
+) -> Result<()> {
     for _ in 0..READS {
         match pipe.as_mut().map(|pipe| pipe.read(buffer)) {
             Some(Ok(0)) => *pipe = None,

@@ -34,16 +34,26 @@ impl Mark {
     }
 
     pub fn operation(value: &str) -> Self {
-        let session = value.split('-').next().and_then(|session| session.parse().ok());
-        Self { assignment: format!("{OPERATION}={value}").into(), session }
+        let session = value
+            .split('-')
+            .next()
+            .and_then(|session| session.parse().ok());
+        Self {
+            assignment: format!("{OPERATION}={value}").into(),
+            session,
+        }
     }
 
     pub fn service(value: &str) -> Self {
-        Self { assignment: format!("{SERVICE}={value}").into(), session: None }
+        Self {
+            assignment: format!("{SERVICE}={value}").into(),
+            session: None,
+        }
     }
 
     pub fn is_running(&self) -> bool {
-        self.live_groups(&BTreeSet::new()).is_ok_and(|groups| !groups.is_empty())
+        self.live_groups(&BTreeSet::new())
+            .is_ok_and(|groups| !groups.is_empty())
     }
 
     /// Ends the marked processes with everything in their groups, and waits until they are gone.
@@ -55,7 +65,9 @@ impl Mark {
                 return Ok(());
             }
             if started.elapsed() > 2 * GRACE {
-                return Err(err!(Io, "the process groups {groups:?} do not end").hint("End them by hand."));
+                return Err(
+                    err!(Io, "the process groups {groups:?} do not end").hint("End them by hand.")
+                );
             }
             for group in groups {
                 let signals: &[Signal] = match asked.insert(group) {
@@ -76,15 +88,20 @@ impl Mark {
     /// The groups that have a marked member, and those of `known` that have any.
     fn live_groups(&self, known: &BTreeSet<i32>) -> Result<BTreeSet<i32>> {
         let table = snapshot(ProcessRefreshKind::nothing().with_environ(UpdateKind::Always))?;
-        let live = table.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
+        let live = table
+            .processes()
+            .values()
+            .filter(|process| process.status() != ProcessStatus::Zombie);
         let groups = live.filter_map(|process| {
             let marked = process.environ().contains(&self.assignment)
-                && self
-                    .session
-                    .is_none_or(|session| process.session_id().map_or(0, sysinfo::Pid::as_u32) == session);
+                && self.session.is_none_or(|session| {
+                    process.session_id().map_or(0, sysinfo::Pid::as_u32) == session
+                });
             let group = getpgid(Some(Pid::from_raw(process.pid().as_u32() as i32))).ok()?;
-            (group.as_raw() > 1 && group != getpgrp() && (marked || known.contains(&group.as_raw())))
-                .then(|| group.as_raw())
+            (group.as_raw() > 1
+                && group != getpgrp()
+                && (marked || known.contains(&group.as_raw())))
+            .then(|| group.as_raw())
         });
         Ok(groups.collect())
     }
@@ -93,14 +110,23 @@ impl Mark {
 /// The working directories, programs and open files of all processes but this one and those of `services`.
 pub fn directories_in_use(services: &[Mark]) -> Result<Vec<PathBuf>> {
     let all = UpdateKind::Always;
-    let table = snapshot(ProcessRefreshKind::nothing().with_cwd(all).with_exe(all).with_environ(all))?;
+    let table = snapshot(
+        ProcessRefreshKind::nothing()
+            .with_cwd(all)
+            .with_exe(all)
+            .with_environ(all),
+    )?;
     let others = table.processes().values().filter(|process| {
         process.pid().as_u32() != std::process::id()
-            && !services.iter().any(|service| process.environ().contains(&service.assignment))
+            && !services
+                .iter()
+                .any(|service| process.environ().contains(&service.assignment))
     });
     let used = others.flat_map(|process| {
-        let descriptors =
-            std::fs::read_dir(format!("/proc/{}/fd", process.pid())).into_iter().flatten().flatten();
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", process.pid()))
+            .into_iter()
+            .flatten()
+            .flatten();
         process
             .cwd()
             .into_iter()

@@ -19,7 +19,9 @@ fn file(checkout: &Checkout, cx: &Context) -> Result<PathBuf> {
 
 pub fn current(checkout: &Checkout) -> Result<Listing> {
     Listing::take(&checkout.path, Path::new(""), |entry| {
-        !fs::METADATA.iter().any(|name| entry.path == Path::new(name))
+        !fs::METADATA
+            .iter()
+            .any(|name| entry.path == Path::new(name))
     })
 }
 
@@ -54,9 +56,12 @@ pub fn write_under_seal(
     cx: &Context,
 ) -> Result<()> {
     let (full, file) = (checkout.path.join(path), file(checkout, cx)?);
-    let sealed = Listing::load(&file).filter(|sealed| sealed.get(path) == Stamp::of(&full).as_ref());
+    let sealed =
+        Listing::load(&file).filter(|sealed| sealed.get(path) == Stamp::of(&full).as_ref());
     write(&full)?;
-    let Some(Listing(mut entries)) = sealed else { return Ok(()) };
+    let Some(Listing(mut entries)) = sealed else {
+        return Ok(());
+    };
     entries.retain(|(other, _)| other != path);
     entries.extend(Stamp::of(&full).map(|stamp| (path.into(), stamp)));
     let listing = Listing::sorted(entries);
@@ -65,13 +70,22 @@ pub fn write_under_seal(
 
 /// For a restore that has laid `unsaved` work, among other files, over a sealed worktree.
 pub fn note_restored(checkout: &Checkout, unsaved: &Unsaved, cx: &Context) -> Result<()> {
-    let (Ok((paths, mut sealed)), file) = (changed(checkout, cx), file(checkout, cx)?) else { return Ok(()) };
+    let (Ok((paths, mut sealed)), file) = (changed(checkout, cx), file(checkout, cx)?) else {
+        return Ok(());
+    };
     // They did not start from the files that they replaced, which are therefore no base for a diff.
-    sealed.0.iter_mut().filter(|(path, _)| paths.contains(path)).for_each(|(_, stamp)| stamp.mtime = 0);
+    sealed
+        .0
+        .iter_mut()
+        .filter(|(path, _)| paths.contains(path))
+        .for_each(|(_, stamp)| stamp.mtime = 0);
     sealed.save(&file)?;
     let is_all_named = unsaved.other.is_empty();
     if is_all_named {
-        fs::replace(&file.with_extension(RESTORED), &fs::join_nul(&unsaved.files))
+        fs::replace(
+            &file.with_extension(RESTORED),
+            &fs::join_nul(&unsaved.files),
+        )
     } else {
         Ok(())
     }
@@ -79,19 +93,32 @@ pub fn note_restored(checkout: &Checkout, unsaved: &Unsaved, cx: &Context) -> Re
 
 /// The files that are new, changed or gone. Adding or removing an empty folder counts too.
 fn changed(checkout: &Checkout, cx: &Context) -> Result<(BTreeSet<PathBuf>, Listing)> {
-    let why = if checkout.fresh { "it never became ready" } else { "it existed before ramet's create call" };
-    let sealed = sealed(checkout, cx)
-        .ok_or_else(|| err!(Io, "{why}, and no version control or status hook speaks for it"))?;
+    let why = if checkout.fresh {
+        "it never became ready"
+    } else {
+        "it existed before ramet's create call"
+    };
+    let sealed = sealed(checkout, cx).ok_or_else(|| {
+        err!(
+            Io,
+            "{why}, and no version control or status hook speaks for it"
+        )
+    })?;
     let now = current(checkout)?;
     let mut paths: BTreeSet<PathBuf> = [now.unlike(&sealed), sealed.unlike(&now)]
         .into_iter()
         .flat_map(|listing| listing.0)
         .map(|(path, _)| path)
         .collect();
-    let parents: BTreeSet<PathBuf> = paths.iter().filter_map(|path| Some(path.parent()?.into())).collect();
+    let parents: BTreeSet<PathBuf> = paths
+        .iter()
+        .filter_map(|path| Some(path.parent()?.into()))
+        .collect();
     paths.retain(|path| {
         !parents.contains(path)
-            || [&now, &sealed].iter().any(|side| side.get(path).is_some_and(|stamp| !stamp.is_dir()))
+            || [&now, &sealed]
+                .iter()
+                .any(|side| side.get(path).is_some_and(|stamp| !stamp.is_dir()))
     });
     Ok((paths, sealed))
 }
@@ -101,11 +128,26 @@ pub fn inspect_by_listing(checkout: &Checkout, cx: &Context) -> Result<Work> {
     if !fs::exists(&checkout.path) {
         return Ok(Work::default());
     }
-    let files = changed(checkout, cx)?.0.iter().map(|path| path.to_string_lossy().into()).collect();
-    Ok(Work { unsaved: Unsaved { files, ..Unsaved::default() }, ..Work::default() })
+    let files = changed(checkout, cx)?
+        .0
+        .iter()
+        .map(|path| path.to_string_lossy().into())
+        .collect();
+    Ok(Work {
+        unsaved: Unsaved {
+            files,
+            ..Unsaved::default()
+        },
+        ..Work::default()
+    })
 }
 
-pub fn write_diff(checkout: &Checkout, placed: &[PathBuf], out: &mut dyn Write, cx: &Context) -> Result<()> {
+pub fn write_diff(
+    checkout: &Checkout,
+    placed: &[PathBuf],
+    out: &mut dyn Write,
+    cx: &Context,
+) -> Result<()> {
     let (mut paths, sealed) = changed(checkout, cx)?;
     // Version control would ignore these, and a dotenv file among them names this worktree's databases.
     let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
@@ -113,8 +155,18 @@ pub fn write_diff(checkout: &Checkout, placed: &[PathBuf], out: &mut dyn Write, 
     let were_files = |path: &&PathBuf| sealed.get(path).is_some_and(|stamp| !stamp.is_dir());
     let originals = originals(checkout, &sealed, paths.iter().filter(were_files), cx)?;
     let scratch = fs::scratch_dir()?;
-    fs::copy_files(&originals, &scratch.path().join("a"), paths.iter().filter(were_files), &cx.silent())?;
-    fs::copy_files(&checkout.path, &scratch.path().join("b"), paths.iter(), &cx.silent())?;
+    fs::copy_files(
+        &originals,
+        &scratch.path().join("a"),
+        paths.iter().filter(were_files),
+        &cx.silent(),
+    )?;
+    fs::copy_files(
+        &checkout.path,
+        &scratch.path().join("b"),
+        paths.iter(),
+        &cx.silent(),
+    )?;
     changes::write_patch_between(&Git::new(scratch.path(), cx), "a", "b", out)
 }
 
@@ -132,7 +184,12 @@ fn originals<'a>(
         .filter(|path| !fs::exists(&dir.join(path)) && fs::exists(&checkout.project.join(path)))
         .collect();
     let staged = tempfile::tempdir_in(dir.parent().unwrap_or(&dir))?;
-    fs::copy_files(&checkout.project, staged.path(), missing.iter().copied(), &cx.silent())?;
+    fs::copy_files(
+        &checkout.project,
+        staged.path(),
+        missing.iter().copied(),
+        &cx.silent(),
+    )?;
     let as_of = checkout.as_of.map_or(0, Stamp::nanos);
     for path in missing {
         // A restore takes the unchanged files from the project anew.

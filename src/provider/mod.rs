@@ -53,7 +53,9 @@ impl Base {
     pub fn revision(&self) -> Option<&str> {
         match self {
             Self::Default => None,
-            Self::Given(revision) | Self::Request(revision) | Self::Resume(revision) => Some(revision),
+            Self::Given(revision) | Self::Request(revision) | Self::Resume(revision) => {
+                Some(revision)
+            }
         }
     }
 }
@@ -72,7 +74,12 @@ pub struct Created {
 impl Created {
     /// `started` is when the first file was written, or earlier.
     pub fn new(checkout: Checkout, method: Method, started: SystemTime) -> Self {
-        Self { checkout, method, sources_dated: started, stock: None }
+        Self {
+            checkout,
+            method,
+            sources_dated: started,
+            stock: None,
+        }
     }
 }
 
@@ -121,12 +128,27 @@ pub trait Provider: Send + Sync {
     }
 
     /// Brings the uncommitted changes of the checkout at `from` along, but for what ramet has `placed`.
-    fn carry(&self, _from: &Path, _checkout: &Checkout, _placed: &[PathBuf], _cx: &Context) -> Result<()> {
-        Err(err!(Usage, "the provider `{}` cannot carry changes", self.name()))
+    fn carry(
+        &self,
+        _from: &Path,
+        _checkout: &Checkout,
+        _placed: &[PathBuf],
+        _cx: &Context,
+    ) -> Result<()> {
+        Err(err!(
+            Usage,
+            "the provider `{}` cannot carry changes",
+            self.name()
+        ))
     }
 
     /// Those of these paths that could be written without slipping into a commit.
-    fn ignored(&self, _checkout: &Checkout, paths: &[PathBuf], _cx: &Context) -> Result<BTreeSet<PathBuf>> {
+    fn ignored(
+        &self,
+        _checkout: &Checkout,
+        paths: &[PathBuf],
+        _cx: &Context,
+    ) -> Result<BTreeSet<PathBuf>> {
         Ok(paths.iter().cloned().collect())
     }
 
@@ -142,7 +164,11 @@ pub trait Provider: Send + Sync {
 
     /// Fails unless the existing directory really is this worktree.
     fn verify(&self, checkout: &Checkout, _cx: &Context) -> Result<()> {
-        if fs::is_real_dir(&checkout.path) { Ok(()) } else { Err(not_the_worktree(checkout)) }
+        if fs::is_real_dir(&checkout.path) {
+            Ok(())
+        } else {
+            Err(not_the_worktree(checkout))
+        }
     }
 
     /// False if [`Provider::remove`] would do nothing.
@@ -152,7 +178,12 @@ pub trait Provider: Send + Sync {
 
     /// Deletes the worktree's own branch, if it still is where it was when the work was saved
     /// to `trash`, or without that where it began. Says whether the branch is gone.
-    fn drop_branch(&self, _checkout: &Checkout, _trash: Option<&str>, _cx: &Context) -> Result<bool> {
+    fn drop_branch(
+        &self,
+        _checkout: &Checkout,
+        _trash: Option<&str>,
+        _cx: &Context,
+    ) -> Result<bool> {
         Ok(false)
     }
 
@@ -264,7 +295,12 @@ pub trait Spares {
     fn ready(&self, spec: &Spec, cx: &Context) -> Vec<PathBuf>;
 
     /// Makes one more, and lets `stock` add to it before it can be claimed. False if there can be none.
-    fn prepare(&self, spec: &Spec, stock: &dyn Fn(&Spare) -> Result<()>, cx: &Context) -> Result<bool>;
+    fn prepare(
+        &self,
+        spec: &Spec,
+        stock: &dyn Fn(&Spare) -> Result<()>,
+        cx: &Context,
+    ) -> Result<bool>;
 
     /// Gives back what is left of a claimed spare, for `sweep` to delete.
     fn release(&self, claimed: &Path);
@@ -279,13 +315,17 @@ fn beside(project: &Path) -> PathBuf {
 }
 
 fn refuse_git_options(provider: &str, spec: &Spec) -> Result<()> {
-    let given =
-        [("--branch", spec.branch.is_some()), ("--carry", spec.carry), ("--sparse", !spec.sparse.is_empty())];
+    let given = [
+        ("--branch", spec.branch.is_some()),
+        ("--carry", spec.carry),
+        ("--sparse", !spec.sparse.is_empty()),
+    ];
     match given.iter().find(|(_, is_given)| *is_given) {
-        Some((option, _)) => {
-            Err(err!(Usage, "{option} needs the git provider, and this project uses `{provider}`")
-                .hint("Leave the option out, or in a git repository add `--provider git`."))
-        }
+        Some((option, _)) => Err(err!(
+            Usage,
+            "{option} needs the git provider, and this project uses `{provider}`"
+        )
+        .hint("Leave the option out, or in a git repository add `--provider git`.")),
         None => Ok(()),
     }
 }
@@ -294,7 +334,12 @@ fn require_vacant(path: &Path) -> Result<()> {
     if fs::is_vacant(path) {
         return Ok(());
     }
-    Err(err!(PathInUse, "{} exists and is not a worktree that ramet knows", path.display()).hint(
+    Err(err!(
+        PathInUse,
+        "{} exists and is not a worktree that ramet knows",
+        path.display()
+    )
+    .hint(
         "Choose another name, or move it away. `ramet adopt` takes over a git worktree; \
          `ramet doctor --fix` finds the worktrees of a project that has moved.",
     ))
@@ -302,7 +347,12 @@ fn require_vacant(path: &Path) -> Result<()> {
 
 fn not_the_worktree(checkout: &Checkout) -> crate::Error {
     let name = &checkout.name;
-    err!(PathInUse, "{} is no longer the worktree `{name}`", checkout.path.display()).hint(format!(
+    err!(
+        PathInUse,
+        "{} is no longer the worktree `{name}`",
+        checkout.path.display()
+    )
+    .hint(format!(
         "Move it away and run the command again, or drop the record with `ramet forget {name}`."
     ))
 }

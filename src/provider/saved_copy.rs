@@ -14,7 +14,15 @@ use crate::project::Vcs;
 use crate::{Context, Result, store};
 
 /// The parts of a linked git worktree's private directory that belong to its place, not its work.
-const OF_THE_PLACE: [&str; 7] = ["HEAD", "commondir", "gitdir", "locked", "logs", "reftable", "refs"];
+const OF_THE_PLACE: [&str; 7] = [
+    "HEAD",
+    "commondir",
+    "gitdir",
+    "locked",
+    "logs",
+    "reftable",
+    "refs",
+];
 
 pub struct SavedCopy;
 
@@ -62,15 +70,23 @@ impl Rescue for SavedCopy {
         if !fs::is_real_dir(&checkout.path) {
             return Ok(());
         }
-        let (now, sealed) = (listing::current(checkout)?, listing::sealed(checkout, cx).unwrap_or_default());
+        let (now, sealed) = (
+            listing::current(checkout)?,
+            listing::sealed(checkout, cx).unwrap_or_default(),
+        );
         let whole = cannot_be_made_again(saved, &now, &sealed);
         let sealed = if whole { Listing::default() } else { sealed };
         let mut kept = worth_keeping(saved, &now, &sealed, cx)?;
-        let has_moved_on =
-            whole || !saved.unsaved.is_empty() || saved.head != checkout.base.as_deref() || !checkout.fresh;
-        let metadata: Vec<_> = own_metadata(&checkout.path).filter(|_| has_moved_on).collect();
+        let has_moved_on = whole
+            || !saved.unsaved.is_empty()
+            || saved.head != checkout.base.as_deref()
+            || !checkout.fresh;
+        let metadata: Vec<_> = own_metadata(&checkout.path)
+            .filter(|_| has_moved_on)
+            .collect();
         for name in &metadata {
-            kept.0.extend(Listing::take(&checkout.path, Path::new(name), |_| true)?.0);
+            kept.0
+                .extend(Listing::take(&checkout.path, Path::new(name), |_| true)?.0);
         }
         fs::create_private_dir(&places.files)?;
         lay_over(&checkout.path, &places.files, &kept, cx)?;
@@ -88,7 +104,11 @@ impl Rescue for SavedCopy {
         // A file that a sparse checkout lacks would be a deletion in one that does not get its patterns back.
         let keeps_patterns =
             Vcs::at(&checkout.path).is_none_or(|vcs| vcs == Vcs::Git) || !metadata.is_empty();
-        let gone = sealed.0.iter().map(|(path, _)| path.as_path()).filter(|path| now.get(path).is_none());
+        let gone = sealed
+            .0
+            .iter()
+            .map(|(path, _)| path.as_path())
+            .filter(|path| now.get(path).is_none());
         let deleted = gone.filter(|_| keeps_patterns).chain(unsaved);
         if fs::exists(&places.deleted) {
             Ok(())
@@ -99,7 +119,8 @@ impl Rescue for SavedCopy {
 
     fn scrap(&self, saved: &Saved, cx: &Context) -> Option<PathBuf> {
         let dir = Places::of(saved, cx).ok()?.scrap;
-        let is_usable = fs::same_device(&dir, &saved.checkout.path) && fs::create_private_dir(&dir).is_ok();
+        let is_usable =
+            fs::same_device(&dir, &saved.checkout.path) && fs::create_private_dir(&dir).is_ok();
         is_usable.then(|| dir.join(crate::text::random_hex(4)))
     }
 
@@ -115,14 +136,21 @@ impl Rescue for SavedCopy {
         planned: &Checkout,
         cx: &Context,
     ) -> Result<Checkout> {
-        let (places, checkout) = (Places::of(saved, cx)?, provider.create(spec, planned, cx)?.checkout);
+        let (places, checkout) = (
+            Places::of(saved, cx)?,
+            provider.create(spec, planned, cx)?.checkout,
+        );
         let root = &checkout.path;
         if !checkout.fresh {
-            return Err(err!(PathInUse, "the create hook gave {}, which was there before", root.display())
-                .hint(format!(
-                    "Restore with `--as NEW`. The saved files are in {}.",
-                    places.files.display()
-                )));
+            return Err(err!(
+                PathInUse,
+                "the create hook gave {}, which was there before",
+                root.display()
+            )
+            .hint(format!(
+                "Restore with `--as NEW`. The saved files are in {}.",
+                places.files.display()
+            )));
         }
         provider.prepare(&checkout, true, cx)?;
         // Before unsaved work arrives, or the next removal would not take it for work.
@@ -131,7 +159,13 @@ impl Rescue for SavedCopy {
         }
         let whole = fs::exists(&places.whole);
         if let (Some(layout), Some(head), false) = (Layout::at(root), saved.head, whole) {
-            restore_git_state(saved, head, &Git::in_checkout(&checkout, cx)?, &layout, &places)?;
+            restore_git_state(
+                saved,
+                head,
+                &Git::in_checkout(&checkout, cx)?,
+                &layout,
+                &places,
+            )?;
         }
         let files = Listing::take(&places.files, Path::new(""), |_| true)?;
         let deleted = fs::read(&places.deleted)?.unwrap_or_default();
@@ -144,15 +178,28 @@ impl Rescue for SavedCopy {
             let topmost = Listing(extra).topmost().into_iter();
             unwanted.extend(topmost.filter(|path| !saved.disposable.matches(root, path)));
         }
-        for path in unwanted.iter().filter(|path| fs::obstacle(root, path).is_none()) {
+        for path in unwanted
+            .iter()
+            .filter(|path| fs::obstacle(root, path).is_none())
+        {
             fs::remove(&root.join(path))?;
         }
         lay_over(&places.files, root, &files, cx)?;
         if Vcs::at(root).is_none() {
             listing::note_restored(&checkout, saved.unsaved, cx)?;
         }
-        let Checkout { base, stacked, as_of, .. } = saved.checkout.clone();
-        Ok(Checkout { base, stacked, as_of, ..checkout })
+        let Checkout {
+            base,
+            stacked,
+            as_of,
+            ..
+        } = saved.checkout.clone();
+        Ok(Checkout {
+            base,
+            stacked,
+            as_of,
+            ..checkout
+        })
     }
 
     fn discard(&self, saved: &Saved, cx: &Context) -> Result<()> {
@@ -180,7 +227,8 @@ fn cannot_be_made_again(saved: &Saved, now: &Listing, sealed: &Listing) -> bool 
         Some(_) if checkout.base.is_none() => true,
         // After a commit its files are at several revisions, and that of a deletion does not show.
         Some(Vcs::Svn) => {
-            saved.head != checkout.base.as_deref() || sealed.0.iter().any(|(path, _)| now.get(path).is_none())
+            saved.head != checkout.base.as_deref()
+                || sealed.0.iter().any(|(path, _)| now.get(path).is_none())
         }
         Some(_) => false,
     }
@@ -189,11 +237,14 @@ fn cannot_be_made_again(saved: &Saved, now: &Listing, sealed: &Listing) -> bool 
 /// The checkout's version control data, unless it only points into a repository elsewhere that
 /// will have forgotten this checkout.
 fn own_metadata(root: &Path) -> impl Iterator<Item = &'static str> {
-    fs::METADATA.iter().copied().filter(move |name| match *name {
-        ".git" => root.join(".git").is_dir(),
-        ".jj" => root.join(".jj/repo").is_dir(),
-        name => fs::exists(&root.join(name)),
-    })
+    fs::METADATA
+        .iter()
+        .copied()
+        .filter(move |name| match *name {
+            ".git" => root.join(".git").is_dir(),
+            ".jj" => root.join(".jj/repo").is_dir(),
+            name => fs::exists(&root.join(name)),
+        })
 }
 
 /// What changed or was called unsaved, less what can be made again, with the folders above it.
@@ -201,12 +252,22 @@ fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing, cx: &Context) -
     let root = &saved.checkout.path;
     let mut precious: BTreeSet<PathBuf> = saved.unsaved.files.iter().map(PathBuf::from).collect();
     let mut changed = now.unlike(sealed);
-    if let (Some(Vcs::Git), Some(base), Some(head)) = (Vcs::at(root), &saved.checkout.base, saved.head)
+    if let (Some(Vcs::Git), Some(base), Some(head)) =
+        (Vcs::at(root), &saved.checkout.base, saved.head)
         && base != head
     {
         // A file that was taken out of git and left on disk is unchanged, but no checkout gives it again.
-        let args = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", base, head];
-        precious.extend(fs::split_nul(&Git::new(root, cx).output(&args)?.stdout).map(PathBuf::from));
+        let args = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            "--diff-filter=D",
+            base,
+            head,
+        ];
+        precious
+            .extend(fs::split_nul(&Git::new(root, cx).output(&args)?.stdout).map(PathBuf::from));
     }
     if Vcs::at(root).is_none() {
         // With no history to come from, a file can be made again only while the project still has it.
@@ -214,18 +275,41 @@ fn worth_keeping(saved: &Saved, now: &Listing, sealed: &Listing, cx: &Context) -
             fs::Stamp::of(&saved.checkout.project.join(path))
                 .is_some_and(|twin| stamp.is_dir() || stamp.is_copy_of(&twin))
         };
-        changed.0.extend(now.0.iter().filter(|entry| !is_in_project(entry)).cloned());
+        changed
+            .0
+            .extend(now.0.iter().filter(|entry| !is_in_project(entry)).cloned());
     }
     // Version control keeps no empty folder.
-    changed.0.extend(now.0.iter().filter(|(path, stamp)| stamp.is_dir() && now.is_childless(path)).cloned());
-    let in_regenerable = saved.disposable.covering(root, changed.0.iter().map(|(path, _)| path.as_path()));
+    changed.0.extend(
+        now.0
+            .iter()
+            .filter(|(path, stamp)| stamp.is_dir() && now.is_childless(path))
+            .cloned(),
+    );
+    let in_regenerable = saved
+        .disposable
+        .covering(root, changed.0.iter().map(|(path, _)| path.as_path()));
     for dir in &in_regenerable {
         precious.extend(nested_repositories(root, dir)?);
     }
-    let lasting = changed.0.iter().filter(|(path, _)| !fs::is_within(path, &in_regenerable));
-    let protected = now.0.iter().filter(|(path, _)| !precious.is_empty() && fs::is_within(path, &precious));
-    let paths: BTreeSet<&Path> = lasting.chain(protected).flat_map(|(path, _)| path.ancestors()).collect();
-    Ok(Listing::sorted(paths.into_iter().filter_map(|path| Some((path.into(), *now.get(path)?))).collect()))
+    let lasting = changed
+        .0
+        .iter()
+        .filter(|(path, _)| !fs::is_within(path, &in_regenerable));
+    let protected = now
+        .0
+        .iter()
+        .filter(|(path, _)| !precious.is_empty() && fs::is_within(path, &precious));
+    let paths: BTreeSet<&Path> = lasting
+        .chain(protected)
+        .flat_map(|(path, _)| path.ancestors())
+        .collect();
+    Ok(Listing::sorted(
+        paths
+            .into_iter()
+            .filter_map(|path| Some((path.into(), *now.get(path)?)))
+            .collect(),
+    ))
 }
 
 /// Copies the entries, replacing whatever is in their way. A file that is as it should be is not touched.
@@ -235,7 +319,9 @@ fn lay_over(from: &Path, to: &Path, entries: &Listing, cx: &Context) -> Result<(
         let target = to.join(path);
         match fs::Stamp::of(&target) {
             Some(present) if present.is_dir() && stamp.is_dir() => fs::set_mode(&target, 0o700)?,
-            Some(present) if present.mode == stamp.mode && fs::same_content(&from.join(path), &target) => {
+            Some(present)
+                if present.mode == stamp.mode && fs::same_content(&from.join(path), &target) =>
+            {
                 continue;
             }
             _ => fs::remove(&target)?,
@@ -254,23 +340,49 @@ fn save_git_state(saved: &Saved, layout: &Layout, places: &Places, cx: &Context)
         saved.checkout.branch.as_deref(),
         !saved.unsaved.is_empty(),
     )?;
-    if layout.git_dir.is_dir() && Refs::open(&git.inside(&layout.git_dir)).current_branch()?.is_none() {
+    if layout.git_dir.is_dir()
+        && Refs::open(&git.inside(&layout.git_dir))
+            .current_branch()?
+            .is_none()
+    {
         fs::touch(&places.detached)?;
     }
-    let work = |entry: &fs::Entry| !OF_THE_PLACE.iter().any(|name| entry.path == Path::new(name));
+    let work = |entry: &fs::Entry| {
+        !OF_THE_PLACE
+            .iter()
+            .any(|name| entry.path == Path::new(name))
+    };
     fs::create_private_dir(&places.git_dir)?;
-    lay_over(&layout.git_dir, &places.git_dir, &Listing::take(&layout.git_dir, Path::new(""), work)?, cx)
+    lay_over(
+        &layout.git_dir,
+        &places.git_dir,
+        &Listing::take(&layout.git_dir, Path::new(""), work)?,
+        cx,
+    )
 }
 
 /// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit.
-fn restore_git_state(saved: &Saved, head: &str, git: &Git, layout: &Layout, places: &Places) -> Result<()> {
+fn restore_git_state(
+    saved: &Saved,
+    head: &str,
+    git: &Git,
+    layout: &Layout,
+    places: &Places,
+) -> Result<()> {
     if git.rev_parse(&format!("{head}^{{commit}}"))?.is_none() {
         return Ok(());
     }
     let is_held = |commit: &str, but: &[&str]| {
-        git::is_held(git, commit, &[&[head], but, &["--branches", "--tags", "--remotes"]].concat())
+        git::is_held(
+            git,
+            commit,
+            &[&[head], but, &["--branches", "--tags", "--remotes"]].concat(),
+        )
     };
-    let exclude = format!("--exclude={}", Refs::open(git).current_branch()?.unwrap_or_default());
+    let exclude = format!(
+        "--exclude={}",
+        Refs::open(git).current_branch()?.unwrap_or_default()
+    );
     if fs::exists(&places.detached) || !is_held("HEAD", &[&exclude])? {
         git.run(&["update-ref", "--no-deref", "HEAD", "HEAD"])?;
     }
@@ -285,12 +397,15 @@ fn restore_git_state(saved: &Saved, head: &str, git: &Git, layout: &Layout, plac
         git.run(&["checkout-index", "--force", "-u", "--all"])?;
     }
     // HEAD may have left the branch, whose commits only the trash holds.
-    if let (Some(tip), Some(branch)) = (Pins::new(git, saved.id).branch_tip()?, &saved.checkout.branch)
-        && !is_held(&tip, &[])?
+    if let (Some(tip), Some(branch)) = (
+        Pins::new(git, saved.id).branch_tip()?,
+        &saved.checkout.branch,
+    ) && !is_held(&tip, &[])?
     {
         let name = git::restored_name(branch);
         git.run(&["branch", &name, &tip])?;
-        git.cx().note(format!("The commits of {branch} are now on {name}."));
+        git.cx()
+            .note(format!("The commits of {branch} are now on {name}."));
     }
     Ok(())
 }

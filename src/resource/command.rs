@@ -17,9 +17,12 @@ impl Resource for Command {
         // Kept on disk as they come: after a failure or a kill, `destroy` may need them all the more.
         let file = site.dir(lease)?.join("printed");
         let mut printed = fs::append(&file)?;
-        run(lease.settings.create.as_deref(), lease, site, &mut |bytes| {
-            Ok(std::io::Write::write_all(&mut printed, bytes)?)
-        })?;
+        run(
+            lease.settings.create.as_deref(),
+            lease,
+            site,
+            &mut |bytes| Ok(std::io::Write::write_all(&mut printed, bytes)?),
+        )?;
         lease.provide(lease.id.clone());
         lease.env.extend(printed_variables(&file));
         Ok(())
@@ -31,7 +34,9 @@ impl Resource for Command {
             lease.provide(lease.id.clone());
             lease.env.extend(printed_variables(&dir.join("printed")));
         }
-        run(lease.settings.destroy.as_deref(), &lease, site, &mut |_| Ok(()))?;
+        run(lease.settings.destroy.as_deref(), &lease, site, &mut |_| {
+            Ok(())
+        })?;
         fs::remove(&dir)
     }
 }
@@ -43,22 +48,41 @@ fn run(
     site: &Site,
     on_stdout: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let Some(command) = command else { return Ok(()) };
+    let Some(command) = command else {
+        return Ok(());
+    };
     let (event, project) = (format!("resource {}", lease.name), &site.checkout.project);
-    let dir = project.ancestors().find(|dir| dir.is_dir()).unwrap_or(project);
-    let call =
-        Call { dir, private_stdout: true, ..Call::new(&event, site.checkout, site.command_vars(lease)) };
+    let dir = project
+        .ancestors()
+        .find(|dir| dir.is_dir())
+        .unwrap_or(project);
+    let call = Call {
+        dir,
+        private_stdout: true,
+        ..Call::new(&event, site.checkout, site.command_vars(lease))
+    };
     let hook = Hook::shell(command, lease.settings.timeout_or(DEFAULT_TIMEOUT));
     let mut outcome = call.run(&hook, site.cx, on_stdout)?;
     // Its variables may be secrets of any shape.
-    outcome.stdout =
-        outcome.stdout.lines().filter(|line| assignment(line).is_none()).collect::<Vec<_>>().join("\n");
-    if outcome.exit.success() { Ok(()) } else { Err(failed(format!("{command}: {}", outcome.report()))) }
+    outcome.stdout = outcome
+        .stdout
+        .lines()
+        .filter(|line| assignment(line).is_none())
+        .collect::<Vec<_>>()
+        .join("\n");
+    if outcome.exit.success() {
+        Ok(())
+    } else {
+        Err(failed(format!("{command}: {}", outcome.report())))
+    }
 }
 
 fn printed_variables(file: &std::path::Path) -> Vec<(String, String)> {
     let printed = fs::read_end(file, 1 << 20).unwrap_or_default();
-    String::from_utf8_lossy(&printed).lines().filter_map(assignment).collect()
+    String::from_utf8_lossy(&printed)
+        .lines()
+        .filter_map(assignment)
+        .collect()
 }
 
 /// The value is all that follows the `=`, as it stands.

@@ -57,7 +57,12 @@ pub trait Resource: Send + Sync {
     }
 
     /// Fails if such a resource could not be made, as far as that shows without reaching any server.
-    fn check(&self, _settings: &ResourceSettings, _project: &std::path::Path, _cx: &Context) -> Result<()> {
+    fn check(
+        &self,
+        _settings: &ResourceSettings,
+        _project: &std::path::Path,
+        _cx: &Context,
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -108,7 +113,9 @@ pub struct Collection<'a> {
 }
 
 pub(crate) fn built_in(kind: &str) -> Option<&'static dyn Resource> {
-    all_built_in().into_iter().find(|resource| resource.kind() == kind)
+    all_built_in()
+        .into_iter()
+        .find(|resource| resource.kind() == kind)
 }
 
 pub(crate) fn all_built_in() -> Vec<&'static dyn Resource> {
@@ -132,17 +139,29 @@ pub(crate) fn new_id(worktree: &str, expires_at: Option<SystemTime>) -> String {
     let readable: String = worktree
         .chars()
         .take(18)
-        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' })
+        .map(|c| {
+            if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '_'
+            }
+        })
         .collect();
     let expiry = expires_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    let expiry = expiry.map(|since| format!("_x{}", since.as_secs())).unwrap_or_default();
+    let expiry = expiry
+        .map(|since| format!("_x{}", since.as_secs()))
+        .unwrap_or_default();
     format!("ramet_{readable}_{}{expiry}", crate::text::random_hex(6))
 }
 
 impl Lease {
     /// Sets the variable that the settings name.
     pub fn provide(&mut self, value: impl Into<String>) {
-        self.env.extend(self.settings.variable().map(|name| (name.to_owned(), value.into())));
+        self.env.extend(
+            self.settings
+                .variable()
+                .map(|name| (name.to_owned(), value.into())),
+        );
     }
 }
 
@@ -154,8 +173,10 @@ impl Site<'_> {
 
     /// All the variables for a command of this resource.
     pub fn command_vars(&self, lease: &Lease) -> Vars {
-        let own =
-            [("RAMET_RESOURCE_ID".into(), lease.id.clone()), ("RAMET_RESOURCE".into(), lease.name.clone())];
+        let own = [
+            ("RAMET_RESOURCE_ID".into(), lease.id.clone()),
+            ("RAMET_RESOURCE".into(), lease.name.clone()),
+        ];
         self.vars
             .clone()
             .into_iter()
@@ -184,20 +205,27 @@ fn source_of(
     let variable = settings.variable().unwrap_or_default();
     let Some(from) = &settings.from else {
         return value(variable).ok_or_else(|| {
-            err!(InvalidSettings, "there is no database to copy: the main checkout does not set {variable}")
-                .hint(format!("Set {variable} in its .env, or give the resource a `from`."))
+            err!(
+                InvalidSettings,
+                "there is no database to copy: the main checkout does not set {variable}"
+            )
+            .hint(format!(
+                "Set {variable} in its .env, or give the resource a `from`."
+            ))
         });
     };
     let mut unset = None;
-    let filled =
-        crate::text::regex(r"\$\{(\w+)\}").replace_all(from.trim(), |found: &regex_lite::Captures| {
+    let filled = crate::text::regex(r"\$\{(\w+)\}").replace_all(
+        from.trim(),
+        |found: &regex_lite::Captures| {
             value(&found[1]).unwrap_or_else(|| unset.insert(found[1].to_owned()).clone())
-        });
+        },
+    );
     match unset {
-        Some(name) => {
-            Err(err!(InvalidSettings, "`from` names {name}, which is not set")
-                .hint("Set it, or correct `from`."))
-        }
+        Some(name) => Err(
+            err!(InvalidSettings, "`from` names {name}, which is not set")
+                .hint("Set it, or correct `from`."),
+        ),
         None => Ok(filled.into_owned()),
     }
 }

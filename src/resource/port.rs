@@ -48,33 +48,49 @@ pub fn reserve(lease: &mut Lease, cx: &Context) -> Result<u16> {
     let dir = reservations(cx)?;
     fs::create_private_dir(&dir)?;
     let start = fastrand::u16(RANGE);
-    for port in (start..RANGE.end).chain(RANGE.start..start).filter(|port| is_free(*port)) {
+    for port in (start..RANGE.end)
+        .chain(RANGE.start..start)
+        .filter(|port| is_free(*port))
+    {
         match fs::symlink(Path::new(&lease.id), &dir.join(port.to_string())) {
             Ok(()) => return Ok(*lease.port.insert(port)),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             Err(error) => return Err(error.into()),
         }
     }
-    Err(failed(format!("no port from {} to {} is free", RANGE.start, RANGE.end - 1))
-        .hint("Remove some worktrees."))
+    Err(failed(format!(
+        "no port from {} to {} is free",
+        RANGE.start,
+        RANGE.end - 1
+    ))
+    .hint("Remove some worktrees."))
 }
 
 pub fn release(lease: &Lease, cx: &Context) -> Result<()> {
     let dir = reservations(cx)?;
     // A kill may have come between the reservation and its record.
-    let candidates =
-        lease.port.map_or_else(|| fs::children(&dir), |port| Ok(vec![dir.join(port.to_string())]))?;
-    let ours =
-        candidates.iter().filter(|link| link.read_link().is_ok_and(|owner| owner == Path::new(&lease.id)));
+    let candidates = lease.port.map_or_else(
+        || fs::children(&dir),
+        |port| Ok(vec![dir.join(port.to_string())]),
+    )?;
+    let ours = candidates.iter().filter(|link| {
+        link.read_link()
+            .is_ok_and(|owner| owner == Path::new(&lease.id))
+    });
     ours.into_iter().try_for_each(|link| fs::remove(link))
 }
 
 fn loopback(port: u16) -> [SocketAddr; 2] {
-    [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+    [
+        (Ipv4Addr::LOCALHOST, port).into(),
+        (Ipv6Addr::LOCALHOST, port).into(),
+    ]
 }
 
 fn is_free(port: u16) -> bool {
-    let taken = |address| TcpListener::bind(address).is_err_and(|error| error.kind() == ErrorKind::AddrInUse);
+    let taken = |address| {
+        TcpListener::bind(address).is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
+    };
     !loopback(port).into_iter().any(taken)
 }
 

@@ -12,9 +12,15 @@ const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 pub struct Redis;
 
 fn program(project: &Path, cx: &Context) -> Result<&'static str> {
-    let found = PROGRAMS.into_iter().find(|name| process::find(name.as_ref(), project, cx).is_ok());
+    let found = PROGRAMS
+        .into_iter()
+        .find(|name| process::find(name.as_ref(), project, cx).is_ok());
     found.ok_or_else(|| {
-        err!(MissingProgram, "neither redis-server nor valkey-server was found").hint("Install one of them.")
+        err!(
+            MissingProgram,
+            "neither redis-server nor valkey-server was found"
+        )
+        .hint("Install one of them.")
     })
 }
 

@@ -49,16 +49,28 @@ impl Resource for Service {
     }
 
     fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
-        Some(Mark::service(&lease.id).is_running() && ready_port(lease, site).is_none_or(port::answers))
+        Some(
+            Mark::service(&lease.id).is_running()
+                && ready_port(lease, site).is_none_or(port::answers),
+        )
     }
 }
 
 fn ready_port(lease: &Lease, site: &Site) -> Option<u16> {
-    site.others.iter().find(|other| Some(&other.name) == lease.settings.port.as_ref())?.port
+    site.others
+        .iter()
+        .find(|other| Some(&other.name) == lease.settings.port.as_ref())?
+        .port
 }
 
 /// Starts the command and waits until it is ready.
-pub fn start(command: &str, dir: &Path, port: Option<u16>, lease: &Lease, site: &Site) -> Result<()> {
+pub fn start(
+    command: &str,
+    dir: &Path,
+    port: Option<u16>,
+    lease: &Lease,
+    site: &Site,
+) -> Result<()> {
     let log = hook::log_dir(site.checkout, site.cx)?.join(format!("{}.service.log", lease.name));
     let process = Process::shell(WRAPPER, dir, site.cx)?.args(["service", command]);
     process
@@ -68,8 +80,11 @@ pub fn start(command: &str, dir: &Path, port: Option<u16>, lease: &Lease, site: 
         .detach(Some(fs::append(&log)?))?;
     site.cx.step("service started");
 
-    let (started, mark, limit) =
-        (Instant::now(), Mark::service(&lease.id), lease.settings.timeout_or(READY_LIMIT));
+    let (started, mark, limit) = (
+        Instant::now(),
+        Mark::service(&lease.id),
+        lease.settings.timeout_or(READY_LIMIT),
+    );
     let failure = |what: String| {
         let output = fs::read_end(&log, 2000).unwrap_or_default();
         failed(format!("{what}\n{}", String::from_utf8_lossy(&output).trim_end()).trim_end())
@@ -80,7 +95,11 @@ pub fn start(command: &str, dir: &Path, port: Option<u16>, lease: &Lease, site: 
         let waited = started.elapsed();
         if port.is_some_and(port::answers) {
             let what = "it has left the foreground, so nothing can stop it; end it by hand";
-            return if mark.is_running() { Ok(()) } else { Err(failure(what.into())) };
+            return if mark.is_running() {
+                Ok(())
+            } else {
+                Err(failure(what.into()))
+            };
         }
         if waited >= SETTLING && !mark.is_running() {
             return Err(failure("it exited before it was ready".into()));
@@ -93,7 +112,9 @@ pub fn start(command: &str, dir: &Path, port: Option<u16>, lease: &Lease, site: 
                     humantime::format_duration(limit)
                 )));
             }
-            _ => std::thread::sleep((waited / 8).clamp(Duration::from_millis(1), Duration::from_millis(100))),
+            _ => std::thread::sleep(
+                (waited / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)),
+            ),
         }
     }
 }

@@ -28,14 +28,19 @@ impl Resource for Sqlite {
         let project = &site.checkout.project;
         let from = source_of(&lease.settings, project, &site.vars, site.cx)?;
         let source = Reference::find(&from, project)?;
-        let target = site.dir(lease)?.join(source.file.file_name().unwrap_or_default());
+        let target = site
+            .dir(lease)?
+            .join(source.file.file_name().unwrap_or_default());
         fs::create_private_dir(&site.dir(lease)?)?;
         copy(&source.file, &target)
             .map_err(|cause| failed(format!("cannot copy {}: {cause}", source.file.display())))?;
 
         // The application reads the variable, so the value keeps the form that the main checkout's has.
         let mains = source_of(
-            &ResourceSettings { from: None, ..lease.settings.clone() },
+            &ResourceSettings {
+                from: None,
+                ..lease.settings.clone()
+            },
             project,
             &site.vars,
             site.cx,
@@ -51,7 +56,11 @@ impl Resource for Sqlite {
     }
 
     fn revive(&self, lease: &Lease, site: &Site) -> Result<()> {
-        if self.is_alive(lease, site) == Some(false) { self.create(&mut lease.clone(), site) } else { Ok(()) }
+        if self.is_alive(lease, site) == Some(false) {
+            self.create(&mut lease.clone(), site)
+        } else {
+            Ok(())
+        }
     }
 
     fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
@@ -73,13 +82,19 @@ struct Reference<'a> {
 impl<'a> Reference<'a> {
     /// Libraries disagree on how many slashes belong to the scheme, so the file that exists decides.
     fn find(text: &'a str, project: &Path) -> Result<Self> {
-        let scheme =
-            crate::text::regex(r"^(jdbc:)?(sqlite[\w+]*|file):").find(text).map_or(0, |found| found.end());
-        let (location, query) = text.split_at(text.find('?').filter(|_| scheme > 0).unwrap_or(text.len()));
+        let scheme = crate::text::regex(r"^(jdbc:)?(sqlite[\w+]*|file):")
+            .find(text)
+            .map_or(0, |found| found.end());
+        let (location, query) =
+            text.split_at(text.find('?').filter(|_| scheme > 0).unwrap_or(text.len()));
         let slashes = if scheme == 0 {
             0
         } else {
-            location[scheme..].bytes().take_while(|byte| *byte == b'/').count().min(3)
+            location[scheme..]
+                .bytes()
+                .take_while(|byte| *byte == b'/')
+                .count()
+                .min(3)
         };
         let found = (0..=slashes).rev().find_map(|skipped| {
             let (prefix, path) = location.split_at(scheme + skipped);
@@ -89,7 +104,11 @@ impl<'a> Reference<'a> {
             let file = [project.join(path), project.join("prisma").join(path)]
                 .into_iter()
                 .find(|file| file.is_file())?;
-            Some(Self { prefix, file, query })
+            Some(Self {
+                prefix,
+                file,
+                query,
+            })
         });
         found.ok_or_else(|| {
             failed(format!("there is no SQLite file at {text}"))

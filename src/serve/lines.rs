@@ -69,13 +69,21 @@ pub struct Response {
 #[serde(rename_all = "lowercase")]
 enum Outcome {
     Result(Value),
-    Error { code: i32, message: String, data: Error },
+    Error {
+        code: i32,
+        message: String,
+        data: Error,
+    },
 }
 
 impl Response {
     pub fn of(id: Value, result: Result<Value>) -> Self {
         match result {
-            Ok(result) => Self { jsonrpc: "2.0", id, outcome: Outcome::Result(result) },
+            Ok(result) => Self {
+                jsonrpc: "2.0",
+                id,
+                outcome: Outcome::Result(result),
+            },
             Err(error) => Self::failure(id, error.code.rpc_code(), error),
         }
     }
@@ -84,7 +92,11 @@ impl Response {
         Self {
             jsonrpc: "2.0",
             id,
-            outcome: Outcome::Error { code, message: error.message.clone(), data: error },
+            outcome: Outcome::Error {
+                code,
+                message: error.message.clone(),
+                data: error,
+            },
         }
     }
 
@@ -92,7 +104,11 @@ impl Response {
     pub fn unreadable(error: Error) -> Self {
         Self::failure(
             Value::Null,
-            if error.code == Code::LimitExceeded { INVALID_REQUEST } else { PARSE_ERROR },
+            if error.code == Code::LimitExceeded {
+                INVALID_REQUEST
+            } else {
+                PARSE_ERROR
+            },
             error,
         )
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::{RequestContext, RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
@@ -35,8 +35,10 @@ pub fn serve(
     output: impl Write + Send + 'static,
 ) -> Result<()> {
     let session = call_named("session.start", host, host.context(), Value::Null)?;
-    let server =
-        Server { host: host.clone(), session_id: session["sessionId"].as_str().unwrap_or_default().into() };
+    let server = Server {
+        host: host.clone(),
+        session_id: session["sessionId"].as_str().unwrap_or_default().into(),
+    };
     let (output, (sender, messages)) = (Writer::new(output), mpsc::channel(1));
     let errors = output.clone();
     std::thread::spawn(move || {
@@ -52,7 +54,10 @@ pub fn serve(
             }
         }
     });
-    let lines = Lines { messages: Arc::new(messages.into()), output };
+    let lines = Lines {
+        messages: Arc::new(messages.into()),
+        output,
+    };
     super::runtime()?.block_on(async {
         let serve = async {
             // The SDK gives up on a client whose first message is out of order; such a one may try again.
@@ -69,7 +74,9 @@ pub fn serve(
 }
 
 fn call_named(name: &str, host: &Host, cx: &Context, params: Value) -> Result<Value> {
-    operation(name).ok_or_else(|| err!(Usage, "there is no operation `{name}`"))?.call(host, cx, params)
+    operation(name)
+        .ok_or_else(|| err!(Usage, "there is no operation `{name}`"))?
+        .call(host, cx, params)
 }
 
 /// In place of the SDK's own transport, which reads a line of any length.
@@ -109,8 +116,12 @@ impl Transport<RoleServer> for Lines {
 fn tool_of(operation: &Operation) -> Option<Tool> {
     let ((name, description), schema) = (operation.tool?, operation.params_schema());
     let is_offered = |name: &str| OFFERED.contains(&name);
-    let properties =
-        schema.get("properties")?.as_object()?.clone().into_iter().filter(|(name, _)| is_offered(name));
+    let properties = schema
+        .get("properties")?
+        .as_object()?
+        .clone()
+        .into_iter()
+        .filter(|(name, _)| is_offered(name));
     let required = schema
         .get("required")
         .and_then(Value::as_array)
@@ -139,12 +150,23 @@ impl Server {
     ) -> Result<CallToolResult> {
         params.retain(|name, _| OFFERED.contains(&name.as_str()));
         // A subagent of a session that is in a worktree starts from that worktree's commit.
-        let place = call_named("session.locate", &self.host, cx, json!({"sessionId": self.session_id}))?;
-        params.extend([("sessionId".into(), json!(self.session_id)), ("cwd".into(), place["cwd"].clone())]);
+        let place = call_named(
+            "session.locate",
+            &self.host,
+            cx,
+            json!({"sessionId": self.session_id}),
+        )?;
+        params.extend([
+            ("sessionId".into(), json!(self.session_id)),
+            ("cwd".into(), place["cwd"].clone()),
+        ]);
         let result = operation.call(&self.host, cx, params.into())?;
 
-        let notes =
-            place["note"].as_str().map(String::from).into_iter().chain(advice(operation.name, &result));
+        let notes = place["note"]
+            .as_str()
+            .map(String::from)
+            .into_iter()
+            .chain(advice(operation.name, &result));
         let mut answer = CallToolResult::structured(result.clone());
         answer.content.splice(..0, notes.map(ContentBlock::text));
         answer.is_error = Some(result.get("error").is_some());
@@ -155,11 +177,15 @@ impl Server {
 /// What the model must know beyond the data.
 fn advice(operation: &str, result: &Value) -> Option<String> {
     const STALE: &str = "Paths inherited from before point into another checkout: read each file again there before editing it.";
-    let (path, cwd) =
-        (result["path"].as_str().unwrap_or_default(), result["cwd"].as_str().unwrap_or_default());
+    let (path, cwd) = (
+        result["path"].as_str().unwrap_or_default(),
+        result["cwd"].as_str().unwrap_or_default(),
+    );
     match operation {
         "session.enter" => Some(format!("This session now works in {path}. {STALE}")),
-        "agent.create" => Some(format!("The subagent must work only in {path}. Tell it: {STALE}")),
+        "agent.create" => Some(format!(
+            "The subagent must work only in {path}. Tell it: {STALE}"
+        )),
         "session.exit" if result["outcome"] == "notInWorktree" => {
             Some("This session is not in a worktree, so nothing was done.".into())
         }
@@ -182,7 +208,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(operations().iter().filter_map(tool_of).collect()))
+        Ok(ListToolsResult::with_all_items(
+            operations().iter().filter_map(tool_of).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -193,8 +221,9 @@ impl ServerHandler for Server {
         let operation = operations()
             .iter()
             .find(|operation| operation.tool.is_some_and(|(name, _)| name == request.name));
-        let operation = operation
-            .ok_or_else(|| ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None))?;
+        let operation = operation.ok_or_else(|| {
+            ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None)
+        })?;
         let (server, cancel) = (self.clone(), CancelOnDrop(Arc::default()));
         let cx = self.host.context().clone().cancelled_by(cancel.0.clone());
         let (sender, result) = tokio::sync::oneshot::channel();
@@ -207,7 +236,9 @@ impl ServerHandler for Server {
             () = context.ct.cancelled() => Err(crate::Error::cancelled()),
         };
         Ok(result
-            .unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(explain(&error))]))
+            .unwrap_or_else(|error| {
+                CallToolResult::error(vec![ContentBlock::text(explain(&error))])
+            })
             .into())
     }
 }

@@ -19,5 +19,7 @@ async fn cancelled(cx: &Context) {
 
 /// Its blocking threads run the operations, and dropping it waits for them: none is left half done.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }

@@ -23,15 +23,14 @@ pub fn document() -> Value {
         .with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut results = settings.for_serialize().into_generator();
     let as_json = |schema: Value| json!({"application/json": {"schema": schema}});
-    let failure =
-        json!({"description": "A failure", "content": as_json(results.subschema_for::<Failure>().into())});
+    let failure = json!({"description": "A failure", "content": as_json(results.subschema_for::<Failure>().into())});
 
     let mut paths = json!({});
-    for (operation, (method, path)) in
-        operations().iter().filter_map(|operation| Some((operation, operation.route?)))
+    for (operation, (method, path)) in operations()
+        .iter()
+        .filter_map(|operation| Some((operation, operation.route?)))
     {
-        let success =
-            json!({"description": "Done", "content": as_json((operation.result)(&mut results).into())});
+        let success = json!({"description": "Done", "content": as_json((operation.result)(&mut results).into())});
         let mut described = json!({"operationId": operation.name, "summary": operation.summary, "responses": {"200": success, "default": failure}});
         let params = operation.params_schema();
         if method == "POST" {
@@ -43,9 +42,18 @@ pub fn document() -> Value {
                     .and_then(Value::as_array)
                     .is_some_and(|names| names.contains(&json!(name)))
             };
-            let fields =
-                params.get("properties").and_then(Value::as_object).cloned().unwrap_or_else(Map::new);
-            let place = |name: &String| if path.contains(&format!("{{{name}}}")) { "path" } else { "query" };
+            let fields = params
+                .get("properties")
+                .and_then(Value::as_object)
+                .cloned()
+                .unwrap_or_else(Map::new);
+            let place = |name: &String| {
+                if path.contains(&format!("{{{name}}}")) {
+                    "path"
+                } else {
+                    "query"
+                }
+            };
             described["parameters"] = fields.iter().map(|(name, schema)| json!({"name": name, "in": place(name), "required": is_required(name), "schema": schema})).collect();
         }
         paths[path][method.to_lowercase()] = described;

@@ -36,7 +36,11 @@ struct Server<'a> {
 
 /// Serves until the input ends and all requests are answered, or until the host's context is cancelled.
 pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write + Send + 'static) {
-    let server = &Server { host, output: Writer::new(output), running: Mutex::default() };
+    let server = &Server {
+        host,
+        output: Writer::new(output),
+        running: Mutex::default(),
+    };
     let (sender, messages) = sync_channel(0);
     std::thread::spawn(move || lines::read(input).try_for_each(|message| sender.send(message)));
     std::thread::scope(|scope| {
@@ -45,7 +49,10 @@ pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write 
                 Ok(Err(error)) => server.output.send(&Response::unreadable(error)),
                 Ok(Ok(message)) => {
                     // Here and not on the thread, or a cancellation could overtake its request.
-                    let flags: Vec<_> = members(&message).iter().map(|member| server.admit(member)).collect();
+                    let flags: Vec<_> = members(&message)
+                        .iter()
+                        .map(|member| server.admit(member))
+                        .collect();
                     scope.spawn(move || server.answer(&message, &flags));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
@@ -55,14 +62,20 @@ pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write 
                 }
             }
         }
-        server.running().values().for_each(|flag| flag.store(true, Ordering::Relaxed));
+        server
+            .running()
+            .values()
+            .for_each(|flag| flag.store(true, Ordering::Relaxed));
     });
     host.shut_down();
 }
 
 /// The requests of a batch, or else the message itself.
 fn members(message: &Value) -> &[Value] {
-    message.as_array().filter(|batch| !batch.is_empty()).map_or(std::slice::from_ref(message), Vec::as_slice)
+    message
+        .as_array()
+        .filter(|batch| !batch.is_empty())
+        .map_or(std::slice::from_ref(message), Vec::as_slice)
 }
 
 impl Server<'_> {
@@ -71,41 +84,59 @@ impl Server<'_> {
     }
 
     fn admit(&self, message: &Value) -> Arc<AtomicBool> {
-        self.running().entry(message["id"].to_string()).or_default().clone()
+        self.running()
+            .entry(message["id"].to_string())
+            .or_default()
+            .clone()
     }
 
     fn answer(&self, message: &Value, flags: &[Arc<AtomicBool>]) {
         let calls: Vec<_> = members(message).iter().zip(flags).collect();
-        let responses = sync::each(&calls, 16, |(member, flag)| self.call(Value::clone(member), flag));
+        let responses = sync::each(&calls, 16, |(member, flag)| {
+            self.call(Value::clone(member), flag)
+        });
         match Vec::from_iter(responses.into_iter().flatten()).as_slice() {
             [] => {}
             batch if message.get(0).is_some() => self.output.send(&batch),
             [response, ..] => self.output.send(response),
         }
         self.host.run_jobs();
-        calls.iter().for_each(|(member, _)| drop(self.running().remove(&member["id"].to_string())));
+        calls
+            .iter()
+            .for_each(|(member, _)| drop(self.running().remove(&member["id"].to_string())));
     }
 
     /// A notification gets no response.
     fn call(&self, message: Value, flag: &Arc<AtomicBool>) -> Option<Response> {
         let id = message["id"].clone();
-        let request = message.is_object().then(|| serde_json::from_value::<Request>(message).ok()).flatten();
-        let Some(request) =
-            request.filter(|request| request.jsonrpc.as_deref().is_none_or(|version| version == "2.0"))
-        else {
+        let request = message
+            .is_object()
+            .then(|| serde_json::from_value::<Request>(message).ok())
+            .flatten();
+        let Some(request) = request.filter(|request| {
+            request
+                .jsonrpc
+                .as_deref()
+                .is_none_or(|version| version == "2.0")
+        }) else {
             let error = err!(Usage, "this is not a JSON-RPC 2.0 request")
                 .hint("Send an object with `id`, `method` and `params`.");
             return Some(Response::failure(id, INVALID_REQUEST, error));
         };
         if request.method == CANCEL {
-            let target = request.params.get("id").and_then(|id| self.running().get(&id.to_string()).cloned());
+            let target = request
+                .params
+                .get("id")
+                .and_then(|id| self.running().get(&id.to_string()).cloned());
             target.inspect(|flag| flag.store(true, Ordering::Relaxed));
             return request.id.map(|id| Response::of(id, Ok(Value::Null)));
         }
         let Some(operation) = operation(&request.method) else {
-            let error =
-                err!(Usage, "there is no method `{}`", request.method).hint("docs/api.md lists them.");
-            return request.id.map(|id| Response::failure(id, METHOD_NOT_FOUND, error));
+            let error = err!(Usage, "there is no method `{}`", request.method)
+                .hint("docs/api.md lists them.");
+            return request
+                .id
+                .map(|id| Response::failure(id, METHOD_NOT_FOUND, error));
         };
         let (output, notifies) = (self.output.clone(), request.jsonrpc.is_some());
         let cx = self.host.context().clone().cancelled_by(flag.clone()).on_event(move |event| {

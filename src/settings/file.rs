@@ -72,7 +72,10 @@ pub enum BaseRef {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase", expecting = "expected \"auto\" or a number from 0 to 255")]
+#[serde(
+    rename_all = "lowercase",
+    expecting = "expected \"auto\" or a number from 0 to 255"
+)]
 pub enum Spares {
     Auto,
     #[serde(untagged)]
@@ -92,7 +95,9 @@ impl std::str::FromStr for Span {
         match humantime::parse_duration(text.trim()) {
             Ok(duration) if duration <= LONGEST => Ok(Self(duration)),
             Ok(_) => Err(format!("{text:?} is longer than the limit of 100 years")),
-            Err(_) => Err(format!("{text:?} is not a length of time such as \"90s\", \"2h\" or \"14d\"")),
+            Err(_) => Err(format!(
+                "{text:?} is not a length of time such as \"90s\", \"2h\" or \"14d\""
+            )),
         }
     }
 }
@@ -113,7 +118,10 @@ impl From<Span> for String {
 
 /// A variable's value. Whole numbers and booleans count as their text. `3.10` would lose its zero.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected text in quotes, a whole number or a boolean")]
+#[serde(
+    untagged,
+    expecting = "expected text in quotes, a whole number or a boolean"
+)]
 pub enum Scalar {
     Text(String),
     Number(i64),
@@ -205,7 +213,10 @@ impl<'de> Deserialize<'de> for HookList {
             }
 
             fn visit_str<E: de::Error>(self, command: &str) -> Result<Self::Value, E> {
-                Ok(vec![Handler { command: Some(command.into()), ..Handler::default() }])
+                Ok(vec![Handler {
+                    command: Some(command.into()),
+                    ..Handler::default()
+                }])
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
@@ -228,7 +239,8 @@ impl JsonSchema for HookList {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let one = json_schema!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<Handler>()] });
+        let one =
+            json_schema!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<Handler>()] });
         json_schema!({ "anyOf": [one, { "type": "array", "items": one }] })
     }
 }

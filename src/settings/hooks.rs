@@ -62,18 +62,28 @@ pub struct ProviderHooks {
 
 impl ProviderHooks {
     pub fn all(&self) -> impl Iterator<Item = &Hook> {
-        [&self.create, &self.status, &self.diff, &self.remove].into_iter().flatten()
+        [&self.create, &self.status, &self.diff, &self.remove]
+            .into_iter()
+            .flatten()
     }
 
     /// Whether both make worktrees in the same way.
     pub fn creates_like(&self, other: &Self) -> bool {
-        self.create.iter().map(|hook| &hook.action).eq(other.create.iter().map(|hook| &hook.action))
+        self.create
+            .iter()
+            .map(|hook| &hook.action)
+            .eq(other.create.iter().map(|hook| &hook.action))
     }
 }
 
 impl Hook {
     pub fn shell(command: &str, timeout: Duration) -> Self {
-        Self { action: Action::Shell(command.into()), timeout, is_async: false, origin: Origin::default() }
+        Self {
+            action: Action::Shell(command.into()),
+            timeout,
+            is_async: false,
+            origin: Origin::default(),
+        }
     }
 }
 
@@ -91,7 +101,9 @@ impl fmt::Display for Hook {
 }
 
 pub(super) fn timeout_from(seconds: f64) -> Result<Duration, String> {
-    let duration = Duration::try_from_secs_f64(seconds).ok().filter(|_| seconds > 0.0 && seconds < 1e9);
+    let duration = Duration::try_from_secs_f64(seconds)
+        .ok()
+        .filter(|_| seconds > 0.0 && seconds < 1e9);
     duration.ok_or_else(|| format!("the timeout {seconds} is not a positive number of seconds"))
 }
 
@@ -101,11 +113,19 @@ pub(super) fn resolve(list: &HookList, origin: Origin) -> Result<Vec<Hook>, Stri
     for handler in list.0.iter().filter(|handler| handler.condition.is_none()) {
         hooks.extend(resolve(
             &handler.hooks,
-            Origin { imported: origin.imported || handler.moved_from().is_some(), ..origin },
+            Origin {
+                imported: origin.imported || handler.moved_from().is_some(),
+                ..origin
+            },
         )?);
         if let Some(action) = action_of(handler, origin)? {
             let timeout = handler.timeout.map_or(Ok(DEFAULT_TIMEOUT), timeout_from)?;
-            let hook = Hook { action, timeout, is_async: handler.is_async, origin };
+            let hook = Hook {
+                action,
+                timeout,
+                is_async: handler.is_async,
+                origin,
+            };
             hooks.extend((!is_ramet_hook(&hook.to_string())).then_some(hook));
         }
     }
@@ -113,26 +133,37 @@ pub(super) fn resolve(list: &HookList, origin: Origin) -> Result<Vec<Hook>, Stri
 }
 
 fn action_of(handler: &Handler, origin: Origin) -> Result<Option<Action>, String> {
-    Ok(Some(match (handler.kind.as_deref(), &handler.command, &handler.url) {
-        (None | Some("command"), Some(command), _) if command.trim().is_empty() => {
-            return Err("a hook's command is empty".into());
-        }
-        (None | Some("command"), Some(command), _) => match &handler.args {
-            Some(args) => Action::Exec { program: command.clone(), args: args.clone() },
-            None => Action::Shell(command.clone()),
+    Ok(Some(
+        match (handler.kind.as_deref(), &handler.command, &handler.url) {
+            (None | Some("command"), Some(command), _) if command.trim().is_empty() => {
+                return Err("a hook's command is empty".into());
+            }
+            (None | Some("command"), Some(command), _) => match &handler.args {
+                Some(args) => Action::Exec {
+                    program: command.clone(),
+                    args: args.clone(),
+                },
+                None => Action::Shell(command.clone()),
+            },
+            (None | Some("http"), _, Some(url)) => Action::Http {
+                url: url.clone(),
+                headers: handler.headers.clone(),
+                allowed_env_vars: handler.allowed_env_vars.clone(),
+            },
+            (None, None, None) if handler.args.is_none() => return Ok(None),
+            (None | Some("command"), ..) => {
+                return Err("a hook of type `command` needs `command`".into());
+            }
+            (Some("http"), ..) => return Err("a hook of type `http` needs `url`".into()),
+            // Agents have more types, such as prompts, that only they can run.
+            (Some(_), ..) if origin.imported => return Ok(None),
+            (Some(other), ..) => {
+                return Err(format!(
+                    "the hook type `{other}` is neither `command` nor `http`"
+                ));
+            }
         },
-        (None | Some("http"), _, Some(url)) => Action::Http {
-            url: url.clone(),
-            headers: handler.headers.clone(),
-            allowed_env_vars: handler.allowed_env_vars.clone(),
-        },
-        (None, None, None) if handler.args.is_none() => return Ok(None),
-        (None | Some("command"), ..) => return Err("a hook of type `command` needs `command`".into()),
-        (Some("http"), ..) => return Err("a hook of type `http` needs `url`".into()),
-        // Agents have more types, such as prompts, that only they can run.
-        (Some(_), ..) if origin.imported => return Ok(None),
-        (Some(other), ..) => return Err(format!("the hook type `{other}` is neither `command` nor `http`")),
-    }))
+    ))
 }
 
 /// Whether a command line calls `ramet hook`, which would call itself for ever.
@@ -150,11 +181,18 @@ pub fn is_ramet_hook(command: &str) -> bool {
         let options = rest.iter().enumerate().take_while(|(at, word)| {
             word.starts_with('-') || (*at > 0 && ["-C", "--color"].contains(&rest[at - 1].as_str()))
         });
-        rest.get(options.count()).is_some_and(|word| word.trim_end_matches(';') == "hook")
+        rest.get(options.count())
+            .is_some_and(|word| word.trim_end_matches(';') == "hook")
     };
-    words.iter().enumerate().any(|(at, word)| match at.checked_sub(1).map(|before| words[before].as_str()) {
-        Some("-c" | "-lc") => is_ramet_hook(word),
-        _ => Path::new(word).ends_with("ramet") && starts_command(at) && calls_hook(&words[at + 1..]),
+    words.iter().enumerate().any(|(at, word)| {
+        match at.checked_sub(1).map(|before| words[before].as_str()) {
+            Some("-c" | "-lc") => is_ramet_hook(word),
+            _ => {
+                Path::new(word).ends_with("ramet")
+                    && starts_command(at)
+                    && calls_hook(&words[at + 1..])
+            }
+        }
     })
 }
 
@@ -171,7 +209,12 @@ mod tests {
         ] {
             assert!(super::is_ramet_hook(call), "{call}");
         }
-        for other in ["echo 'see: ramet hook'", "echo ramet hook", "ramet env hook", "./my-ramet hook"] {
+        for other in [
+            "echo 'see: ramet hook'",
+            "echo ramet hook",
+            "ramet env hook",
+            "./my-ramet hook",
+        ] {
             assert!(!super::is_ramet_hook(other), "{other}");
         }
     }

@@ -44,7 +44,13 @@ struct Group {
 impl From<AgentFile> for File {
     fn from(agent: AgentFile) -> Self {
         let list = |groups: Vec<Group>| {
-            HookList(groups.into_iter().flat_map(|group| group.hooks).map(|handler| handler.known).collect())
+            HookList(
+                groups
+                    .into_iter()
+                    .flat_map(|group| group.hooks)
+                    .map(|handler| handler.known)
+                    .collect(),
+            )
         };
         let hooks = agent.hooks.unwrap_or_default();
         Self {
@@ -54,7 +60,12 @@ impl From<AgentFile> for File {
                 worktree_remove: list(hooks.worktree_remove),
                 ..HooksFile::default()
             },
-            env: agent.env.into_iter().flatten().filter_map(|(name, value)| Some((name, value?))).collect(),
+            env: agent
+                .env
+                .into_iter()
+                .flatten()
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect(),
             ..Self::default()
         }
     }
@@ -71,7 +82,13 @@ pub fn layers(project: &Path, home: Option<&Path>, moved_from: Option<&str>) -> 
         let mut layers = Vec::new();
         for (place, in_project) in places {
             for name in ["settings.json", "settings.local.json"] {
-                layers.extend(read(place.join(agent).join(name), Origin { in_project, imported: true })?);
+                layers.extend(read(
+                    place.join(agent).join(name),
+                    Origin {
+                        in_project,
+                        imported: true,
+                    },
+                )?);
             }
         }
         if moved_from == agent.strip_prefix('.') || layers.iter().any(has_worktree_settings) {
@@ -82,9 +99,15 @@ pub fn layers(project: &Path, home: Option<&Path>, moved_from: Option<&str>) -> 
 }
 
 fn read(path: PathBuf, origin: Origin) -> Result<Option<Layer>> {
-    let Some(text) = read_user_file(&path)? else { return Ok(None) };
+    let Some(text) = read_user_file(&path)? else {
+        return Ok(None);
+    };
     match parse::parse::<AgentFile>(&path, &text) {
-        Ok(file) => Ok(Some(Layer { path, origin, file: file.into() })),
+        Ok(file) => Ok(Some(Layer {
+            path,
+            origin,
+            file: file.into(),
+        })),
         Err(error) if text.to_lowercase().contains("worktree") => {
             Err(error.hint("Correct that file, or set `import = false` in ramet's settings."))
         }
@@ -95,6 +118,10 @@ fn read(path: PathBuf, origin: Origin) -> Result<Option<Layer>> {
 
 fn has_worktree_settings(layer: &Layer) -> bool {
     let runs = |list| !resolve(list, layer.origin).is_ok_and(|hooks| hooks.is_empty());
-    let File { worktree, hooks, .. } = &layer.file;
-    *worktree != WorktreeFile::default() || runs(&hooks.worktree_create) || runs(&hooks.worktree_remove)
+    let File {
+        worktree, hooks, ..
+    } = &layer.file;
+    *worktree != WorktreeFile::default()
+        || runs(&hooks.worktree_create)
+        || runs(&hooks.worktree_remove)
 }

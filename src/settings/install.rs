@@ -40,9 +40,13 @@ impl JsonFile {
     fn open(path: &Path) -> Result<Self> {
         let text = read_user_file(path)?.unwrap_or_default();
         parse::parse::<serde_json::Map<String, Value>>(path, &text)?;
-        let root =
-            CstRootNode::parse(&text, &ParseOptions::default()).map_err(|cause| invalid(path, cause))?;
-        Ok(Self { path: path.into(), text, root })
+        let root = CstRootNode::parse(&text, &ParseOptions::default())
+            .map_err(|cause| invalid(path, cause))?;
+        Ok(Self {
+            path: path.into(),
+            text,
+            root,
+        })
     }
 
     fn top(&self) -> CstObject {
@@ -50,15 +54,32 @@ impl JsonFile {
     }
 
     fn groups(&self, event: &str) -> Result<CstArray> {
-        let groups =
-            self.top().object_value_or_create("hooks").and_then(|hooks| hooks.array_value_or_create(event));
-        groups.ok_or_else(|| err!(InvalidSettings, "{}: hooks.{event} is not a list", self.path.display()))
+        let groups = self
+            .top()
+            .object_value_or_create("hooks")
+            .and_then(|hooks| hooks.array_value_or_create(event));
+        groups.ok_or_else(|| {
+            err!(
+                InvalidSettings,
+                "{}: hooks.{event} is not a list",
+                self.path.display()
+            )
+        })
     }
 
     /// Removes the handlers of an event that `goes` picks, and whatever is empty after that.
     fn remove_handlers(&self, event: &str, goes: impl Fn(&Handler) -> bool) {
-        let Some(hooks) = self.root.object_value().and_then(|top| top.object_value("hooks")) else { return };
-        let Some(groups) = hooks.array_value(event).filter(|groups| !groups.elements().is_empty()) else {
+        let Some(hooks) = self
+            .root
+            .object_value()
+            .and_then(|top| top.object_value("hooks"))
+        else {
+            return;
+        };
+        let Some(groups) = hooks
+            .array_value(event)
+            .filter(|groups| !groups.elements().is_empty())
+        else {
             return;
         };
         for group in groups.elements() {
@@ -67,14 +88,19 @@ impl JsonFile {
                 .and_then(|group| group.array_value("hooks"))
                 .map(|list| list.elements())
                 .unwrap_or_default();
-            let (going, staying): (Vec<_>, Vec<_>) =
-                handlers.into_iter().partition(|node| goes(&handler_of(node)));
+            let (going, staying): (Vec<_>, Vec<_>) = handlers
+                .into_iter()
+                .partition(|node| goes(&handler_of(node)));
             match (going.is_empty(), staying.is_empty()) {
                 (false, true) => group.remove(),
                 _ => going.into_iter().for_each(CstNode::remove),
             }
         }
-        hooks.get(event).filter(|_| groups.elements().is_empty()).into_iter().for_each(CstObjectProp::remove);
+        hooks
+            .get(event)
+            .filter(|_| groups.elements().is_empty())
+            .into_iter()
+            .for_each(CstObjectProp::remove);
         self.top()
             .get("hooks")
             .filter(|_| hooks.properties().is_empty())
@@ -84,7 +110,11 @@ impl JsonFile {
 
     fn save(&self) -> Result<()> {
         let text = self.root.to_string();
-        if text == self.text { Ok(()) } else { save(&self.path, &text) }
+        if text == self.text {
+            Ok(())
+        } else {
+            save(&self.path, &text)
+        }
     }
 }
 
@@ -96,7 +126,9 @@ fn save(path: &Path, text: &str) -> Result<()> {
         fs::create_parent(&path)?;
         return Ok(fs_err::write(&path, text)?);
     }
-    let bom = fs::read_up_to(&path, 3)?.filter(|start| start == BOM).unwrap_or_default();
+    let bom = fs::read_up_to(&path, 3)?
+        .filter(|start| start == BOM)
+        .unwrap_or_default();
     fs::replace(&path, &[&bom, text.as_bytes()].concat())
 }
 
@@ -105,18 +137,31 @@ fn invalid(path: &Path, cause: impl std::fmt::Display) -> crate::Error {
 }
 
 fn open_toml(path: &Path) -> Result<toml_edit::DocumentMut> {
-    read_user_file(path)?.unwrap_or_default().parse().map_err(|cause| invalid(path, cause))
+    read_user_file(path)?
+        .unwrap_or_default()
+        .parse()
+        .map_err(|cause| invalid(path, cause))
 }
 
 fn take_from_ramet(path: &Path) -> Result<()> {
-    if path.extension().is_some_and(|extension| extension == "json") {
+    if path
+        .extension()
+        .is_some_and(|extension| extension == "json")
+    {
         let file = JsonFile::open(path)?;
-        PROVIDER_EVENTS.iter().for_each(|event| file.remove_handlers(event, |_| true));
+        PROVIDER_EVENTS
+            .iter()
+            .for_each(|event| file.remove_handlers(event, |_| true));
         return file.save();
     }
     let mut document = open_toml(path)?;
-    if let Some(hooks) = document.get_mut("hooks").and_then(toml_edit::Item::as_table_like_mut) {
-        PROVIDER_EVENTS.iter().for_each(|event| drop(hooks.remove(event)));
+    if let Some(hooks) = document
+        .get_mut("hooks")
+        .and_then(toml_edit::Item::as_table_like_mut)
+    {
+        PROVIDER_EVENTS
+            .iter()
+            .for_each(|event| drop(hooks.remove(event)));
     }
     save(path, &document.to_string())
 }
@@ -130,19 +175,27 @@ fn handler_of(node: &CstNode) -> Handler {
 
 fn is_ours(handler: &Handler) -> bool {
     let args = shell_words::join(handler.args.iter().flatten());
-    handler.command.as_ref().is_some_and(|command| is_ramet_hook(&format!("{command} {args}")))
+    handler
+        .command
+        .as_ref()
+        .is_some_and(|command| is_ramet_hook(&format!("{command} {args}")))
 }
 
 fn to_cst(value: Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => flag.into(),
-        Value::Number(number) => CstInputValue::Number(number.to_string().trim_end_matches(".0").into()),
+        Value::Number(number) => {
+            CstInputValue::Number(number.to_string().trim_end_matches(".0").into())
+        }
         Value::String(text) => text.into(),
         Value::Array(items) => CstInputValue::Array(items.into_iter().map(to_cst).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.into_iter().map(|(key, value)| (key, to_cst(value))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields
+                .into_iter()
+                .map(|(key, value)| (key, to_cst(value)))
+                .collect(),
+        ),
     }
 }
 
@@ -153,27 +206,42 @@ impl Installation<'_> {
 
     /// Returns ramet's files that hooks were moved into.
     pub fn install(&self) -> Result<Vec<PathBuf>> {
-        let files =
-            [JsonFile::open(&self.file())?, JsonFile::open(&self.agent_dir.join("settings.local.json"))?];
+        let files = [
+            JsonFile::open(&self.file())?,
+            JsonFile::open(&self.agent_dir.join("settings.local.json"))?,
+        ];
         let mut moved = Vec::new();
         for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
             let hooks = File::from(parse::parse::<AgentFile>(&file.path, &file.text)?).hooks;
-            let foreign = [hooks.worktree_create, hooks.worktree_remove]
-                .map(|list| list.0.into_iter().filter(|handler| !is_ours(handler)).collect::<Vec<_>>());
+            let foreign = [hooks.worktree_create, hooks.worktree_remove].map(|list| {
+                list.0
+                    .into_iter()
+                    .filter(|handler| !is_ours(handler))
+                    .collect::<Vec<_>>()
+            });
             // A remove hook counts only beside its create hook, wherever that went.
-            let stem = if foreign[0].is_empty() { "settings" } else { stem };
+            let stem = if foreign[0].is_empty() {
+                "settings"
+            } else {
+                stem
+            };
             if foreign.iter().any(|handlers| !handlers.is_empty()) {
                 moved.push(self.add_to_ramet(stem, foreign)?);
             }
-            PROVIDER_EVENTS.iter().for_each(|event| file.remove_handlers(event, |handler| !is_ours(handler)));
+            PROVIDER_EVENTS
+                .iter()
+                .for_each(|event| file.remove_handlers(event, |handler| !is_ours(handler)));
         }
 
         let (shared, command) = (&files[0], format!("{} hook", self.program));
         let slow = json!({"hooks": [{"type": "command", "command": command, "timeout": 600}]});
-        let guard = json!({"matcher": WRITING_TOOLS, "hooks": [{"type": "command", "command": command}]});
-        for (event, group) in
-            [(PROVIDER_EVENTS[0], slow.clone()), (PROVIDER_EVENTS[1], slow), (GUARD_EVENT, guard)]
-        {
+        let guard =
+            json!({"matcher": WRITING_TOOLS, "hooks": [{"type": "command", "command": command}]});
+        for (event, group) in [
+            (PROVIDER_EVENTS[0], slow.clone()),
+            (PROVIDER_EVENTS[1], slow),
+            (GUARD_EVENT, guard),
+        ] {
             if !shared
                 .groups(event)?
                 .elements()
@@ -187,7 +255,9 @@ impl Installation<'_> {
         if self.has_status_line && shared.top().get("statusLine").is_none() {
             shared.top().append(
                 "statusLine",
-                to_cst(json!({"type": "command", "command": format!("{} statusline", self.program)})),
+                to_cst(
+                    json!({"type": "command", "command": format!("{} statusline", self.program)}),
+                ),
             );
         }
         files.iter().try_for_each(JsonFile::save).map(|()| moved)
@@ -195,16 +265,21 @@ impl Installation<'_> {
 
     /// The agent gets back the hooks that were moved. They still serve `ramet new`, by the import.
     pub fn uninstall(&self) -> Result<()> {
-        let files =
-            [JsonFile::open(&self.file())?, JsonFile::open(&self.agent_dir.join("settings.local.json"))?];
+        let files = [
+            JsonFile::open(&self.file())?,
+            JsonFile::open(&self.agent_dir.join("settings.local.json"))?,
+        ];
         let (was_installed, mut returned) = (files[0].text.contains(" hook"), Vec::new());
         for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
             PROVIDER_EVENTS
                 .iter()
                 .chain([&GUARD_EVENT])
                 .for_each(|event| file.remove_handlers(event, is_ours));
-            let layer = read_layer(&self.ramet_dir, stem, Origin::default())?.filter(|_| was_installed);
-            let (path, hooks) = layer.map(|layer| (layer.path, layer.file.hooks)).unwrap_or_default();
+            let layer =
+                read_layer(&self.ramet_dir, stem, Origin::default())?.filter(|_| was_installed);
+            let (path, hooks) = layer
+                .map(|layer| (layer.path, layer.file.hooks))
+                .unwrap_or_default();
             // Beside hooks that the user has added since, they are needed where they are.
             let lists = [
                 &hooks.worktree_create,
@@ -213,23 +288,44 @@ impl Installation<'_> {
                 &hooks.worktree_diff,
             ];
             let groups: Vec<_> = lists.iter().flat_map(|list| &list.0).collect();
-            if !groups.is_empty() && groups.iter().all(|group| group.moved_from() == Some(self.agent)) {
+            if !groups.is_empty()
+                && groups
+                    .iter()
+                    .all(|group| group.moved_from() == Some(self.agent))
+            {
                 returned.push(path);
             }
-            for (event, list) in
-                PROVIDER_EVENTS.into_iter().zip([hooks.worktree_create, hooks.worktree_remove])
+            for (event, list) in PROVIDER_EVENTS
+                .into_iter()
+                .zip([hooks.worktree_create, hooks.worktree_remove])
             {
-                for group in list.0.into_iter().filter(|group| group.moved_from() == Some(self.agent)) {
-                    file.groups(event)?.append(to_cst(without_unset(json!({"hooks": group.hooks}))));
+                for group in list
+                    .0
+                    .into_iter()
+                    .filter(|group| group.moved_from() == Some(self.agent))
+                {
+                    file.groups(event)?
+                        .append(to_cst(without_unset(json!({"hooks": group.hooks}))));
                 }
             }
-            let status_line = file.root.object_value().and_then(|top| top.get("statusLine"));
+            let status_line = file
+                .root
+                .object_value()
+                .and_then(|top| top.get("statusLine"));
             let is_ours = |line: &CstObjectProp| {
-                line.value().and_then(|line| handler_of(&line).command).is_some_and(|command| {
-                    command.trim_end_matches(" statusline").trim_end_matches('\'').ends_with("ramet")
-                })
+                line.value()
+                    .and_then(|line| handler_of(&line).command)
+                    .is_some_and(|command| {
+                        command
+                            .trim_end_matches(" statusline")
+                            .trim_end_matches('\'')
+                            .ends_with("ramet")
+                    })
             };
-            status_line.filter(is_ours).into_iter().for_each(CstObjectProp::remove);
+            status_line
+                .filter(is_ours)
+                .into_iter()
+                .for_each(CstObjectProp::remove);
         }
         files.iter().try_for_each(JsonFile::save)?;
         returned.iter().try_for_each(|path| take_from_ramet(path))
@@ -238,10 +334,14 @@ impl Installation<'_> {
     fn add_to_ramet(&self, stem: &str, handlers: [Vec<Handler>; 2]) -> Result<PathBuf> {
         let layer = read_layer(&self.ramet_dir, stem, Origin::default())?;
         let [path, _] = candidates(&self.ramet_dir, stem);
-        let (path, hooks) = layer.map_or((path, Default::default()), |layer| (layer.path, layer.file.hooks));
+        let (path, hooks) = layer.map_or((path, Default::default()), |layer| {
+            (layer.path, layer.file.hooks)
+        });
         let mut additions = Vec::new();
-        for ((event, handlers), present) in
-            PROVIDER_EVENTS.into_iter().zip(handlers).zip([hooks.worktree_create, hooks.worktree_remove])
+        for ((event, handlers), present) in PROVIDER_EVENTS
+            .into_iter()
+            .zip(handlers)
+            .zip([hooks.worktree_create, hooks.worktree_remove])
         {
             let group = Handler {
                 matcher: Some(format!("{MOVED_FROM}{}", self.agent)),
@@ -264,7 +364,10 @@ impl Installation<'_> {
             }
         }
 
-        if path.extension().is_some_and(|extension| extension == "json") {
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+        {
             let file = JsonFile::open(&path)?;
             for (event, groups) in additions {
                 file.groups(event)?.replace_with(to_cst(groups));
@@ -276,7 +379,8 @@ impl Installation<'_> {
             let groups = groups
                 .serialize(toml_edit::ser::ValueSerializer::new())
                 .map_err(|cause| invalid(&path, cause))?;
-            document.entry("hooks").or_insert_with(toml_edit::table)[event] = toml_edit::value(groups);
+            document.entry("hooks").or_insert_with(toml_edit::table)[event] =
+                toml_edit::value(groups);
         }
         save(&path, &document.to_string()).map(|()| path)
     }

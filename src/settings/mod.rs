@@ -114,16 +114,32 @@ pub(crate) fn exist_in(project: &Path) -> bool {
 impl Settings {
     pub fn load(project: &Path, cx: &Context) -> Result<Self> {
         let home = cx.home().map(|home| fs::resolve(&home));
-        let (user, own) = (cx.config_home().map(|config| config.join("ramet")), project.join(".ramet"));
+        let (user, own) = (
+            cx.config_home().map(|config| config.join("ramet")),
+            project.join(".ramet"),
+        );
         let in_project = home.as_deref() != Some(project);
         let places = user.iter().map(|dir| (dir, "settings", false));
         let mut layers = Vec::new();
-        for (dir, stem, in_project) in
-            places.chain([(&own, "settings", in_project), (&own, "settings.local", in_project)])
-        {
-            layers.extend(read_layer(dir, stem, Origin { in_project, imported: false })?);
+        for (dir, stem, in_project) in places.chain([
+            (&own, "settings", in_project),
+            (&own, "settings.local", in_project),
+        ]) {
+            layers.extend(read_layer(
+                dir,
+                stem,
+                Origin {
+                    in_project,
+                    imported: false,
+                },
+            )?);
         }
-        if layers.iter().rev().find_map(|layer| layer.file.import).unwrap_or(true) {
+        if layers
+            .iter()
+            .rev()
+            .find_map(|layer| layer.file.import)
+            .unwrap_or(true)
+        {
             let moved_from = layers
                 .iter()
                 .flat_map(|layer| &layer.file.hooks.worktree_create.0)
@@ -135,9 +151,12 @@ impl Settings {
         let mut settings = Self::default();
         for layer in &layers {
             let in_file = |cause| err!(InvalidSettings, "{}: {cause}", layer.path.display());
-            settings.add(layer, project, home.as_deref()).map_err(in_file)?;
+            settings
+                .add(layer, project, home.as_deref())
+                .map_err(in_file)?;
         }
-        resource::check_together(&settings.resources).map_err(|cause| err!(InvalidSettings, "{cause}"))?;
+        resource::check_together(&settings.resources)
+            .map_err(|cause| err!(InvalidSettings, "{cause}"))?;
         if settings.provider_hooks.create.is_empty() {
             settings.provider_hooks = ProviderHooks::default();
         }
@@ -169,16 +188,25 @@ impl Settings {
     }
 
     fn add(&mut self, layer: &Layer, project: &Path, home: Option<&Path>) -> Result<(), String> {
-        let File { worktree: new, hooks, env, resources, .. } = layer.file.clone();
+        let File {
+            worktree: new,
+            hooks,
+            env,
+            resources,
+            ..
+        } = layer.file.clone();
         let worktree = &mut self.worktree;
         if let Some(root) = &new.root {
             worktree.root = Some(expand_root(root, project, home)?);
         }
         if let Some(prefix) = new.branch_prefix {
             if prefix.starts_with('-')
-                || gix_validate::reference::name_partial(format!("{prefix}x").as_str().into()).is_err()
+                || gix_validate::reference::name_partial(format!("{prefix}x").as_str().into())
+                    .is_err()
             {
-                return Err(format!("git refuses a branch that starts with {prefix:?}, the branchPrefix"));
+                return Err(format!(
+                    "git refuses a branch that starts with {prefix:?}, the branchPrefix"
+                ));
             }
             worktree.branch_prefix = prefix;
         }
@@ -217,7 +245,10 @@ impl Settings {
 
         for (name, value) in env {
             let value = value.to_string();
-            match (layer.origin.imported, is_variable_name(&name) && !value.contains('\0')) {
+            match (
+                layer.origin.imported,
+                is_variable_name(&name) && !value.contains('\0'),
+            ) {
                 (true, true) => drop(self.imported_env.insert(name, value)),
                 (true, false) => {}
                 (false, true) => drop(self.env.insert(name, value)),
@@ -227,13 +258,17 @@ impl Settings {
         for (name, resource) in resources {
             if name.is_empty()
                 || name.len() > 64
-                || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+                || !name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
             {
                 return Err(format!(
                     "the resource name {name:?} must be up to 64 letters, digits, `_` and `-`"
                 ));
             }
-            resource.check().map_err(|cause| format!("resource `{name}`: {cause}"))?;
+            resource
+                .check()
+                .map_err(|cause| format!("resource `{name}`: {cause}"))?;
             self.resources.insert(name, resource);
         }
         Ok(())
@@ -243,12 +278,23 @@ impl Settings {
 fn read_layer(dir: &Path, stem: &str, origin: Origin) -> Result<Option<Layer>> {
     let mut found = None::<Layer>;
     for path in candidates(dir, stem) {
-        let Some(text) = read_user_file(&path)? else { continue };
+        let Some(text) = read_user_file(&path)? else {
+            continue;
+        };
         if let Some(first) = found {
-            return Err(err!(InvalidSettings, "both {} and {} exist", first.path.display(), path.display())
-                .hint("Move the settings into one of them and delete the other."));
+            return Err(err!(
+                InvalidSettings,
+                "both {} and {} exist",
+                first.path.display(),
+                path.display()
+            )
+            .hint("Move the settings into one of them and delete the other."));
         }
-        found = Some(Layer { file: parse::parse(&path, &text)?, path, origin });
+        found = Some(Layer {
+            file: parse::parse(&path, &text)?,
+            path,
+            origin,
+        });
     }
     Ok(found)
 }
@@ -257,11 +303,22 @@ fn expand_root(root: &str, project: &Path, home: Option<&Path>) -> Result<PathBu
     let name = project.file_name().unwrap_or_default().to_string_lossy();
     let expanded = PathBuf::from(root.trim().replace("{project}", &name));
     let path = fs::resolve(&match expanded.strip_prefix("~") {
-        Ok(rest) => home.ok_or("worktree.root uses `~`, but HOME is not set")?.join(rest),
+        Ok(rest) => home
+            .ok_or("worktree.root uses `~`, but HOME is not set")?
+            .join(rest),
         Err(_) => project.join(expanded),
     });
-    if path == project || path.strip_prefix(project).unwrap_or(&path).iter().any(fs::is_metadata) {
-        return Err(format!("worktree.root must be a folder of its own, not {}", path.display()));
+    if path == project
+        || path
+            .strip_prefix(project)
+            .unwrap_or(&path)
+            .iter()
+            .any(fs::is_metadata)
+    {
+        return Err(format!(
+            "worktree.root must be a folder of its own, not {}",
+            path.display()
+        ));
     }
     Ok(path)
 }

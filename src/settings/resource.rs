@@ -61,7 +61,9 @@ impl ResourceSettings {
     }
 
     pub fn timeout_or(&self, default: Duration) -> Duration {
-        self.timeout.and_then(|seconds| timeout_from(seconds).ok()).unwrap_or(default)
+        self.timeout
+            .and_then(|seconds| timeout_from(seconds).ok())
+            .unwrap_or(default)
     }
 
     /// The resources that must exist before this one.
@@ -71,7 +73,11 @@ impl ResourceSettings {
 
     pub(super) fn commands(&self) -> impl Iterator<Item = &String> {
         let seed = self.seed.as_ref().map(|seed| &seed.command);
-        self.command.iter().chain(&self.create).chain(&self.destroy).chain(seed)
+        self.command
+            .iter()
+            .chain(&self.create)
+            .chain(&self.destroy)
+            .chain(seed)
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
@@ -102,7 +108,9 @@ impl ResourceSettings {
         }
         self.timeout.map(timeout_from).transpose()?;
         match &self.env {
-            Some(name) if !is_variable_name(name) => Err(format!("{name:?} is not a variable name")),
+            Some(name) if !is_variable_name(name) => {
+                Err(format!("{name:?} is not a variable name"))
+            }
             _ => Ok(()),
         }
     }
@@ -121,7 +129,11 @@ pub(super) fn check_together(all: &BTreeMap<String, ResourceSettings>) -> Result
         }
         for need in resource.needs() {
             match all.get(need) {
-                None => return Err(format!("resource `{name}` names `{need}`, which is not a resource")),
+                None => {
+                    return Err(format!(
+                        "resource `{name}` names `{need}`, which is not a resource"
+                    ));
+                }
                 Some(other) if other.kind == "service" && resource.kind != "service" => {
                     return Err(format!(
                         "resource `{name}` cannot come after `{need}`: services start after setup"
@@ -136,8 +148,10 @@ pub(super) fn check_together(all: &BTreeMap<String, ResourceSettings>) -> Result
             }
         }
     }
-    let mut waiting: BTreeMap<&str, _> =
-        all.iter().map(|(name, resource)| (name.as_str(), resource)).collect();
+    let mut waiting: BTreeMap<&str, _> = all
+        .iter()
+        .map(|(name, resource)| (name.as_str(), resource))
+        .collect();
     loop {
         let before = waiting.clone();
         waiting.retain(|_, resource| resource.needs().any(|need| before.contains_key(need)));

@@ -24,14 +24,27 @@ pub fn undo_commands<'a>(
     teardown: &[Hook],
     resources: impl Iterator<Item = &'a ResourceSettings>,
 ) -> Vec<String> {
-    let hooks = provider.status.iter().chain(&provider.diff).chain(&provider.remove).chain(teardown);
+    let hooks = provider
+        .status
+        .iter()
+        .chain(&provider.diff)
+        .chain(&provider.remove)
+        .chain(teardown);
     let destroys = resources.filter_map(|resource| resource.destroy.clone());
-    hooks.filter(|hook| hook.origin.in_project).map(Hook::to_string).chain(destroys).collect()
+    hooks
+        .filter(|hook| hook.origin.in_project)
+        .map(Hook::to_string)
+        .chain(destroys)
+        .collect()
 }
 
 impl Settings {
     pub fn undo_commands(&self) -> Vec<String> {
-        undo_commands(&self.provider_hooks, &self.teardown, self.resources.values())
+        undo_commands(
+            &self.provider_hooks,
+            &self.teardown,
+            self.resources.values(),
+        )
     }
 
     /// `None` if the project's own files ask for nothing that needs approval.
@@ -69,18 +82,30 @@ impl Settings {
             }
         }
 
-        let chosen_by = self.layers.iter().rfind(|layer| layer.file.worktree.root.is_some());
-        let root =
-            self.worktree.root.clone().unwrap_or_else(|| fs::resolve(&project.join(".ramet/worktrees")));
+        let chosen_by = self
+            .layers
+            .iter()
+            .rfind(|layer| layer.file.worktree.root.is_some());
+        let root = self
+            .worktree
+            .root
+            .clone()
+            .unwrap_or_else(|| fs::resolve(&project.join(".ramet/worktrees")));
         if chosen_by.is_none_or(|layer| layer.origin.in_project) && !root.starts_with(project) {
-            items.push(format!("worktrees outside the project, in {}", root.display()));
+            items.push(format!(
+                "worktrees outside the project, in {}",
+                root.display()
+            ));
             digest.update(fs::bytes_of(&root));
         }
         if items.is_empty() {
             return Ok(None);
         }
         digest.update(digest_of_named_files(&commands, project)?);
-        Ok(Some(Claim { digest: hex::encode(digest.finalize()), items }))
+        Ok(Some(Claim {
+            digest: hex::encode(digest.finalize()),
+            items,
+        }))
     }
 }
 
@@ -114,17 +139,32 @@ fn named_files(commands: &[String], project: &Path) -> BTreeSet<PathBuf> {
                 .map(|word| word.trim_end_matches(';').into()),
         );
         // A word may start with the project's folder in any disguise, such as `$(pwd)`, `$dir` or `../..`.
-        let disguised = words
+        let disguised = words.iter().filter(|word| {
+            word.starts_with(['/', '~']) || word.contains("..") || word.contains(['$', '}'])
+        });
+        let tails: Vec<String> = disguised
+            .flat_map(|word| word.match_indices('/').map(|(at, _)| word[at + 1..].into()))
+            .collect();
+        let glued = words
             .iter()
-            .filter(|word| word.starts_with(['/', '~']) || word.contains("..") || word.contains(['$', '}']));
-        let tails: Vec<String> =
-            disguised.flat_map(|word| word.match_indices('/').map(|(at, _)| word[at + 1..].into())).collect();
-        let glued = words.iter().filter_map(|word| Some(word.strip_prefix('-')?.get(1..)?.into()));
+            .filter_map(|word| Some(word.strip_prefix('-')?.get(1..)?.into()));
         words.extend([tails, glued.collect()].concat());
-        let entered = words.windows(2).filter(|pair| pair[0] == "cd").map(|pair| project.join(&pair[1]));
-        let dirs: BTreeSet<PathBuf> = entered.filter(|dir| dir.is_dir()).chain([project.into()]).collect();
-        for path in dirs.iter().flat_map(|dir| words.iter().flat_map(|word| expand(dir.join(word)))) {
-            if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
+        let entered = words
+            .windows(2)
+            .filter(|pair| pair[0] == "cd")
+            .map(|pair| project.join(&pair[1]));
+        let dirs: BTreeSet<PathBuf> = entered
+            .filter(|dir| dir.is_dir())
+            .chain([project.into()])
+            .collect();
+        for path in dirs
+            .iter()
+            .flat_map(|dir| words.iter().flat_map(|word| expand(dir.join(word))))
+        {
+            if path
+                .metadata()
+                .is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
+            {
                 files.extend(path.strip_prefix(project).map(PathBuf::from));
             }
         }
@@ -138,7 +178,9 @@ fn expand(path: PathBuf) -> Vec<PathBuf> {
         .file_name()
         .map(OsStr::as_encoded_bytes)
         .filter(|name| name.iter().any(|byte| b"*?".contains(byte)));
-    let (Some(pattern), Some(dir)) = (pattern, path.parent()) else { return vec![path] };
+    let (Some(pattern), Some(dir)) = (pattern, path.parent()) else {
+        return vec![path];
+    };
     let fits = |name: &OsStr| {
         gix_glob::wildmatch(
             pattern.into(),

@@ -34,23 +34,40 @@ pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
     struct Header {
         version: u32,
     }
-    let Some(bytes) = fs::read(file)? else { return Ok(None) };
-    let damaged = |cause: serde_json::Error| {
-        err!(DamagedRecord, "the record {} is damaged: {cause}", file.display())
-            .hint("`ramet doctor --fix` sets it aside, and leaves the worktree as it is.")
+    let Some(bytes) = fs::read(file)? else {
+        return Ok(None);
     };
-    match serde_json::from_slice::<Header>(&bytes).map_err(damaged)?.version {
+    let damaged = |cause: serde_json::Error| {
+        err!(
+            DamagedRecord,
+            "the record {} is damaged: {cause}",
+            file.display()
+        )
+        .hint("`ramet doctor --fix` sets it aside, and leaves the worktree as it is.")
+    };
+    match serde_json::from_slice::<Header>(&bytes)
+        .map_err(damaged)?
+        .version
+    {
         VERSION => serde_json::from_slice(&bytes).map(Some).map_err(damaged),
-        other => {
-            Err(err!(Io, "{} has format {other}, and this ramet reads format {VERSION}", file.display())
-                .hint("Upgrade ramet."))
-        }
+        other => Err(err!(
+            Io,
+            "{} has format {other}, and this ramet reads format {VERSION}",
+            file.display()
+        )
+        .hint("Upgrade ramet.")),
     }
 }
 
 pub(crate) fn write<T: Serialize>(file: &Path, content: &T) -> Result<()> {
-    let json = serde_json::to_vec_pretty(&Versioned { version: VERSION, content });
-    fs::replace(file, &json.map_err(|cause| err!(Io, "cannot write {}: {cause}", file.display()))?)
+    let json = serde_json::to_vec_pretty(&Versioned {
+        version: VERSION,
+        content,
+    });
+    fs::replace(
+        file,
+        &json.map_err(|cause| err!(Io, "cannot write {}: {cause}", file.display()))?,
+    )
 }
 
 /// A folder of records of one type.
@@ -61,7 +78,10 @@ pub(crate) struct Table<T> {
 
 impl<T: Serialize + DeserializeOwned> Table<T> {
     pub fn new(dir: PathBuf) -> Self {
-        Self { dir, content: PhantomData }
+        Self {
+            dir,
+            content: PhantomData,
+        }
     }
 
     pub fn file(&self, key: &str) -> PathBuf {
@@ -143,15 +163,30 @@ fn path_link(state: &Path, path: &Path) -> PathBuf {
 
 impl Store {
     pub fn open(state: &Path, root: &Path) -> Self {
-        let name: String = root.file_name().unwrap_or_default().to_string_lossy().chars().take(40).collect();
-        let dir = state.join("projects").join(format!("{name}-{}", short_hash(fs::bytes_of(root))));
-        Self { state: state.into(), dir, root: root.into() }
+        let name: String = root
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .chars()
+            .take(40)
+            .collect();
+        let dir = state
+            .join("projects")
+            .join(format!("{name}-{}", short_hash(fs::bytes_of(root))));
+        Self {
+            state: state.into(),
+            dir,
+            root: root.into(),
+        }
     }
 
     /// Every project that has state.
     pub fn projects(state: &Path) -> Result<Vec<ProjectInfo>> {
         let dirs = fs::children(&state.join("projects"))?;
-        Ok(dirs.iter().filter_map(|dir| read(&dir.join("project.json")).ok()?).collect())
+        Ok(dirs
+            .iter()
+            .filter_map(|dir| read(&dir.join("project.json")).ok()?)
+            .collect())
     }
 
     pub fn state(&self) -> &Path {
@@ -182,8 +217,15 @@ impl Store {
     /// Makes the project known to `--all` and to the search for moved projects.
     pub fn register(&self, cx: &Context) -> Result<()> {
         let file = self.dir.join("project.json");
-        let info = ProjectInfo { root: self.root.clone(), identity: fs::identity(&self.root) };
-        if read::<ProjectInfo>(&file).ok().flatten().is_none_or(|known| known.identity != info.identity) {
+        let info = ProjectInfo {
+            root: self.root.clone(),
+            identity: fs::identity(&self.root),
+        };
+        if read::<ProjectInfo>(&file)
+            .ok()
+            .flatten()
+            .is_none_or(|known| known.identity != info.identity)
+        {
             let _lock = self.lock("project", cx)?;
             write(&file, &info)?;
         }
@@ -223,8 +265,16 @@ impl Store {
         const REMEMBERED: usize = 2000;
         let (file, _lock) = (self.stamp_file("removed"), self.lock("project", cx)?);
         let known = std::fs::read_to_string(&file).unwrap_or_default();
-        let new = [short_hash(checkout.name.as_str()), short_hash(fs::bytes_of(&checkout.path))];
-        let lines: Vec<&str> = new.iter().map(String::as_str).chain(known.lines()).take(REMEMBERED).collect();
+        let new = [
+            short_hash(checkout.name.as_str()),
+            short_hash(fs::bytes_of(&checkout.path)),
+        ];
+        let lines: Vec<&str> = new
+            .iter()
+            .map(String::as_str)
+            .chain(known.lines())
+            .take(REMEMBERED)
+            .collect();
         fs::replace(&file, lines.join("\n").as_bytes())
     }
 
@@ -245,13 +295,17 @@ impl Store {
         let mut staged = files.collect::<Result<Vec<_>>>()?.concat();
         let patience = std::time::Duration::from_secs(60);
         staged.retain(|file| {
-            *file == fs::staging_name(&file.with_extension("")) && !fs::touched_within(file, patience)
+            *file == fs::staging_name(&file.with_extension(""))
+                && !fs::touched_within(file, patience)
         });
         staged.iter().try_for_each(|file| fs::remove(file))
     }
 
     pub fn is_approved(&self, digest: &str) -> bool {
-        self.approvals().digests.iter().any(|approved| approved == digest)
+        self.approvals()
+            .digests
+            .iter()
+            .any(|approved| approved == digest)
     }
 
     /// Replaces all earlier approvals.
@@ -262,7 +316,10 @@ impl Store {
     }
 
     fn approvals(&self) -> Approvals {
-        read(&self.dir.join("approvals.json")).ok().flatten().unwrap_or_default()
+        read(&self.dir.join("approvals.json"))
+            .ok()
+            .flatten()
+            .unwrap_or_default()
     }
 }
 
@@ -275,7 +332,11 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub fn new(store: &Store, lock: Lock, record: Record) -> Self {
-        Self { store: store.clone(), record: Mutex::new(record), _lock: lock }
+        Self {
+            store: store.clone(),
+            record: Mutex::new(record),
+            _lock: lock,
+        }
     }
 
     pub fn record(&self) -> Record {
@@ -299,7 +360,10 @@ impl Journal {
         }
         table.put(&key, &record)?;
         let link = path_link(&self.store.state, &record.checkout.path);
-        if !link.read_link().is_ok_and(|target| target == table.file(&key)) {
+        if !link
+            .read_link()
+            .is_ok_and(|target| target == table.file(&key))
+        {
             fs::create_private_dir(&self.store.state.join("paths"))?;
             fs::remove(&link)?;
             fs::symlink(&table.file(&key), &link)?;
@@ -322,7 +386,9 @@ impl Journal {
 
     fn unlink(&self, path: &Path, key: &str) -> Result<()> {
         let link = path_link(&self.store.state, path);
-        let is_ours = link.read_link().is_ok_and(|target| target == self.store.worktrees().file(key));
+        let is_ours = link
+            .read_link()
+            .is_ok_and(|target| target == self.store.worktrees().file(key));
         if is_ours { fs::remove(&link) } else { Ok(()) }
     }
 }

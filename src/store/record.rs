@@ -147,26 +147,43 @@ pub enum TrashState {
 impl Record {
     /// For an operation that runs no teardown hook, and so needs no approval of any.
     pub fn without_teardown(self) -> Self {
-        Self { teardown: Vec::new(), stage: self.stage.min(Stage::Populated), ..self }
+        Self {
+            teardown: Vec::new(),
+            stage: self.stage.min(Stage::Populated),
+            ..self
+        }
     }
 
     /// The resources' variables.
     pub fn resource_env(&self) -> Vars {
-        self.resources.iter().flat_map(|lease| lease.env.clone()).collect()
+        self.resources
+            .iter()
+            .flat_map(|lease| lease.env.clone())
+            .collect()
     }
 
     /// The settings' variables and the resources'.
     pub fn all_env(&self) -> Vars {
-        self.env.clone().into_iter().chain(self.resource_env()).collect()
+        self.env
+            .clone()
+            .into_iter()
+            .chain(self.resource_env())
+            .collect()
     }
 
     /// The trash entries that it is on its way into, or out of.
     pub fn trash_in_use(&self) -> impl Iterator<Item = &String> {
-        self.restored_from.iter().chain(self.removal.iter().flat_map(|removal| &removal.trash))
+        self.restored_from
+            .iter()
+            .chain(self.removal.iter().flat_map(|removal| &removal.trash))
     }
 
     /// The project's commands that removing it would run.
     pub fn undo_commands(&self) -> Vec<String> {
-        undo_commands(&self.hooks, &self.teardown, self.resources.iter().map(|lease| &lease.settings))
+        undo_commands(
+            &self.hooks,
+            &self.teardown,
+            self.resources.iter().map(|lease| &lease.settings),
+        )
     }
 }

@@ -7,11 +7,19 @@ use fastrand::Rng;
 use crate::support::Sandbox;
 
 const INIT: &str = "git init -q; git config filter.rot.smudge 'tr a-z n-za-m'; git config filter.rot.clean 'tr a-z n-za-m'; git config core.safecrlf false";
-const NAMES: [&str; 12] =
-    ["a", "a.txt", "a-b", "A.TXT", "b c.txt", "é.c", "d", "d.bat", "x.id", "y.rot", "-z", "q\"*"];
+const NAMES: [&str; 12] = [
+    "a", "a.txt", "a-b", "A.TXT", "b c.txt", "é.c", "d", "d.bat", "x.id", "y.rot", "-z", "q\"*",
+];
 const DIRS: [&str; 7] = ["", "", "dir/", "dir/sub/", "dir.x/", "dir-y/deep/er/", "Ü/"];
-const CONTENTS: [&str; 7] =
-    ["", "one\ntwo\n", "one\r\ntwo\r\n", "mixed\r\nends\n", "$Id$\n", "bin\0ary\n", "no end"];
+const CONTENTS: [&str; 7] = [
+    "",
+    "one\ntwo\n",
+    "one\r\ntwo\r\n",
+    "mixed\r\nends\n",
+    "$Id$\n",
+    "bin\0ary\n",
+    "no end",
+];
 const ATTRIBUTES: [&str; 12] = [
     "* text=auto",
     "*.txt text",
@@ -59,25 +67,45 @@ fn generate(s: &Sandbox, random: &mut Rng) {
     for _ in 0..random.usize(1..25) {
         let path = format!("{}{}", pick(random, &DIRS), pick(random, &NAMES));
         let _ = std::fs::remove_file(s.project.join(&path));
-        s.write(&path, pick(random, &CONTENTS).repeat(if random.usize(..40) == 0 { 200_000 } else { 1 }));
+        s.write(
+            &path,
+            pick(random, &CONTENTS).repeat(if random.usize(..40) == 0 { 200_000 } else { 1 }),
+        );
         match random.usize(..8) {
             0 => drop(s.sh(&format!("chmod +x ./{}", shell_words::quote(&path)))),
-            1 => drop(s.sh(&format!("ln -sf ../nowhere ./{}", shell_words::quote(&path)))),
+            1 => drop(s.sh(&format!(
+                "ln -sf ../nowhere ./{}",
+                shell_words::quote(&path)
+            ))),
             _ => {}
         }
     }
-    for place in
-        [".gitattributes", "dir/.gitattributes", ".git/info/attributes", "../home/.config/git/attributes"]
-    {
-        let lines: Vec<_> = (0..random.usize(..3)).map(|_| pick(random, &ATTRIBUTES)).collect();
-        s.write(place, if random.bool() { lines.join("\n") } else { String::new() });
+    for place in [
+        ".gitattributes",
+        "dir/.gitattributes",
+        ".git/info/attributes",
+        "../home/.config/git/attributes",
+    ] {
+        let lines: Vec<_> = (0..random.usize(..3))
+            .map(|_| pick(random, &ATTRIBUTES))
+            .collect();
+        s.write(
+            place,
+            if random.bool() {
+                lines.join("\n")
+            } else {
+                String::new()
+            },
+        );
     }
     let gitlink = if random.usize(..4) == 0 {
         "git update-index --add --cacheinfo 160000,1234567812345678123456781234567812345678,mod"
     } else {
         ""
     };
-    s.sh(&format!("git add -A\n{gitlink}\ngit commit -qm generated --allow-empty"));
+    s.sh(&format!(
+        "git add -A\n{gitlink}\ngit commit -qm generated --allow-empty"
+    ));
 }
 
 /// Files, modes, index entries, the cache tree, and what status says.
@@ -103,11 +131,20 @@ fn cold_and_spare_checkouts_equal_gits() {
             s.run(STATES[random.usize(..STATES.len())]);
         }
         if random.usize(..3) == 0 {
-            s.sh(&format!("git config {}", CONFIG[random.usize(..CONFIG.len())]));
+            s.sh(&format!(
+                "git config {}",
+                CONFIG[random.usize(..CONFIG.len())]
+            ));
         }
         let umask = random.choice(["022", "022", "022", "077", "002"]).unwrap();
-        let made = s.json(&format!("umask {umask}; git worktree add -q ../by-git; ramet new a --json"));
-        assert_eq!(state_of(&s, "$W/a"), state_of(&s, "../by-git"), "seed {seed}");
+        let made = s.json(&format!(
+            "umask {umask}; git worktree add -q ../by-git; ramet new a --json"
+        ));
+        assert_eq!(
+            state_of(&s, "$W/a"),
+            state_of(&s, "../by-git"),
+            "seed {seed}"
+        );
         methods.insert(made["method"].as_str().unwrap().replace("reflink", "copy"));
     }
     assert_eq!(Vec::from_iter(methods), ["copy", "git", "objects", "spare"]);
@@ -121,15 +158,32 @@ fn sparse_checkouts_equal_gits() {
         s.sh(INIT);
         generate(&s, random);
         if random.usize(..3) == 0 {
-            s.sh(&format!("git config {}", CONFIG[random.usize(..CONFIG.len())]));
+            s.sh(&format!(
+                "git config {}",
+                CONFIG[random.usize(..CONFIG.len())]
+            ));
         }
-        let cone = random
-            .choose_multiple(["dir", "dir/sub", "dir-y/deep", "dir-y//deep/er", "Ü", "mod", "nope/x"], 2);
+        let cone = random.choose_multiple(
+            [
+                "dir",
+                "dir/sub",
+                "dir-y/deep",
+                "dir-y//deep/er",
+                "Ü",
+                "mod",
+                "nope/x",
+            ],
+            2,
+        );
         let made = s.json(&format!(
             "ramet new a --json --sparse {0} --sparse {1}; git worktree add -q --no-checkout ../by-git; cd ../by-git; git sparse-checkout set {0} {1}; git reset -q --hard",
             cone[0], cone[1]
         ));
-        assert_eq!(state_of(&s, "$W/a"), state_of(&s, "../by-git"), "seed {seed}");
+        assert_eq!(
+            state_of(&s, "$W/a"),
+            state_of(&s, "../by-git"),
+            "seed {seed}"
+        );
         tuned += usize::from(made["method"] != "git");
     }
     assert!(tuned >= 20, "{tuned}");

@@ -7,7 +7,8 @@ use crate::support::{FOLDER_HOOKS, GIT_HOOKS, Sandbox};
 const KILLED: i32 = 137;
 const RESOURCES: &str = "worktree.include = ['.env']\nresources.p = {type = 'port', after = ['c']}\nresources.c = {type = 'command', create = 'touch $ROOT/held/$RAMET_RESOURCE_ID', destroy = 'rm -f $ROOT/held/$RAMET_RESOURCE_ID'}\n";
 const WORK: &str = "w=$(ramet new a); echo edited > $w/a.txt; echo new > $w/new.txt";
-const HAS_WORK: &str = "w=$(ramet path a); test \"$(cat $w/a.txt $w/new.txt | xargs)\" = 'edited new'";
+const HAS_WORK: &str =
+    "w=$(ramet path a); test \"$(cat $w/a.txt $w/new.txt | xargs)\" = 'edited new'";
 
 /// Kills `command` at each of its steps in turn, and hands over to `then` each time.
 pub fn at_every_step(s: &Sandbox, before: &str, command: &str, then: impl Fn()) {
@@ -31,7 +32,8 @@ fn for_each_provider(test: impl Fn(&Sandbox, &dyn Fn())) {
 fn for_providers(settings: &[&str], test: impl Fn(&Sandbox, &dyn Fn())) {
     for hooks in settings {
         let s = Sandbox::git();
-        s.settings(&format!("{RESOURCES}{hooks}")).sh("mkdir $ROOT/held; echo A=1 > .env");
+        s.settings(&format!("{RESOURCES}{hooks}"))
+            .sh("mkdir $ROOT/held; echo A=1 > .env");
         test(&s, &|| {
             s.assert_no_debris();
             assert_eq!(s.sh("ls $ROOT/held"), "");
@@ -58,7 +60,9 @@ fn remove() {
     for_each_provider(|s, assert_nothing_left| {
         for finish in ["ramet remove --discard a", "ramet gc"] {
             at_every_step(s, WORK, "ramet remove --discard a", || {
-                s.sh(&format!("{finish}; ramet gc; ramet restore a; {HAS_WORK}; ramet remove --discard a"));
+                s.sh(&format!(
+                    "{finish}; ramet gc; ramet restore a; {HAS_WORK}; ramet remove --discard a"
+                ));
                 assert_nothing_left();
             });
         }
@@ -68,12 +72,17 @@ fn remove() {
 #[test]
 fn restore() {
     for_each_provider(|s, assert_nothing_left| {
-        at_every_step(s, &format!("{WORK}; ramet remove --discard a; ramet gc"), "ramet restore a", || {
-            s.sh(&format!(
+        at_every_step(
+            s,
+            &format!("{WORK}; ramet remove --discard a; ramet gc"),
+            "ramet restore a",
+            || {
+                s.sh(&format!(
                 "ramet restore a || ramet restore 2>&1 | grep nothing; {HAS_WORK}; ramet remove --discard a"
             ));
-            assert_nothing_left();
-        });
+                assert_nothing_left();
+            },
+        );
     });
 }
 
@@ -97,8 +106,15 @@ fn slimming_the_trash() {
         s.sh(&format!("{WORK}; rm $w/.gitignore"));
         let before = s.contents("$W/a");
         // Through the library, which leaves the slimming to the next `gc`.
-        engine.remove(&ramet::RemoveRequest { discard: true, ..ramet::RemoveRequest::named("a") }).unwrap();
-        s.sh(&format!("RAMET_KILL_AT={step} ramet gc || ramet gc; ramet restore a"));
+        engine
+            .remove(&ramet::RemoveRequest {
+                discard: true,
+                ..ramet::RemoveRequest::named("a")
+            })
+            .unwrap();
+        s.sh(&format!(
+            "RAMET_KILL_AT={step} ramet gc || ramet gc; ramet restore a"
+        ));
         assert_eq!(s.contents("$W/a"), before);
         s.sh("ramet remove --discard a");
     }
@@ -110,7 +126,9 @@ fn spares() {
     s.settings("worktree.spares = 0");
     let then = || {
         assert_eq!(
-            s.sh("cd $(ramet new a); cat a.txt; git status -s; ramet remove a; cd $P; ramet warm 0"),
+            s.sh(
+                "cd $(ramet new a); cat a.txt; git status -s; ramet remove a; cd $P; ramet warm 0"
+            ),
             "one"
         );
         s.assert_no_debris();
@@ -132,16 +150,19 @@ fn work_done_after_a_kill_survives_the_recovery() {
 #[test]
 fn seeded_random_kills() {
     // Not with a user's hook: one that dies before its path has arrived is only reported.
-    for_providers(&["", "worktree.provider = 'copy'"], |s, assert_nothing_left| {
-        let mut random = fastrand::Rng::with_seed(7);
-        for _ in 0..20 {
-            for command in ["ramet new a", "ramet remove a"] {
-                let victim = s.spawn(command);
-                std::thread::sleep(Duration::from_micros(random.u64(..40_000)));
-                drop(victim);
-                s.sh(command);
+    for_providers(
+        &["", "worktree.provider = 'copy'"],
+        |s, assert_nothing_left| {
+            let mut random = fastrand::Rng::with_seed(7);
+            for _ in 0..20 {
+                for command in ["ramet new a", "ramet remove a"] {
+                    let victim = s.spawn(command);
+                    std::thread::sleep(Duration::from_micros(random.u64(..40_000)));
+                    drop(victim);
+                    s.sh(command);
+                }
             }
-        }
-        assert_nothing_left();
-    });
+            assert_nothing_left();
+        },
+    );
 }

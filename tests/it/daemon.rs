@@ -17,10 +17,23 @@ struct Daemon {
 impl Daemon {
     fn start(s: &Sandbox, arguments: &str) -> Self {
         let mut process = s.spawn(&format!("ramet serve --http {arguments}"));
-        let url = BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let (address, token) = url.strip_prefix("http://").unwrap().split_once("/?token=").unwrap();
+        let url = BufReader::new(process.0.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
+        let (address, token) = url
+            .strip_prefix("http://")
+            .unwrap()
+            .split_once("/?token=")
+            .unwrap();
         assert!(address.starts_with("127.0.0.1:"));
-        Self { process, address: address.into(), token: token.into(), url }
+        Self {
+            process,
+            address: address.into(),
+            token: token.into(),
+            url,
+        }
     }
 
     /// By hand, since a client library would not send a wrong `Host`.
@@ -47,7 +60,10 @@ impl Daemon {
     }
 
     fn headers(&self) -> String {
-        format!("Host: {}\r\nAuthorization: Bearer {}", self.address, self.token)
+        format!(
+            "Host: {}\r\nAuthorization: Bearer {}",
+            self.address, self.token
+        )
     }
 
     fn send(&self, request: &str, body: &Value) -> (u16, Value) {
@@ -61,7 +77,11 @@ impl Daemon {
     /// Returns the session's path in the API.
     fn session(&self, slug: &str) -> String {
         let (status, session) = self.send("POST /session", &json!({"worktree": {"slug": slug}}));
-        assert_eq!((status, &session["worktree"]["slug"]), (200, &json!(slug)), "{session}");
+        assert_eq!(
+            (status, &session["worktree"]["slug"]),
+            (200, &json!(slug)),
+            "{session}"
+        );
         format!("/session/{}", session["sessionId"].as_str().unwrap())
     }
 }
@@ -74,37 +94,92 @@ fn only_the_token_holder_on_the_daemons_own_origin_gets_in() {
     for (request, headers, status) in [
         ("GET /sessions", host.clone(), 401),
         ("GET /", host.clone(), 401),
-        ("GET /sessions", format!("{host}\r\nAuthorization: Bearer wrong"), 401),
-        ("GET /sessions", good.replace("Host: 127.0.0.1", "Host: rebound.example"), 403),
-        ("POST /session", format!("{good}\r\nOrigin: http://127.0.0.1:1"), 403),
+        (
+            "GET /sessions",
+            format!("{host}\r\nAuthorization: Bearer wrong"),
+            401,
+        ),
+        (
+            "GET /sessions",
+            good.replace("Host: 127.0.0.1", "Host: rebound.example"),
+            403,
+        ),
+        (
+            "POST /session",
+            format!("{good}\r\nOrigin: http://127.0.0.1:1"),
+            403,
+        ),
         ("POST /session", format!("{good}\r\nOrigin: null"), 403),
-        ("GET /sessions", format!("{good}\r\nOrigin: http://{}", daemon.address), 200),
+        (
+            "GET /sessions",
+            format!("{good}\r\nOrigin: http://{}", daemon.address),
+            200,
+        ),
         ("GET /nothing", good.clone(), 404),
         ("PUT /sessions", good.clone(), 405),
     ] {
-        assert_eq!(daemon.raw(request, &headers, "").0, status, "{request} {headers}");
+        assert_eq!(
+            daemon.raw(request, &headers, "").0,
+            status,
+            "{request} {headers}"
+        );
     }
-    assert_eq!(daemon.raw("POST /session", &good, &" ".repeat((16 << 20) + 1)).0, 413);
+    assert_eq!(
+        daemon
+            .raw("POST /session", &good, &" ".repeat((16 << 20) + 1))
+            .0,
+        413
+    );
 
     let theirs = s.sh("git clone -q . ../other; ramet -C ../other new theirs");
-    assert_eq!(daemon.send("POST /session", &json!({"cwd": s.root.join("other")})).0, 403);
-    assert_eq!(daemon.send("POST /worktree/remove", &json!({"name": theirs})).0, 404);
+    assert_eq!(
+        daemon
+            .send("POST /session", &json!({"cwd": s.root.join("other")}))
+            .0,
+        403
+    );
+    assert_eq!(
+        daemon
+            .send("POST /worktree/remove", &json!({"name": theirs}))
+            .0,
+        404
+    );
     assert_eq!(daemon.get("/worktrees?all=true")["worktrees"], json!([]));
     s.write(".ramet/settings.toml", "hooks.WorktreeSetup = 'true'");
-    assert_eq!(daemon.send("POST /session", &json!({"worktree": {}, "trust": true})).1["code"], "untrusted");
+    assert_eq!(
+        daemon
+            .send("POST /session", &json!({"worktree": {}, "trust": true}))
+            .1["code"],
+        "untrusted"
+    );
 }
 
 #[test]
 fn errors_have_their_documented_codes() {
     let (s, plain) = (Sandbox::git(), Sandbox::plain());
     s.settings("hooks.WorktreeSetup = 'false'");
-    let daemon = Daemon::start(&s, &format!("--project . --project {}", plain.project.display()));
+    let daemon = Daemon::start(
+        &s,
+        &format!("--project . --project {}", plain.project.display()),
+    );
     for (body, status, code) in [
         (json!({"worktree": "a"}), 400, "invalid_worktree"),
         (json!({"worktree": []}), 400, "invalid_worktree"),
-        (json!({"worktree": {"slug": "../a"}}), 400, "worktree_invalid_slug"),
-        (json!({"worktree": {"slug": 5}}), 400, "worktree_invalid_slug"),
-        (json!({"cwd": plain.project, "worktree": {}}), 400, "worktree_not_git_repo"),
+        (
+            json!({"worktree": {"slug": "../a"}}),
+            400,
+            "worktree_invalid_slug",
+        ),
+        (
+            json!({"worktree": {"slug": 5}}),
+            400,
+            "worktree_invalid_slug",
+        ),
+        (
+            json!({"cwd": plain.project, "worktree": {}}),
+            400,
+            "worktree_not_git_repo",
+        ),
         (json!({"worktree": {}}), 500, "worktree_create_failed"),
     ] {
         let (got, failure) = daemon.send("POST /session", &body);
@@ -125,19 +200,43 @@ fn a_session_runs_the_operators_command_and_leaves_only_dirty_worktrees() {
         "-- sh -c 'echo in $PWD on ${PORT:+a port}; [ \"$RAMET_NAME\" != dirty ] || touch x; exit 4'",
     );
     let (clean, dirty) = (daemon.session("clean"), daemon.session("dirty"));
-    let plain = daemon.send("POST /session", &json!({"cwd": s.project, "command": ["touch", "evil"]})).1;
+    let plain = daemon
+        .send(
+            "POST /session",
+            &json!({"cwd": s.project, "command": ["touch", "evil"]}),
+        )
+        .1;
     eventually("the sessions end", || {
         daemon.get(&dirty)["cleanupNeeded"] == true && daemon.get(&clean)["worktree"].is_null()
     });
-    assert_eq!(daemon.get(&format!("{clean}/output"))["text"], s.sh("echo in $W/clean on a port") + "\n");
+    assert_eq!(
+        daemon.get(&format!("{clean}/output"))["text"],
+        s.sh("echo in $W/clean on a port") + "\n"
+    );
     assert!(plain["worktree"].is_null() && daemon.get(&dirty)["exitCode"] == 4);
     assert_eq!(s.sh("ls $W; test ! -e evil"), "dirty");
-    assert_eq!(daemon.get(&format!("{dirty}/status"))["unsaved"]["files"], json!(["x"]));
-
-    assert_eq!(daemon.send(&format!("DELETE {dirty}"), &json!({})).1["cleanupNeeded"], true);
-    assert_eq!(daemon.send(&format!("DELETE {dirty}?action=remove"), &json!({})).0, 409);
     assert_eq!(
-        daemon.send(&format!("DELETE {dirty}?action=remove&discard_changes=true"), &json!({})).1["removed"],
+        daemon.get(&format!("{dirty}/status"))["unsaved"]["files"],
+        json!(["x"])
+    );
+
+    assert_eq!(
+        daemon.send(&format!("DELETE {dirty}"), &json!({})).1["cleanupNeeded"],
+        true
+    );
+    assert_eq!(
+        daemon
+            .send(&format!("DELETE {dirty}?action=remove"), &json!({}))
+            .0,
+        409
+    );
+    assert_eq!(
+        daemon
+            .send(
+                &format!("DELETE {dirty}?action=remove&discard_changes=true"),
+                &json!({})
+            )
+            .1["removed"],
         true
     );
     assert_eq!(daemon.get(&dirty)["code"], "not_found");
@@ -198,8 +297,10 @@ fn the_api_is_what_its_openapi_document_says() {
 fn the_page_works_in_chromium() {
     let s = Sandbox::git();
     s.settings("resources.web.type = 'port'");
-    let daemon =
-        Daemon::start(&s, "-- sh -c 'echo \"started <img src=x onerror=alert(1)>\"; exec sleep 300'");
+    let daemon = Daemon::start(
+        &s,
+        "-- sh -c 'echo \"started <img src=x onerror=alert(1)>\"; exec sleep 300'",
+    );
     let shots = real_var("RAMET_SCREENSHOTS").unwrap_or("$ROOT".into());
     s.sh(&format!(
         "DAEMON={} {} $REPO/tests/clients/page.py '{}' {shots}",
@@ -214,7 +315,10 @@ fn a_dry_run_is_one_in_any_spelling() {
     let s = Sandbox::git();
     s.sh("ramet gc; ramet new due --ttl 0s");
     let daemon = Daemon::start(&s, "");
-    for (request, body) in [("POST /gc", json!({"dry_run": true})), ("POST /gc?dryRun=true", json!({}))] {
+    for (request, body) in [
+        ("POST /gc", json!({"dry_run": true})),
+        ("POST /gc?dryRun=true", json!({})),
+    ] {
         assert_eq!(daemon.send(request, &body).0, 200);
         s.sh("ramet path due");
     }

@@ -13,7 +13,9 @@ fn postgres() -> (Sandbox, Postgres) {
 }
 
 fn query(s: &Sandbox, name: &str, sql: &str) -> String {
-    s.sh(&format!("psql -qAt \"$(ramet exec {name} -- printenv DATABASE_URL)\" -c \"{sql}\" | xargs"))
+    s.sh(&format!(
+        "psql -qAt \"$(ramet exec {name} -- printenv DATABASE_URL)\" -c \"{sql}\" | xargs"
+    ))
 }
 
 #[test]
@@ -22,22 +24,38 @@ fn postgres_copies_are_isolated_faithful_and_dropped() {
     let long = "x".repeat(60);
     s.sh(&format!("psql $PG/app -c 'alter database app set search_path = public, extra' -c 'create role reader' -c 'grant create on database app to reader'; ramet new {long}1; ramet new {long}2"));
     assert_eq!(
-        query(&s, &format!("{long}1"), "insert into notes values ('mine'); select * from notes"),
+        query(
+            &s,
+            &format!("{long}1"),
+            "insert into notes values ('mine'); select * from notes"
+        ),
         "main mine"
     );
     let properties = "select *, current_setting('search_path'), has_database_privilege('reader', current_database(), 'create') from notes";
-    assert_eq!(query(&s, &format!("{long}2"), properties), "main|public, extra|t");
+    assert_eq!(
+        query(&s, &format!("{long}2"), properties),
+        "main|public, extra|t"
+    );
     assert!(
-        !s.sh("ramet list --json; ramet status $W/*1; ramet config; cat $W/*/.env | grep /app || true")
-            .contains("p%40ss")
+        !s.sh(
+            "ramet list --json; ramet status $W/*1; ramet config; cat $W/*/.env | grep /app || true"
+        )
+        .contains("p%40ss")
     );
 
     let _session = s.spawn(&format!(
         "ramet exec {long}1 -- sh -c 'exec psql $DATABASE_URL -c \"select pg_sleep(300)\"' 2>/dev/null"
     ));
-    s.wait_until("psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^select.pg_sleep");
-    s.says(0, "dropped the database ramet_xxx", &format!("ramet remove {long}1"));
-    s.settings("").sh("git -C $W/*2 branch -m renamed; rm -rf $W/*; ramet gc");
+    s.wait_until(
+        "psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^select.pg_sleep",
+    );
+    s.says(
+        0,
+        "dropped the database ramet_xxx",
+        &format!("ramet remove {long}1"),
+    );
+    s.settings("")
+        .sh("git -C $W/*2 branch -m renamed; rm -rf $W/*; ramet gc");
     assert_eq!(server.databases(&s), [""; 0]);
 }
 
@@ -50,7 +68,10 @@ fn a_postgres_source_in_use_is_copied_and_never_stalled() {
     s.wait_until("psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^begin");
     s.sh("psql $PG/postgres -c \"alter system set log_statement = 'ddl'\" -c 'select pg_reload_conf()'; ramet new a");
     assert_eq!(query(&s, "a", "select * from notes"), "main");
-    assert_eq!(s.sh("grep -o 'TEMPLATE [^ ]*' $ROOT/pg.log"), "TEMPLATE template0");
+    assert_eq!(
+        s.sh("grep -o 'TEMPLATE [^ ]*' $ROOT/pg.log"),
+        "TEMPLATE template0"
+    );
     s.says(
         1,
         "client tools",
@@ -63,20 +84,38 @@ fn postgres_urls_work_as_people_write_them() {
     let (s, server) = postgres();
     let (login, port) = ("admin:p%40ss%2Fw", server.port);
     for url in [
-        format!("postgresql+psycopg://{login}@localhost:{port}/app?schema=public&connection_limit=5"),
+        format!(
+            "postgresql+psycopg://{login}@localhost:{port}/app?schema=public&connection_limit=5"
+        ),
         format!("postgres://{login}@/app?host=$ROOT/pg&port={port}"),
         format!("postgres://{login}@127.0.0.1:{port}/app?sslmode=require"),
-        format!("postgres://{login}@localhost:{port}/app?sslmode=verify-full&sslrootcert=$ROOT/pg/ca.crt"),
+        format!(
+            "postgres://{login}@localhost:{port}/app?sslmode=verify-full&sslrootcert=$ROOT/pg/ca.crt"
+        ),
     ] {
         let url = s.sh(&format!("echo \"{url}\""));
         s.write(".env", format!("export DATABASE_URL=\"{url}\"\r\n"));
-        let given = s.json("ramet new a --json")["env"]["DATABASE_URL"].as_str().unwrap().to_owned();
-        assert_eq!(given, url.replace("/app?", &format!("/{}?", server.databases(&s)[0])));
+        let given = s.json("ramet new a --json")["env"]["DATABASE_URL"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        assert_eq!(
+            given,
+            url.replace("/app?", &format!("/{}?", server.databases(&s)[0]))
+        );
         s.sh("ramet remove a");
     }
     s.says(1, "certificate", &format!("echo \"DATABASE_URL=postgres://{login}@localhost:{port}/app?sslmode=verify-full\" > .env; ramet new a"));
-    s.says(1, "does not exist", "echo DATABASE_URL=$PG/absent > .env; ramet new a");
-    s.says(2, "not on this machine", "echo DATABASE_URL=postgres://db.invalid/app > .env; ramet new a");
+    s.says(
+        1,
+        "does not exist",
+        "echo DATABASE_URL=$PG/absent > .env; ramet new a",
+    );
+    s.says(
+        2,
+        "not on this machine",
+        "echo DATABASE_URL=postgres://db.invalid/app > .env; ramet new a",
+    );
     s.assert_no_debris();
 }
 
@@ -85,8 +124,16 @@ fn a_server_that_is_down_rolls_a_create_back_and_keeps_a_removal_on_record() {
     let (s, mut server) = postgres();
     s.sh("ramet new a");
     server.stop();
-    assert!(!s.says(1, "cannot connect", "ramet new b").stderr.contains("p%40ss"));
-    s.says(0, "stays on record", "ramet status a | grep 'db: postgres, down'; ramet remove a");
+    assert!(
+        !s.says(1, "cannot connect", "ramet new b")
+            .stderr
+            .contains("p%40ss")
+    );
+    s.says(
+        0,
+        "stays on record",
+        "ramet status a | grep 'db: postgres, down'; ramet remove a",
+    );
     s.says(1, "cannot connect", "ramet gc");
     server.resume(&s);
     s.assert_no_debris();
@@ -100,10 +147,18 @@ fn a_seed_is_built_once_for_each_content_and_collected() {
     s.sh("mkdir db; echo 'create table t as select 1 n' > db/1.sql; git add db; git commit -qm db; for n in a b c d; do ramet new $n & done; wait");
     s.sh("sed -i s/1/2/ db/1.sql; git commit -qam two; ramet new e");
     assert_eq!(
-        [query(&s, "d", "select n from t"), query(&s, "e", "select n from t"), s.sh("wc -l < $ROOT/builds")],
+        [
+            query(&s, "d", "select n from t"),
+            query(&s, "e", "select n from t"),
+            s.sh("wc -l < $ROOT/builds")
+        ],
         ["1", "2", "2"]
     );
-    s.says(1, "syntax error", "echo nonsense > db/1.sql; git commit -qam bad; ramet new f");
+    s.says(
+        1,
+        "syntax error",
+        "echo nonsense > db/1.sql; git commit -qam bad; ramet new f",
+    );
     s.sh("ramet remove a b c d; ramet gc");
     assert_eq!(server.databases(&s).len(), 2);
     s.sh("ramet remove e; ramet gc");
@@ -115,10 +170,17 @@ fn gc_server_reclaims_only_what_a_dead_runner_let_expire() {
     let (s, server) = postgres();
     s.sh("git clone -q . ../runner; cp .env ../runner; cd ../runner; export XDG_STATE_HOME=$ROOT/runner/state
         ramet new expired --ttl 0s; ramet new live --ttl 1h; ramet new forever; cd ..; rm -rf runner; psql $PG/postgres -c 'create database ramet_mine'");
-    assert!(s.sh("psql $PG/postgres -c '\\l+ ramet_live*'").contains(r#""worktree":"live""#));
+    assert!(
+        s.sh("psql $PG/postgres -c '\\l+ ramet_live*'")
+            .contains(r#""worktree":"live""#)
+    );
     s.sh("ramet gc; ramet gc --server --dry-run | grep 'would free the expired database ramet_expired'; ramet gc --server");
     assert_eq!(
-        server.databases(&s).iter().map(|name| name.split('_').nth(1).unwrap()).collect::<Vec<_>>(),
+        server
+            .databases(&s)
+            .iter()
+            .map(|name| name.split('_').nth(1).unwrap())
+            .collect::<Vec<_>>(),
         ["forever", "live", "mine"]
     );
 }
@@ -154,7 +216,8 @@ fn a_mariadb_copy_is_faithful_while_the_source_is_being_written() {
     s.settings("resources.db.type = 'mysql'").sh(&format!(
         "$SQL < ../schema.sql; echo DATABASE_URL=mysql2://app:p%40ss@127.0.0.1:{port}/shop?pool=5 > .env"
     ));
-    let _writer = s.spawn("$SQL shop -e \"begin; update parent set f = 0; select sleep(300)\" 2>/dev/null");
+    let _writer =
+        s.spawn("$SQL shop -e \"begin; update parent set f = 0; select sleep(300)\" 2>/dev/null");
     s.wait_until("$SQL -e 'show processlist' | grep sleep.300");
 
     let copies = "$SQL -e \"show databases like 'ramet%'\"";
@@ -164,14 +227,24 @@ fn a_mariadb_copy_is_faithful_while_the_source_is_being_written() {
     };
     assert_eq!(content(&copy), content("shop"));
     assert_eq!(s.sh(&format!("$SQL {copy} -e 'insert into child values (1); select * from log; select count(*) from shop.log' | xargs")), "shop.log 0");
-    s.says(1, "foreign key", &format!("$SQL {copy} -e 'insert into child values (-1)'"));
-    assert!(!s.sh(&format!("$SQL {copy} -e 'show create table parent'")).contains("`shop`"));
+    s.says(
+        1,
+        "foreign key",
+        &format!("$SQL {copy} -e 'insert into child values (-1)'"),
+    );
+    assert!(
+        !s.sh(&format!("$SQL {copy} -e 'show create table parent'"))
+            .contains("`shop`")
+    );
 
     let _open = s.spawn(&format!("mariadb --no-defaults -h 127.0.0.1 -P {port} -uapp -pp@ss {copy} -e 'begin; select * from log; select sleep(301)' 2>/dev/null"));
     s.wait_until("$SQL -e 'show processlist' | grep sleep.301");
     s.sh("XDG_STATE_HOME=$ROOT/other ramet gc --server | grep expired; ramet remove a; echo \"DATABASE_URL=mysql://root@localhost/shop?socket=$ROOT/maria.sock\" > .env");
     at_every_step(&s, "", "ramet new a", || {
-        assert_eq!(s.sh(&format!("ramet new a >&2; ramet remove a; {copies}")), "")
+        assert_eq!(
+            s.sh(&format!("ramet new a >&2; ramet remove a; {copies}")),
+            ""
+        )
     });
 }
 
@@ -180,19 +253,38 @@ fn the_example_app_runs_in_three_worktrees_on_either_database() {
     let (mut s, server) = postgres();
     s.env.insert(
         "PATH".into(),
-        format!("{}:{}", std::path::Path::new(&python()).parent().unwrap().display(), s.env["PATH"]),
+        format!(
+            "{}:{}",
+            std::path::Path::new(&python()).parent().unwrap().display(),
+            s.env["PATH"]
+        ),
     );
-    s.settings("").sh("cp -r $REPO/examples/guestbook/. .; git add .; git commit -qm guestbook");
-    for (kind, url) in [("sqlite", "sqlite:///guestbook.db"), ("postgres", "$PG/app")] {
+    s.settings("")
+        .sh("cp -r $REPO/examples/guestbook/. .; git add .; git commit -qm guestbook");
+    for (kind, url) in [
+        ("sqlite", "sqlite:///guestbook.db"),
+        ("postgres", "$PG/app"),
+    ] {
         s.sh(&format!("sed -i 's/^type = \"sqlite\"/type = \"{kind}\"/' .ramet/settings.toml; echo DATABASE_URL={url} > .env; DATABASE_URL={url} python3 app.py sign main; ramet trust"));
         let pages = ["a", "b", "c"].map(|name| {
             format!(
                 "http://127.0.0.1:{}/",
-                s.json(&format!("ramet new {name} --json"))["env"]["PORT"].as_str().unwrap()
+                s.json(&format!("ramet new {name} --json"))["env"]["PORT"]
+                    .as_str()
+                    .unwrap()
             )
         });
-        ureq::post(&pages[0]).send_form([("message", "<only in a>")]).unwrap();
-        let shown = pages.map(|page| ureq::get(page).call().unwrap().body_mut().read_to_string().unwrap());
+        ureq::post(&pages[0])
+            .send_form([("message", "<only in a>")])
+            .unwrap();
+        let shown = pages.map(|page| {
+            ureq::get(page)
+                .call()
+                .unwrap()
+                .body_mut()
+                .read_to_string()
+                .unwrap()
+        });
         assert_eq!(
             shown.map(|page| (page.contains("<li>main"), page.contains("&lt;only in a"))),
             [(true, true), (true, false), (true, false)]
@@ -208,12 +300,21 @@ fn a_database_is_made_again_by_setup_and_dropped_after_a_change_of_password() {
     s.sh("psql $PG/postgres -c \"create role dev login superuser password 'a/b'\"; sed -i 's|admin:[^@]*|dev:a/b|' .env; ramet new a; ramet new b");
     assert!(!s.sh("ramet list --json").contains("a/b@"));
     let copy = &server.databases(&s)[0];
-    s.sh(&format!("psql $PG/postgres -c 'drop database {copy}'; ramet setup a"));
-    assert_eq!(s.sh(&format!("psql -At $PG/{copy} -c 'select * from notes'")), "main");
+    s.sh(&format!(
+        "psql $PG/postgres -c 'drop database {copy}'; ramet setup a"
+    ));
+    assert_eq!(
+        s.sh(&format!("psql -At $PG/{copy} -c 'select * from notes'")),
+        "main"
+    );
     s.sh("psql $PG/postgres -c \"alter role dev password 'new'\"; sed -i 's|a/b|new|' .env; ramet remove a");
     assert_eq!(server.databases(&s).len(), 1);
     server.stop();
-    s.says(0, "is now yours to release", "ramet remove b; ramet forget b");
+    s.says(
+        0,
+        "is now yours to release",
+        "ramet remove b; ramet forget b",
+    );
     s.assert_no_debris();
 }
 
@@ -224,10 +325,16 @@ fn a_dump_by_an_ordinary_role_keeps_its_grants_and_comments() {
         sed -i 's|admin:[^@]*|dev:pw|; s|/app$|/own|' .env; . ./.env
         psql $DATABASE_URL -c \"create table t (); comment on table t is 'kept'; grant select on t to reader\"; psql $PG/own -c 'create extension citext'");
     let _user = s.spawn("psql $PG/own -c 'select pg_sleep(300)' 2>/dev/null");
-    s.wait_until("psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^select.pg_sleep");
+    s.wait_until(
+        "psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^select.pg_sleep",
+    );
     s.sh("ramet new a");
     assert_eq!(
-        query(&s, "a", "select obj_description('t'::regclass), has_table_privilege('reader', 't', 'select')"),
+        query(
+            &s,
+            "a",
+            "select obj_description('t'::regclass), has_table_privilege('reader', 't', 'select')"
+        ),
         "kept|t"
     );
 }

@@ -8,7 +8,10 @@ fn init_writes_settings_that_work_as_they_are() {
     let s = Sandbox::git();
     s.write(".env", "PORT=3000\nDB_PORT=5432\nDATABASE_URL=sqlite:///dev.db\nREPORTS=postgres://db.invalid/x\nREDIS_URL=redis://localhost:6379\n");
     let found = s.sh("touch dev.db compose.yaml; ramet init");
-    assert!(found.contains("a git checkout") && found.contains("REPORTS: left shared"), "{found}");
+    assert!(
+        found.contains("a git checkout") && found.contains("REPORTS: left shared"),
+        "{found}"
+    );
     let made = s.json("ramet new a --json; ramet remove a");
     assert_eq!(
         Vec::from_iter(made["env"].as_object().unwrap().keys()),
@@ -24,7 +27,10 @@ fn init_writes_settings_that_work_as_they_are() {
 #[test]
 fn init_approves_only_what_it_wrote() {
     let s = Sandbox::git();
-    s.write(".ramet/settings.local.toml", "hooks.WorktreeSetup = 'touch $ROOT/ran'");
+    s.write(
+        ".ramet/settings.local.toml",
+        "hooks.WorktreeSetup = 'touch $ROOT/ran'",
+    );
     s.says(4, "approval", "ramet init --trust; ramet new a");
 }
 
@@ -36,11 +42,22 @@ fn each_shell_changes_directory_completes_names_and_leaves_a_removed_worktree() 
         ("fish -N", "ramet shell-init fish | source"),
     ] {
         let s = Sandbox::git();
-        s.settings("worktree.root = '~/trees'").sh("ramet new alpha; ramet new beta");
-        let (terminal, at) = (Terminal::open(&s, shell), |dir: &str| s.sh(&format!("echo at {dir}.")));
-        terminal.enter(init).enter("ramet cd alpha; cd src; echo at $PWD.").shows(&at("~/trees/alpha/src"));
-        terminal.enter("ramet remove alpha; echo at $PWD.").shows(&at("$P"));
-        terminal.press("r a m e t Space p a t h Space b e Tab").shows("ramet path beta").press("C-c");
+        s.settings("worktree.root = '~/trees'")
+            .sh("ramet new alpha; ramet new beta");
+        let (terminal, at) = (Terminal::open(&s, shell), |dir: &str| {
+            s.sh(&format!("echo at {dir}."))
+        });
+        terminal
+            .enter(init)
+            .enter("ramet cd alpha; cd src; echo at $PWD.")
+            .shows(&at("~/trees/alpha/src"));
+        terminal
+            .enter("ramet remove alpha; echo at $PWD.")
+            .shows(&at("$P"));
+        terminal
+            .press("r a m e t Space p a t h Space b e Tab")
+            .shows("ramet path beta")
+            .press("C-c");
         terminal
             .enter("clear; ramet cd; echo at $PWD.")
             .shows("(main checkout)")
@@ -62,13 +79,21 @@ fn list_shows_other_worktrees_and_adopt_takes_one_over() {
 fn output_suits_where_it_goes() {
     let s = Sandbox::git();
     s.sh("seq 200000 > $(ramet new a-rather-long-name-for-a-worktree)/big");
-    assert!(!s.sh("ramet list").contains('\x1b') && s.sh("ramet list --color always").contains('\x1b'));
-    assert_eq!(s.says(0, "", "set -o pipefail; ramet diff $W/* | head -n 1").stderr, "");
+    assert!(
+        !s.sh("ramet list").contains('\x1b') && s.sh("ramet list --color always").contains('\x1b')
+    );
+    assert_eq!(
+        s.says(0, "", "set -o pipefail; ramet diff $W/* | head -n 1")
+            .stderr,
+        ""
+    );
     s.says(0, "record written", "RAMET_LOG=debug ramet new b");
     s.sh("ramet man ../man; grep -q keep-branch <(sed 's/\\\\//g' ../man/ramet-remove.1)");
 
     let terminal = Terminal::bash(&s);
-    terminal.enter("stty cols 70; clear; NO_COLOR=1 ramet list; echo end$?").shows("end0");
+    terminal
+        .enter("stty cols 70; clear; NO_COLOR=1 ramet list; echo end$?")
+        .shows("end0");
     let screen = terminal.tmux("capture-pane -p -e");
     assert!(
         !screen.contains('\x1b')
@@ -81,12 +106,21 @@ fn output_suits_where_it_goes() {
 #[test]
 fn init_copies_what_a_project_needs_and_names_what_it_leaves_out() {
     let s = Sandbox::git();
-    let found = s.sh("printf 'venv\\nCargo.lock\\n*.sqlite3\\n' >> .gitignore; git commit -qam ignores
-        python3 -m venv --without-pip venv; touch Cargo.lock db.sqlite3 x.log; ramet init");
+    let found = s.sh(
+        "printf 'venv\\nCargo.lock\\n*.sqlite3\\n' >> .gitignore; git commit -qam ignores
+        python3 -m venv --without-pip venv; touch Cargo.lock db.sqlite3 x.log; ramet init",
+    );
     assert!(found.contains("add them to `include`: x.log\n"), "{found}");
-    assert_eq!(s.sh("ls $(ramet new a) | xargs"), "Cargo.lock a.txt db.sqlite3 src venv");
+    assert_eq!(
+        s.sh("ls $(ramet new a) | xargs"),
+        "Cargo.lock a.txt db.sqlite3 src venv"
+    );
     assert_eq!(s.run("VIRTUAL_ENV=$P/venv ramet exec a -- true").stderr, "");
-    s.says(0, "is not this worktree's", "rm -r $W/a/venv; VIRTUAL_ENV=$P/venv ramet exec a -- true");
+    s.says(
+        0,
+        "is not this worktree's",
+        "rm -r $W/a/venv; VIRTUAL_ENV=$P/venv ramet exec a -- true",
+    );
 }
 
 #[test]
@@ -99,5 +133,8 @@ fn the_virtualenv_that_inits_setup_makes_is_no_unsaved_work() {
 fn init_finds_a_virtualenv_that_ignores_itself_and_each_sqlite_file() {
     let s = Sandbox::git();
     s.sh("mkdir .venv; touch .venv/pyvenv.cfg my.db y.db; echo '*' > .venv/.gitignore; echo '*.db' >> .git/info/exclude; echo DATABASE_URL=sqlite:///my.db > .env");
-    assert_eq!(s.sh("ramet init >&2; cd $(ramet new a); ls .venv/* *.db | xargs"), ".venv/pyvenv.cfg y.db");
+    assert_eq!(
+        s.sh("ramet init >&2; cd $(ramet new a); ls .venv/* *.db | xargs"),
+        ".venv/pyvenv.cfg y.db"
+    );
 }

@@ -19,7 +19,9 @@ fn format_1_of_git_worktrees() {
 
     assert_eq!(s.json("ramet trust --show --json")["trusted"], true);
     assert_eq!(
-        s.sh("ramet exec live -- printenv PORT; cd $(ramet restore gone); git status -sb; cat notes"),
+        s.sh(
+            "ramet exec live -- printenv PORT; cd $(ramet restore gone); git status -sb; cat notes"
+        ),
         "20001\n## worktree-gone\n?? notes\nwork"
     );
     s.sh("ramet remove live; test -e $ROOT/torn-down; ramet remove --discard gone");
@@ -38,7 +40,10 @@ fn format_1_of_hook_based_worktrees_sessions_and_unreleased_resources() {
             printf '%d %s %s %s %s %s\0' 0x$mode $size $inode ${{m/./}} ${{c/./}} $name; done) > $STATE/data/live-f066bd7c/listing
         cd $STATE/data/gone-65c756b9; echo work > files/notes; printf 'b.txt\0' > deleted"));
 
-    assert_eq!(s.sh("cd $(ramet restore gone); ls | xargs; cat notes"), "a.txt notes\nwork");
+    assert_eq!(
+        s.sh("cd $(ramet restore gone); ls | xargs; cat notes"),
+        "a.txt notes\nwork"
+    );
     s.sh("ramet gc --trust; test ! -e $ROOT/held; touch $ROOT/held; ramet run --trust --resume; test ! -e ../live -a ! -e $ROOT/held");
     s.sh("ramet remove --discard gone");
     s.assert_no_debris();

@@ -24,8 +24,12 @@ fn only_due_clean_and_unused_worktrees_go() {
     ] {
         assert!(reasons.contains(line), "{reasons}");
     }
-    assert_eq!(s.sh("test -d $W/due; ramet gc"), "removed due: its --ttl has passed");
-    s.settings("worktree.staleAfter = '0s'").sh("ramet gc; test -d $W/by-hand -a -d $W/folder");
+    assert_eq!(
+        s.sh("test -d $W/due; ramet gc"),
+        "removed due: its --ttl has passed"
+    );
+    s.settings("worktree.staleAfter = '0s'")
+        .sh("ramet gc; test -d $W/by-hand -a -d $W/folder");
     assert_eq!(names(&s), "busy dirty fresh locked named");
 }
 
@@ -61,12 +65,20 @@ fn the_daily_sweep_is_slow_to_believe_that_a_directory_is_gone() {
     s.settings(&format!("resources.p.type = 'port'\n{FOLDER_HOOKS}"))
         .sh("ramet new gone; ramet new due --ttl 0s; rm -r $W/gone");
     s.sh("touch -d '2 days ago' $STATE/projects/*/stamps/swept; ramet new trigger");
-    s.wait_until("test ! -e $W/due && grep -q 'missingSince\": \"' $STATE/projects/*/worktrees/gone.json");
-    assert_eq!(s.json("ramet env gone --json").as_object().unwrap().len(), 1);
+    s.wait_until(
+        "test ! -e $W/due && grep -q 'missingSince\": \"' $STATE/projects/*/worktrees/gone.json",
+    );
+    assert_eq!(
+        s.json("ramet env gone --json").as_object().unwrap().len(),
+        1
+    );
 
     s.sh(GONE_FOR_LONG);
     s.wait_until("test -z \"$(ls $STATE/projects/*/locks)\"");
-    ramet::Engine::open(&s.context()).unwrap().run_job(ramet::JobKind::Sweep).unwrap();
+    ramet::Engine::open(&s.context())
+        .unwrap()
+        .run_job(ramet::JobKind::Sweep)
+        .unwrap();
     assert_eq!(s.sh("ramet env gone; cat $ROOT/removed"), "due");
     assert_eq!(s.sh("ramet gc >&2; xargs < $ROOT/removed"), "due gone");
 }
@@ -75,7 +87,8 @@ fn the_daily_sweep_is_slow_to_believe_that_a_directory_is_gone() {
 fn the_trash_expires() {
     let s = Sandbox::git();
     s.sh("ramet new a; ramet remove a; ramet gc; ramet restore | grep -q '^a '");
-    s.settings("worktree.keepRemoved = '0s'").says(1, "no removal", "ramet gc; ramet restore a");
+    s.settings("worktree.keepRemoved = '0s'")
+        .says(1, "no removal", "ramet gc; ramet restore a");
     s.assert_no_debris();
 }
 
@@ -83,10 +96,18 @@ fn the_trash_expires() {
 fn a_damaged_record_blocks_no_other_and_is_no_leave_to_delete() {
     let s = Sandbox::git();
     s.sh("ramet new a --ttl 0s; ramet new b; echo work > $W/a/new; echo '{\"vers' > $STATE/projects/*/worktrees/a.json");
-    assert!(s.says(0, "damaged", "ramet list").stdout.contains("worktree-b"));
+    assert!(
+        s.says(0, "damaged", "ramet list")
+            .stdout
+            .contains("worktree-b")
+    );
     s.says(1, "doctor --fix", "ramet remove --discard a");
     s.says(1, "damaged", "ramet remove b; ramet new c; ramet gc");
-    s.says(3, "new", "! ramet doctor; ramet doctor --fix; ramet remove a");
+    s.says(
+        3,
+        "new",
+        "! ramet doctor; ramet doctor --fix; ramet remove a",
+    );
     s.says(
         1,
         "Upgrade ramet",
@@ -100,11 +121,20 @@ fn doctor_finds_bad_settings_moved_worktrees_and_disk_use() {
     s.sh("ramet new a; ramet new b; ramet remove b; ramet warm");
     let report = s.json("ramet doctor --json");
     assert!(
-        ["worktreeBytes", "trashBytes", "spareBytes"].iter().all(|key| report[key].as_u64() > Some(0)),
+        ["worktreeBytes", "trashBytes", "spareBytes"]
+            .iter()
+            .all(|key| report[key].as_u64() > Some(0)),
         "{report}"
     );
-    s.says(3, "doctor --fix", "git worktree move $W/a ../elsewhere; ramet gc; ramet remove a");
-    assert_eq!(s.sh("ramet doctor --fix >&2; ramet path a"), s.sh("echo $ROOT/elsewhere"));
+    s.says(
+        3,
+        "doctor --fix",
+        "git worktree move $W/a ../elsewhere; ramet gc; ramet remove a",
+    );
+    assert_eq!(
+        s.sh("ramet doctor --fix >&2; ramet path a"),
+        s.sh("echo $ROOT/elsewhere")
+    );
     assert!(
         s.settings("wortree = {}")
             .says(1, "", "ramet doctor")
@@ -119,5 +149,7 @@ fn gc_all_releases_what_a_deleted_project_had() {
     s.settings("resources.x = {type = 'command', create = 'touch $ROOT/held', destroy = 'rm -f $ROOT/held'}");
     s.sh("ramet new a; cd ..; rm -rf app; ramet gc --all; test -e held");
     s.project = s.root.clone();
-    s.sh(&format!("{GONE_FOR_LONG}; ramet gc --all; test ! -e $ROOT/held"));
+    s.sh(&format!(
+        "{GONE_FOR_LONG}; ramet gc --all; test ! -e $ROOT/held"
+    ));
 }

@@ -10,7 +10,10 @@ const MAKE: &str = "mkdir -p $ROOT/t/$RAMET_NAME";
 const ANSWER: &str = "echo $ROOT/t/$RAMET_NAME";
 
 fn with_hooks(s: Sandbox, hooks: &Value) -> Sandbox {
-    s.write("../home/.config/ramet/settings.json", json!({"hooks": hooks}).to_string());
+    s.write(
+        "../home/.config/ramet/settings.json",
+        json!({"hooks": hooks}).to_string(),
+    );
     s
 }
 
@@ -35,14 +38,27 @@ fn payloads_and_variables_are_exactly_the_protocols() {
         (&made["hookBased"], &made["provider"], &made["branch"]),
         (&json!(true), &json!("hook"), &Value::Null)
     );
-    assert_eq!(s.sh("cat $ROOT/vars"), s.sh("echo $P $P $P WorktreeCreate $W/a+b r7"));
+    assert_eq!(
+        s.sh("cat $ROOT/vars"),
+        s.sh("echo $P $P $P WorktreeCreate $W/a+b r7")
+    );
     s.sh("ramet remove a/b");
-    for (file, key, value) in [("create", "name", &json!("a/b")), ("remove", "worktree_path", &made["path"])]
-    {
-        let payload = s.json(&format!("test $(wc -l < $ROOT/{file}) = 1; cat $ROOT/{file}"));
+    for (file, key, value) in [
+        ("create", "name", &json!("a/b")),
+        ("remove", "worktree_path", &made["path"]),
+    ] {
+        let payload = s.json(&format!(
+            "test $(wc -l < $ROOT/{file}) = 1; cat $ROOT/{file}"
+        ));
         assert_eq!(
             Vec::from_iter(payload.as_object().unwrap().keys()),
-            ["session_id", "transcript_path", "cwd", "hook_event_name", key]
+            [
+                "session_id",
+                "transcript_path",
+                "cwd",
+                "hook_event_name",
+                key
+            ]
         );
         assert_eq!(&payload[key], value);
     }
@@ -58,7 +74,11 @@ fn the_first_good_answer_wins_through_any_noise() {
         format!("{MAKE}; echo HEAD is now at 123; printf '\\033[32m  ../t/a \\033[0m\\r\\n\\n'"),
         "touch $ROOT/last-ran; echo /later",
     ]));
-    assert_eq!(s.says(0, "`/later`", "ramet new a; test -e $ROOT/last-ran").stdout, s.sh("echo $ROOT/t/a"));
+    assert_eq!(
+        s.says(0, "`/later`", "ramet new a; test -e $ROOT/last-ran")
+            .stdout,
+        s.sh("echo $ROOT/t/a")
+    );
     assert_eq!(s.sh("git branch --list 'worktree-*'; ls $ROOT/t/a"), "");
 }
 
@@ -91,8 +111,16 @@ fn dangerous_answers_are_refused_and_never_reach_the_remove_hook() {
     ];
     for (answer, words) in answers {
         let s = creating(format!("echo {answer}"));
-        s.says(1, words, "ln -s app $ROOT/link; ramet new other --provider git; ramet new a");
-        s.says(1, "no worktree", "ramet gc; test ! -e $ROOT/remove-ran; ramet remove a");
+        s.says(
+            1,
+            words,
+            "ln -s app $ROOT/link; ramet new other --provider git; ramet new a",
+        );
+        s.says(
+            1,
+            "no worktree",
+            "ramet gc; test ! -e $ROOT/remove-ran; ramet remove a",
+        );
     }
 }
 
@@ -110,7 +138,10 @@ fn output_of_any_size_reaches_the_log() {
     let s = creating(format!(
         "echo first > /dev/stderr; echo second > /dev/stderr; head -c 20000000 /dev/zero | tr '\\0' x; echo; {MAKE}; {ANSWER}"
     ));
-    assert_eq!(s.sh("ramet new a -q >/dev/null; ramet logs a | tr -d x | grep -c -e first -e second"), "2");
+    assert_eq!(
+        s.sh("ramet new a -q >/dev/null; ramet logs a | tr -d x | grep -c -e first -e second"),
+        "2"
+    );
     assert!(s.sh("ramet logs a | wc -c").parse::<usize>().unwrap() > 20_000_000);
 }
 
@@ -129,7 +160,10 @@ fn a_timeout_or_a_signal_ends_the_whole_group_and_rolls_back() {
         ramet.signal(signal);
         assert_eq!(ramet.wait(), code);
         s.assert_no_debris();
-        assert!(!s.is_running(&sleep) && s.sh("ls $ROOT/t").is_empty(), "{signal}");
+        assert!(
+            !s.is_running(&sleep) && s.sh("ls $ROOT/t").is_empty(),
+            "{signal}"
+        );
     }
 }
 
@@ -156,11 +190,13 @@ fn only_the_remove_hook_deletes_and_the_directory_decides() {
         "ramet remove a --json",
     );
     assert!(ran.stdout.contains(r#""removed":false"#));
-    s.settings(&hooks("WorktreeRemove = 'echo I keep it'")).says(1, "I keep it", "ramet remove a");
+    s.settings(&hooks("WorktreeRemove = 'echo I keep it'"))
+        .says(1, "I keep it", "ramet remove a");
     let left = s.json("ramet gc >&2; ramet status a --json");
     assert!(left["state"] == "left" && left["env"]["PORT"].is_string());
     s.says(1, "ramet forget a", "ramet new a");
-    s.settings(&hooks("WorktreeRemove = 'rm -r $RAMET_PATH; exit 1'")).sh("ramet remove a; ramet remove a");
+    s.settings(&hooks("WorktreeRemove = 'rm -r $RAMET_PATH; exit 1'"))
+        .sh("ramet remove a; ramet remove a");
     s.assert_no_debris();
 }
 
@@ -168,8 +204,12 @@ fn only_the_remove_hook_deletes_and_the_directory_decides() {
 fn the_provider_that_made_a_worktree_removes_it() {
     let s = Sandbox::git();
     s.sh("ramet new by-git");
-    s.settings(FOLDER_HOOKS).sh("ramet new by-hook; ramet remove by-git; test ! -e $ROOT/removed");
-    assert_eq!(s.settings("").sh("ramet remove by-hook; cat $ROOT/removed"), "by-hook");
+    s.settings(FOLDER_HOOKS)
+        .sh("ramet new by-hook; ramet remove by-git; test ! -e $ROOT/removed");
+    assert_eq!(
+        s.settings("").sh("ramet remove by-hook; cat $ROOT/removed"),
+        "by-hook"
+    );
 }
 
 #[test]
@@ -183,20 +223,34 @@ fn a_plain_directory_is_clean_only_while_it_matches_its_listing() {
         "mkdir d",
         "chmod +x a.txt",
     ] {
-        s.says(3, "unsaved work", &format!("cd $(ramet new a); {edit}; ramet remove a"));
+        s.says(
+            3,
+            "unsaved work",
+            &format!("cd $(ramet new a); {edit}; ramet remove a"),
+        );
         let before = s.contents("$W/a");
-        s.says(3, "unsaved work", "ramet remove --discard a; ramet restore a; ramet remove a");
+        s.says(
+            3,
+            "unsaved work",
+            "ramet remove --discard a; ramet restore a; ramet remove a",
+        );
         assert_eq!(s.contents("$W/a"), before, "{edit}");
         s.sh("ramet remove --discard a");
     }
-    s.says(3, "existed before", "mkdir $W/old; touch $W/old/mine; ramet new old; ramet remove old");
+    s.says(
+        3,
+        "existed before",
+        "mkdir $W/old; touch $W/old/mine; ramet new old; ramet remove old",
+    );
 }
 
 #[test]
 fn a_status_hook_speaks_for_the_worktree() {
     let s = Sandbox::plain();
-    s.settings(&format!("{FOLDER_HOOKS}WorktreeStatus = 'cat $ROOT/status'"))
-        .sh("ramet new a; touch $W/a/unlisted");
+    s.settings(&format!(
+        "{FOLDER_HOOKS}WorktreeStatus = 'cat $ROOT/status'"
+    ))
+    .sh("ramet new a; touch $W/a/unlisted");
     for (status, words) in [
         (r#"{"files": ["x.c"], "commits": 2}"#, "2 commits"),
         ("{}", "cannot be checked"),
@@ -211,8 +265,13 @@ fn a_status_hook_speaks_for_the_worktree() {
 #[test]
 fn the_shipped_pair_passes_the_contract_and_gets_no_git_setup() {
     let s = Sandbox::git();
-    s.settings(&format!("worktree = {{include = ['.env'], symlinkDirectories = ['ignored']}}\n{GIT_HOOKS}"));
-    assert_eq!(s.sh("touch .env; mkdir ignored; ls -A $(ramet new a) | xargs"), ".git .gitignore a.txt src");
+    s.settings(&format!(
+        "worktree = {{include = ['.env'], symlinkDirectories = ['ignored']}}\n{GIT_HOOKS}"
+    ));
+    assert_eq!(
+        s.sh("touch .env; mkdir ignored; ls -A $(ramet new a) | xargs"),
+        ".git .gitignore a.txt src"
+    );
     s.sh("ramet remove a");
     let report = s.run("ramet provider test");
     assert_eq!(report.code, 0, "{}", report.stdout);
@@ -233,8 +292,10 @@ fn provider_test_explains_what_a_hook_gets_wrong() {
 #[test]
 fn a_hook_can_ask_ramet_but_not_wait_for_itself() {
     let s = Sandbox::git();
-    s.settings("hooks.WorktreeSetup = 'ramet list --quick | grep creating && ramet remove $RAMET_NAME'")
-        .says(1, "would wait for itself", "ramet new a");
+    s.settings(
+        "hooks.WorktreeSetup = 'ramet list --quick | grep creating && ramet remove $RAMET_NAME'",
+    )
+    .says(1, "would wait for itself", "ramet new a");
 }
 
 #[test]
@@ -244,33 +305,58 @@ fn an_http_hook_gets_the_payload_and_only_allowed_variables() {
     let s = creating(
         json!([{"type": "http", "url": url, "headers": {"X-Key": "${KEY}/$HOME"}, "allowedEnvVars": ["KEY"]}]),
     );
-    let (made, answer) =
-        (s.root.join("made"), json!({"hookSpecificOutput": {"worktreePath": "../made"}}).to_string());
+    let (made, answer) = (
+        s.root.join("made"),
+        json!({"hookSpecificOutput": {"worktreePath": "../made"}}).to_string(),
+    );
     let server = std::thread::spawn(move || {
-        let mut requests =
-            [("200 OK", answer.as_str()), ("500 Oops", "no room")].into_iter().map(|(status, body)| {
+        let mut requests = [("200 OK", answer.as_str()), ("500 Oops", "no room")]
+            .into_iter()
+            .map(|(status, body)| {
                 let mut reader = BufReader::new(listener.accept().unwrap().0);
-                let head: Vec<String> =
-                    (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-                let payload = BufReader::new(reader.by_ref()).lines().next().unwrap().unwrap();
-                let _ = std::fs::create_dir(&made);
-                write!(reader.get_mut(), "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                let head: Vec<String> = (&mut reader)
+                    .lines()
+                    .map(Result::unwrap)
+                    .take_while(|line| !line.is_empty())
+                    .collect();
+                let payload = BufReader::new(reader.by_ref())
+                    .lines()
+                    .next()
+                    .unwrap()
                     .unwrap();
+                let _ = std::fs::create_dir(&made);
+                write!(
+                    reader.get_mut(),
+                    "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}",
+                    body.len()
+                )
+                .unwrap();
                 (head, payload)
             });
         (requests.next().unwrap(), requests.next())
     });
-    assert_eq!(s.sh("KEY=$'k\\r\\nEvil: 1' ramet new a"), s.sh("echo $ROOT/made"));
+    assert_eq!(
+        s.sh("KEY=$'k\\r\\nEvil: 1' ramet new a"),
+        s.sh("echo $ROOT/made")
+    );
     s.says(1, "no room", "ramet new b");
     let ((head, payload), _) = server.join().unwrap();
-    assert!(head.contains(&"x-key: kEvil: 1/".into()) && payload.contains(r#""name":"a""#), "{head:?}");
+    assert!(
+        head.contains(&"x-key: kEvil: 1/".into()) && payload.contains(r#""name":"a""#),
+        "{head:?}"
+    );
 }
 
 #[test]
 fn after_a_restore_only_the_users_files_are_work() {
     let s = Sandbox::plain();
-    s.settings(&format!("resources.p.type = 'port'\n{FOLDER_HOOKS}WorktreeSetup = 'date +%N > built'"));
+    s.settings(&format!(
+        "resources.p.type = 'port'\n{FOLDER_HOOKS}WorktreeSetup = 'date +%N > built'"
+    ));
     s.sh("mkdir $(ramet new a)/d; touch $(ramet path a)/d/new; ramet remove --discard a; ramet restore a");
-    assert_eq!(s.json("ramet status a --json")["work"]["unsaved"]["files"], serde_json::json!(["d/new"]));
+    assert_eq!(
+        s.json("ramet status a --json")["work"]["unsaved"]["files"],
+        serde_json::json!(["d/new"])
+    );
     s.sh("rm -r $(ramet path a)/d; ramet remove a; ramet new b; ramet setup b; ramet diff b | grep -q built");
 }

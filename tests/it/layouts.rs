@@ -5,7 +5,9 @@ use crate::support::Sandbox;
 #[test]
 fn each_layout_creates_refuses_removes_and_restores() {
     let fresh = |options: &str| {
-        format!("git init -q {options} ../x; cd ../x; echo one > a.txt; git add .; git commit -qm first")
+        format!(
+            "git init -q {options} ../x; cd ../x; echo one > a.txt; git add .; git commit -qm first"
+        )
     };
     let mut layouts = vec![
         ("bare", "git clone -q --bare . ../x.git; cd ../x.git".to_owned()),
@@ -24,7 +26,10 @@ fn each_layout_creates_refuses_removes_and_restores() {
         ("the system's git", "PATH=$(dirname $(command -v ramet)):/usr/bin:/bin".into()),
     ];
     // Older gits, which ramet supports too, have no reftable.
-    match Sandbox::plain().run("git init -q --ref-format=reftable").code {
+    match Sandbox::plain()
+        .run("git init -q --ref-format=reftable")
+        .code
+    {
         0 => layouts.push(("reftable", fresh("--ref-format=reftable"))),
         _ => eprintln!("this git has no reftable, so that layout is not tested"),
     }
@@ -47,7 +52,11 @@ fn each_layout_creates_refuses_removes_and_restores() {
 fn a_repository_without_commits_gets_an_unborn_branch() {
     let s = Sandbox::plain();
     assert!(s.json("git init -q; ramet new a --json")["base"].is_null());
-    s.says(3, "1 commit", "cd $W/a; touch f; git add f; git commit -qm root; ramet remove a");
+    s.says(
+        3,
+        "1 commit",
+        "cd $W/a; touch f; git add f; git commit -qm root; ramet remove a",
+    );
     s.sh("ramet new b; ramet remove b; ramet remove --discard a");
     s.assert_no_debris();
 }
@@ -61,7 +70,9 @@ fn a_moved_project_is_mended_and_a_copied_one_leaves_the_original_alone() {
     s.project = s.root.join("moved");
     assert!(s.run("ramet doctor").stdout.contains("has moved"));
     assert_eq!(
-        s.sh("ramet doctor --fix >&2; git -C $(ramet path a) status -s; cat $(ramet restore b)/new"),
+        s.sh(
+            "ramet doctor --fix >&2; git -C $(ramet path a) status -s; cat $(ramet restore b)/new"
+        ),
         "?? new\nkept"
     );
 }

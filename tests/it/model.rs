@@ -17,11 +17,17 @@ struct Tree {
 fn no_sequence_loses_or_invents_work() {
     for seed in 0..6 {
         let (s, mut random) = (Sandbox::git(), fastrand::Rng::with_seed(seed));
-        let (cx, mut live, mut trash) =
-            (s.context(), BTreeMap::<&str, Tree>::new(), Vec::<(&str, Tree)>::new());
+        let (cx, mut live, mut trash) = (
+            s.context(),
+            BTreeMap::<&str, Tree>::new(),
+            Vec::<(&str, Tree)>::new(),
+        );
         let engine = Engine::open(&cx).unwrap();
         for step in 0..70 {
-            let (name, at) = (random.choice(["a", "b/c", "d"]).unwrap(), format!("seed {seed}, step {step}"));
+            let (name, at) = (
+                random.choice(["a", "b/c", "d"]).unwrap(),
+                format!("seed {seed}, step {step}"),
+            );
             match (random.usize(..10), live.get_mut(name)) {
                 (0..2, tree) => {
                     assert_eq!(
@@ -32,7 +38,9 @@ fn no_sequence_loses_or_invents_work() {
                     live.entry(name).or_default();
                 }
                 (2..5, Some(tree)) => {
-                    let file = random.choice(["a.txt", "src/new.txt", "notes.log"]).unwrap();
+                    let file = random
+                        .choice(["a.txt", "src/new.txt", "notes.log"])
+                        .unwrap();
                     std::fs::write(engine.path(name).unwrap().join(file), &at).unwrap();
                     tree.files.insert(file, at.clone());
                     tree.dirty |= file != "notes.log";
@@ -46,7 +54,10 @@ fn no_sequence_loses_or_invents_work() {
                 (6..8, Some(tree)) => {
                     let discard = random.bool();
                     let refusal = engine
-                        .remove(&RemoveRequest { discard, ..RemoveRequest::named(name) })
+                        .remove(&RemoveRequest {
+                            discard,
+                            ..RemoveRequest::named(name)
+                        })
                         .err()
                         .map(|error| error.code);
                     assert_eq!(
@@ -58,16 +69,24 @@ fn no_sequence_loses_or_invents_work() {
                 }
                 (2..8, None) => {
                     let latest = trash.iter().rposition(|(removed, _)| *removed == name);
-                    let restored =
-                        engine.restore(&RestoreRequest { name: name.into(), ..RestoreRequest::default() });
+                    let restored = engine.restore(&RestoreRequest {
+                        name: name.into(),
+                        ..RestoreRequest::default()
+                    });
                     assert_eq!(restored.is_ok(), latest.is_some(), "{at}: {restored:?}");
                     live.extend(latest.map(|latest| trash.remove(latest)));
                 }
-                (8, _) => cx.take_jobs().iter().for_each(|job| engine.run_job(job.kind).unwrap()),
+                (8, _) => cx
+                    .take_jobs()
+                    .iter()
+                    .for_each(|job| engine.run_job(job.kind).unwrap()),
                 _ => {
                     assert!(
                         engine
-                            .gc(&GcRequest { merged: true, ..GcRequest::default() })
+                            .gc(&GcRequest {
+                                merged: true,
+                                ..GcRequest::default()
+                            })
                             .unwrap()
                             .failures
                             .is_empty(),
@@ -77,7 +96,13 @@ fn no_sequence_loses_or_invents_work() {
                 }
             }
             let listed = engine.list(&ListRequest::default()).unwrap().worktrees;
-            assert!(listed.iter().map(|worktree| worktree.name.as_str()).eq(live.keys().copied()), "{at}");
+            assert!(
+                listed
+                    .iter()
+                    .map(|worktree| worktree.name.as_str())
+                    .eq(live.keys().copied()),
+                "{at}"
+            );
             for (worktree, tree) in listed.iter().zip(live.values()) {
                 let unsaved = &worktree.work.as_ref().unwrap().unsaved;
                 assert_eq!(
@@ -86,7 +111,11 @@ fn no_sequence_loses_or_invents_work() {
                     "{at}"
                 );
                 tree.files.iter().for_each(|(file, text)| {
-                    assert_eq!(&std::fs::read_to_string(worktree.path.join(file)).unwrap(), text, "{at}")
+                    assert_eq!(
+                        &std::fs::read_to_string(worktree.path.join(file)).unwrap(),
+                        text,
+                        "{at}"
+                    )
                 });
             }
         }

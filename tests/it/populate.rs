@@ -3,7 +3,9 @@
 use crate::support::{Sandbox, python, real_var};
 
 fn listed(s: &Sandbox, name: &str) -> String {
-    s.sh(&format!("cd $(ramet new {name}); git status -s; git ls-files --others | xargs"))
+    s.sh(&format!(
+        "cd $(ramet new {name}); git status -s; git ls-files --others | xargs"
+    ))
 }
 
 #[test]
@@ -19,7 +21,10 @@ fn only_ignored_files_that_match_are_copied() {
         listed(&s, "a"),
         ".claude/.gitignore .claude/settings.local.json .env a.log ignored/keys/a.pem pkg/.env src/.env"
     );
-    assert_eq!(s.sh("cat $W/a/a.txt; git status -s"), format!("one\n{status}"));
+    assert_eq!(
+        s.sh("cat $W/a/a.txt; git status -s"),
+        format!("one\n{status}")
+    );
     s.sh("ramet remove a");
 }
 
@@ -35,7 +40,10 @@ fn ignored_folders_that_no_pattern_reaches_are_not_opened() {
     let s = Sandbox::git();
     // Reading a folder moves an access time that is this old.
     s.settings("worktree.include = ['.env', 'ignored/x']").sh("touch .env; mkdir -p node_modules/deep ignored; touch -a -d 2001-01-01 node_modules node_modules/deep; ramet new a");
-    assert_eq!(s.sh("stat -c %x node_modules node_modules/deep | cut -c1-4 | xargs"), "2001 2001");
+    assert_eq!(
+        s.sh("stat -c %x node_modules node_modules/deep | cut -c1-4 | xargs"),
+        "2001 2001"
+    );
 }
 
 #[test]
@@ -43,7 +51,8 @@ fn modes_links_and_many_files_arrive_as_they_were() {
     let s = Sandbox::git();
     s.sh("mkdir -p node_modules/{.bin,ro,p{1..50}}; cd node_modules; for d in p*; do touch $d/f{1..100}; done
         mkdir -m 700 private; echo x > private/tool; chmod 751 private/tool; ln -s ../private/tool .bin/tool; touch ro/f; chmod 555 ro");
-    s.settings("worktree.include = ['node_modules/']").sh("ulimit -n 64; ramet new a");
+    s.settings("worktree.include = ['node_modules/']")
+        .sh("ulimit -n 64; ramet new a");
     assert_eq!(s.contents("$W/a/node_modules"), s.contents("node_modules"));
     assert_eq!(
         s.sh("stat -c %h $W/a/node_modules/private/tool; chmod 755 node_modules/ro $W/a/node_modules/ro"),
@@ -80,7 +89,10 @@ fn links_are_guarded_on_both_ends() {
     s.sh("mkdir node_modules shared; touch shared/f; ln -s $ROOT out; ln -s .git meta");
     let status = s.sh("git status -s");
     s.settings("worktree.symlinkDirectories = ['node_modules/', 'shared', 'absent', 'src', '/etc', '../home', '.git/hooks', '.ramet', 'out', 'meta']");
-    assert_eq!(s.run("ramet new a").stderr.matches("is not linked").count(), 6);
+    assert_eq!(
+        s.run("ramet new a").stderr.matches("is not linked").count(),
+        6
+    );
     assert_eq!(
         s.sh("cd $W/a; git add -A; git status -s; find . -type l | sort | xargs"),
         "./node_modules ./shared"
@@ -97,8 +109,12 @@ fn a_copied_virtualenv_installs_into_itself() {
         printf 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n' > dep-1.dist-info/WHEEL; python3 -m zipfile -c ../dep-1-py3-none-any.whl *", python()));
     let before = s.contents(".venv");
     let used = s.sh(r#"cd "$(ramet new a)"; .venv/bin/pip install -q --no-index $ROOT/dep-1-*.whl; . .venv/bin/activate; python -c 'import dep, sys; print(dep.__file__); print(sys.path[-1])'"#);
-    assert!(used.lines().all(|line| line.contains("/with space/a/")), "{used}");
-    let prefix = s.sh(". .venv/bin/activate; ramet exec a -- python -c 'import sys; print(sys.prefix)'");
+    assert!(
+        used.lines().all(|line| line.contains("/with space/a/")),
+        "{used}"
+    );
+    let prefix =
+        s.sh(". .venv/bin/activate; ramet exec a -- python -c 'import sys; print(sys.prefix)'");
     assert!(prefix.ends_with("/with space/a/.venv"), "{prefix}");
     assert_eq!(s.contents(".venv"), before);
 }
@@ -107,8 +123,13 @@ fn a_copied_virtualenv_installs_into_itself() {
 fn a_copied_target_folder_keeps_dependencies_and_never_runs_stale_code() {
     let mut s = Sandbox::git();
     let home = real_var("HOME").unwrap();
-    s.env.insert("RUSTUP_HOME".into(), real_var("RUSTUP_HOME").unwrap_or(format!("{home}/.rustup")));
-    s.env.extend(real_var("RUSTUP_TOOLCHAIN").map(|toolchain| ("RUSTUP_TOOLCHAIN".into(), toolchain)));
+    s.env.insert(
+        "RUSTUP_HOME".into(),
+        real_var("RUSTUP_HOME").unwrap_or(format!("{home}/.rustup")),
+    );
+    s.env.extend(
+        real_var("RUSTUP_TOOLCHAIN").map(|toolchain| ("RUSTUP_TOOLCHAIN".into(), toolchain)),
+    );
     s.write(
         "Cargo.toml",
         format!(
@@ -120,16 +141,29 @@ fn a_copied_target_folder_keeps_dependencies_and_never_runs_stale_code() {
     s.settings("worktree = {include = ['target'], spares = 0}").sh("cargo new -q --lib ../dep; (cd ../dep; git add .; git commit -qm dep); cargo generate-lockfile -q
         echo target >> .gitignore; git add .; git commit -qm app; ramet warm; sleep 1; sed -i s/committed/edited/ src/main.rs; cargo build -q");
     for name in ["from-spare", "cold"] {
-        let ran = s.says(0, "Compiling app", &format!("cd $(ramet new {name}); cargo run"));
-        assert!(ran.stdout == "committed" && !ran.stderr.contains("Compiling dep"), "{ran:#?}");
+        let ran = s.says(
+            0,
+            "Compiling app",
+            &format!("cd $(ramet new {name}); cargo run"),
+        );
+        assert!(
+            ran.stdout == "committed" && !ran.stderr.contains("Compiling dep"),
+            "{ran:#?}"
+        );
     }
 }
 
 #[test]
 fn npm_installs_and_tests_in_the_worktree() {
     let s = Sandbox::git();
-    s.write("../dep/package.json", r#"{"name": "dep", "version": "1.0.0", "bin": {"dep": "cli.js"}}"#);
-    s.write("../dep/cli.js", "#!/usr/bin/env node\nconsole.log(__dirname)");
+    s.write(
+        "../dep/package.json",
+        r#"{"name": "dep", "version": "1.0.0", "bin": {"dep": "cli.js"}}"#,
+    );
+    s.write(
+        "../dep/cli.js",
+        "#!/usr/bin/env node\nconsole.log(__dirname)",
+    );
     s.write("package.json", r#"{"scripts": {"test": "dep"}}"#);
     s.sh("npm pack --silent ../dep; npm install --silent --offline ./dep-1.0.0.tgz; git add .; git commit -qm npm; ramet init");
     let before = s.contents("node_modules");
@@ -164,8 +198,7 @@ fn nested_submodules_come_from_the_main_checkout_without_their_remotes() {
     assert_eq!(s.sh("ramet remove a; ramet gc --empty-trash >&2; git status -s; git submodule status --recursive | grep -c '^ '"), "2");
 }
 
-pub const ENCRYPTED: &str =
-    "git-crypt init; echo 'secret filter=git-crypt diff=git-crypt' >> .gitattributes; echo plain > secret";
+pub const ENCRYPTED: &str = "git-crypt init; echo 'secret filter=git-crypt diff=git-crypt' >> .gitattributes; echo plain > secret";
 
 #[test]
 fn lfs_and_git_crypt_files_are_real_and_can_be_restored() {
@@ -178,10 +211,20 @@ fn lfs_and_git_crypt_files_are_real_and_can_be_restored() {
 #[test]
 fn commits_run_the_hooks_of_huskys_layout() {
     let s = Sandbox::git();
-    s.script(".husky/_/pre-commit", "sh \"$(dirname \"$(dirname \"$0\")\")/pre-commit\"");
+    s.script(
+        ".husky/_/pre-commit",
+        "sh \"$(dirname \"$(dirname \"$0\")\")/pre-commit\"",
+    );
     s.sh("echo '*' > .husky/_/.gitignore; echo 'echo checked in $PWD >&2; false' > .husky/pre-commit; git add .; git commit -qm husky; git config core.hooksPath .husky/_");
-    s.says(1, &s.sh("echo checked in $W/a"), "cd $(ramet new a); git commit --allow-empty -m x");
-    assert_eq!(s.sh("ramet remove a; git config core.hooksPath"), ".husky/_");
+    s.says(
+        1,
+        &s.sh("echo checked in $W/a"),
+        "cd $(ramet new a); git commit --allow-empty -m x",
+    );
+    assert_eq!(
+        s.sh("ramet remove a; git config core.hooksPath"),
+        ".husky/_"
+    );
 }
 
 #[test]
@@ -192,7 +235,12 @@ fn carry_brings_every_kind_of_change_and_leaves_the_source_and_the_stash() {
         printf '\\0\\1' > 'new file'; ln -s a.txt link; echo soon > soon; git add -N soon; touch x.log");
     let state = "git status -s; git diff; git diff --cached; git stash list";
     let before = s.sh(state);
-    assert_eq!(s.sh(&format!("cd $(ramet new a --carry); test ! -e x.log; {state}")), before);
+    assert_eq!(
+        s.sh(&format!(
+            "cd $(ramet new a --carry); test ! -e x.log; {state}"
+        )),
+        before
+    );
     assert_eq!(s.sh(&format!("ramet diff a; {state}")), before);
     s.sh("ramet remove --discard a");
     s.assert_no_debris();
@@ -207,9 +255,16 @@ fn setup_streams_its_output_and_can_fail_be_kept_skipped_and_continued() {
     s.assert_no_debris();
 
     s.says(1, "ramet setup a", "ramet new a --keep-on-failure");
-    s.says(1, "`failed`", "ramet logs a | grep -q 'port [0-9]* at postgres://u:\\*'; ramet exec a -- true");
+    s.says(
+        1,
+        "`failed`",
+        "ramet logs a | grep -q 'port [0-9]* at postgres://u:\\*'; ramet exec a -- true",
+    );
     let port = s.sh("ramet env a");
-    assert_eq!(s.sh("touch $ROOT/ok; ramet setup a; ramet path a >&2; ramet env a"), port);
+    assert_eq!(
+        s.sh("touch $ROOT/ok; ramet setup a; ramet path a >&2; ramet env a"),
+        port
+    );
     s.sh("ramet new b --no-setup; test ! -e $W/b/made; ramet remove b; test ! -e $ROOT/down");
 }
 
@@ -246,7 +301,9 @@ fn commits_run_hooks_whose_path_leads_out_of_the_checkout() {
         s.says(
             1,
             "checked",
-            &format!("git config core.hooksPath {dir}; git -C $(ramet new a) commit --allow-empty -m x"),
+            &format!(
+                "git config core.hooksPath {dir}; git -C $(ramet new a) commit --allow-empty -m x"
+            ),
         );
         assert_eq!(s.sh("ramet remove a; git config core.hooksPath"), dir);
     }
@@ -268,7 +325,9 @@ fn a_plain_copys_dotenv_is_neither_work_nor_applied() {
     s.settings("worktree.provider = 'copy'\nresources.p.type = 'port'")
         .sh("echo PORT=1 > .env; ramet new a --no-setup; ramet setup a; ramet remove a");
     assert_eq!(
-        s.sh("cd $(ramet new b); echo NEW=1 | tee -a .env > new; ramet apply b; cat $P/.env $P/new"),
+        s.sh(
+            "cd $(ramet new b); echo NEW=1 | tee -a .env > new; ramet apply b; cat $P/.env $P/new"
+        ),
         "PORT=1\nNEW=1"
     );
 }
@@ -277,8 +336,14 @@ fn a_plain_copys_dotenv_is_neither_work_nor_applied() {
 fn without_setup_no_variable_points_at_another_checkouts_resource() {
     let s = Sandbox::git();
     s.settings("resources.p.type = 'port'");
-    assert_eq!(s.sh("PORT=3000 ramet run --no-setup -- sh -c 'echo \"[$PORT]\"'"), "[]");
-    assert_eq!(s.sh("ramet new a >&2; ramet remove a; cat $(ramet restore a --no-setup)/.env"), "PORT=");
+    assert_eq!(
+        s.sh("PORT=3000 ramet run --no-setup -- sh -c 'echo \"[$PORT]\"'"),
+        "[]"
+    );
+    assert_eq!(
+        s.sh("ramet new a >&2; ramet remove a; cat $(ramet restore a --no-setup)/.env"),
+        "PORT="
+    );
 }
 
 #[test]

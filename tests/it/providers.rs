@@ -20,8 +20,15 @@ const FILES: &str = "mkdir src; echo one > a.txt; echo two > src/b.txt";
 
 fn project(system: &System) -> Sandbox {
     let s = Sandbox::plain();
-    s.settings(&format!("worktree.provider = '{}'", if system.provider == "copy" { "copy" } else { "auto" }))
-        .sh(&format!("{FILES}; {}", system.init));
+    s.settings(&format!(
+        "worktree.provider = '{}'",
+        if system.provider == "copy" {
+            "copy"
+        } else {
+            "auto"
+        }
+    ))
+    .sh(&format!("{FILES}; {}", system.init));
     s
 }
 
@@ -36,7 +43,11 @@ fn contract(system: &System) {
     assert_eq!(made["provider"], system.provider);
     assert_eq!(
         made["path"],
-        s.sh(if system.provider == "git" { "echo $W/a+b" } else { "echo $P.worktrees/a+b" })
+        s.sh(if system.provider == "git" {
+            "echo $W/a+b"
+        } else {
+            "echo $P.worktrees/a+b"
+        })
     );
     assert_eq!(
         s.sh("cd $(ramet path a/b)/src; cat b.txt; dirname $(ramet new c); ramet remove c a/b"),
@@ -53,9 +64,17 @@ fn contract(system: &System) {
         ("git init -q x.log; touch x.log/f", "x.log"),
     ];
     for (edit, words) in common.iter().chain(system.own_work) {
-        s.says(3, words, &format!("cd $(ramet new w); {edit}; ramet remove w"));
+        s.says(
+            3,
+            words,
+            &format!("cd $(ramet new w); {edit}; ramet remove w"),
+        );
         let before = s.contents("$(ramet path w)");
-        s.says(3, words, "ramet remove --discard w; ramet gc; ramet restore w; ramet remove w");
+        s.says(
+            3,
+            words,
+            "ramet remove --discard w; ramet gc; ramet restore w; ramet remove w",
+        );
         assert_eq!(s.contents("$(ramet path w)"), before, "{edit}");
         s.sh("ramet remove --discard w");
     }
@@ -68,9 +87,15 @@ fn contract(system: &System) {
     s.settings(&format!(
         "{provider}\nworktree.include = ['*.log']\nworktree.includeForHooks = true\nresources.p.type = 'port'"
     ));
-    assert_eq!(s.sh("echo kept > main.log; cd $(ramet new e); cat main.log; cut -d= -f1 .env"), "kept\nPORT");
+    assert_eq!(
+        s.sh("echo kept > main.log; cd $(ramet new e); cat main.log; cut -d= -f1 .env"),
+        "kept\nPORT"
+    );
     s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; printf \"\\0\" > binary; ln -s src link; rm src/b.txt; ramet apply e; rm $P/link; test ! -e $P/src/b.txt; cmp binary $P/binary; mkdir -p $P/src; echo two > $P/src/b.txt; cd $P; ramet remove --discard e");
-    assert_eq!(s.sh("cat a.txt src/new.txt | xargs; test ! -e .env; rm src/new.txt"), "changed new");
+    assert_eq!(
+        s.sh("cat a.txt src/new.txt | xargs; test ! -e .env; rm src/new.txt"),
+        "changed new"
+    );
 
     if !system.first.is_empty() {
         assert_eq!(s.sh(&format!("{} >&2; cat $(ramet new now)/a.txt $(ramet new old --base {})/a.txt | xargs; ramet remove now old", system.commit, system.first)), "changed one");
@@ -109,7 +134,10 @@ fn jj() {
 
 #[test]
 fn jj_colocated() {
-    contract(&System { init: JJ.init.replace("--no-colocate", "--colocate").leak(), ..JJ });
+    contract(&System {
+        init: JJ.init.replace("--no-colocate", "--colocate").leak(),
+        ..JJ
+    });
 }
 
 #[test]
@@ -168,7 +196,8 @@ fn a_plain_folder() {
 #[test]
 fn a_generated_env_file_never_reaches_a_jj_commit() {
     let s = Sandbox::plain();
-    s.settings("resources.p.type = 'port'").sh("touch a; jj git init; jj commit -m first");
+    s.settings("resources.p.type = 'port'")
+        .sh("touch a; jj git init; jj commit -m first");
     s.says(0, "ignores neither", "ramet new a");
     assert_eq!(s.sh("cd $(ramet path a); jj file list; jj log --no-graph -r 'files(\".env\")' -T commit_id; ramet remove a"), "a");
 }
@@ -189,7 +218,10 @@ fn a_shown_script_works_as_the_users_own_hooks() {
     let s = Sandbox::plain();
     s.sh(&format!("{FILES}; hg init; hg commit -qAm first; ramet provider show hg > ../own.sh; ramet provider list | grep '^hg .*\\*'"));
     s.settings("[hooks]\nWorktreeCreate = 'sh ../own.sh create'\nWorktreeStatus = 'sh ../own.sh status'\nWorktreeRemove = 'sh ../own.sh remove'");
-    assert_eq!(s.json("ramet new a --json")["base"], s.sh("hg log -r . -T '{node}'"));
+    assert_eq!(
+        s.json("ramet new a --json")["base"],
+        s.sh("hg log -r . -T '{node}'")
+    );
     s.says(3, "a.txt", "echo x > $(ramet path a)/a.txt; ramet remove a");
 }
 
@@ -205,10 +237,16 @@ fn a_file_outside_a_sparse_jj_workspace_is_unsaved() {
     let s = project(&JJ);
     let sparse = "cd $(ramet new a); jj sparse set --clear --add src";
     assert_eq!(
-        s.sh(&format!("({sparse}); ramet remove a; ramet restore a >&2; ramet diff a; ramet remove a")),
+        s.sh(&format!(
+            "({sparse}); ramet remove a; ramet restore a >&2; ramet diff a; ramet remove a"
+        )),
         ""
     );
-    s.says(3, "src-notes", &format!("{sparse}; touch src-notes; ramet remove a"));
+    s.says(
+        3,
+        "src-notes",
+        &format!("{sparse}; touch src-notes; ramet remove a"),
+    );
 }
 
 #[test]
@@ -223,7 +261,11 @@ fn a_remove_hook_may_leave_the_deleting_to_the_background() {
 #[test]
 fn a_stale_jj_workspace_is_not_called_clean() {
     let s = project(&JJ);
-    s.says(3, "stale", "echo work > $(ramet new a)/new; echo later > b; jj squash; ramet remove a");
+    s.says(
+        3,
+        "stale",
+        "echo work > $(ramet new a)/new; echo later > b; jj squash; ramet remove a",
+    );
 }
 
 #[test]
@@ -231,9 +273,14 @@ fn a_jj_restore_undoes_nothing_that_its_parent_got_since() {
     let s = project(&JJ);
     s.sh("seq 20 > a.txt; jj squash; sed -i 1d $(ramet new a)/a.txt; jj -R $(ramet path a) workspace rename mine; ramet remove --discard a");
     s.sh("ramet remove $(ramet new clean); echo later >> a.txt; jj squash");
-    assert_eq!(s.sh("tail -n 1 $(ramet restore clean)/a.txt; ramet remove clean"), "later");
     assert_eq!(
-        s.sh("cd $(ramet restore a); jj diff --git | grep -E '^[-+][^-+]'; ramet remove --discard a"),
+        s.sh("tail -n 1 $(ramet restore clean)/a.txt; ramet remove clean"),
+        "later"
+    );
+    assert_eq!(
+        s.sh(
+            "cd $(ramet restore a); jj diff --git | grep -E '^[-+][^-+]'; ramet remove --discard a"
+        ),
         "-1"
     );
     assert_gone(&s, &JJ);
@@ -271,7 +318,8 @@ fn subversion_at_mixed_revisions_is_copied_applied_and_restored_exactly() {
         "svn rm -q src; svn commit -qm deletion",
         "(cd $P; echo theirs > a.txt; svn commit -qm theirs a.txt); touch mine; svn add -q mine; svn commit -qm own",
     ] {
-        let state = || s.contents("$(ramet path a)") + &s.sh("cd $(ramet path a); svn status; svnversion");
+        let state =
+            || s.contents("$(ramet path a)") + &s.sh("cd $(ramet path a); svn status; svnversion");
         s.sh(&format!("cd $(ramet path a); {commit}"));
         let before = state();
         s.sh("ramet remove a; ramet restore a");

@@ -29,33 +29,73 @@ fn unsaved_work() -> Vec<(String, &'static str)> {
         ("rm src/b.txt", "src/b.txt"),
         ("rm -r src; echo file > src", "src"),
         ("rm a.txt; ln -s src a.txt", "a.txt"),
-        ("echo staged > a.txt; git add a.txt; echo one > a.txt", "a.txt"),
+        (
+            "echo staged > a.txt; git add a.txt; echo one > a.txt",
+            "a.txt",
+        ),
         ("echo x > new; git add -N new", "new"),
-        ("git config status.showUntrackedFiles no; mkdir -p d/e; echo x > 'd/e/:odd \"name'", "odd"),
-        ("git update-index --skip-worktree a.txt; echo hidden > a.txt", "a.txt"),
-        ("git update-index --assume-unchanged a.txt; echo hidden > a.txt", "a.txt"),
-        ("echo x > a.txt; git commit -qam 'on the branch'", "on the branch"),
-        ("git checkout -q --detach; echo x > a.txt; git commit -qam detached", "detached"),
+        (
+            "git config status.showUntrackedFiles no; mkdir -p d/e; echo x > 'd/e/:odd \"name'",
+            "odd",
+        ),
+        (
+            "git update-index --skip-worktree a.txt; echo hidden > a.txt",
+            "a.txt",
+        ),
+        (
+            "git update-index --assume-unchanged a.txt; echo hidden > a.txt",
+            "a.txt",
+        ),
+        (
+            "echo x > a.txt; git commit -qam 'on the branch'",
+            "on the branch",
+        ),
+        (
+            "git checkout -q --detach; echo x > a.txt; git commit -qam detached",
+            "detached",
+        ),
         ("git commit -qm empty --allow-empty", "empty"),
-        ("git -C src init -q; git -C src add .; git -C src commit -qm inner", "repository src"),
+        (
+            "git -C src init -q; git -C src add .; git -C src commit -qm inner",
+            "repository src",
+        ),
     ];
     let composed = [
-        (format!("{CLONE} ignored/dep; git -C ignored/dep commit -qm unpushed --allow-empty"), "ignored/dep"),
         (
-            format!("{CLONE} node_modules/x/dep; cd node_modules/x/dep; echo x > a.txt; git stash -q"),
+            format!("{CLONE} ignored/dep; git -C ignored/dep commit -qm unpushed --allow-empty"),
+            "ignored/dep",
+        ),
+        (
+            format!(
+                "{CLONE} node_modules/x/dep; cd node_modules/x/dep; echo x > a.txt; git stash -q"
+            ),
             "node_modules/x/dep",
         ),
-        (format!("{CONFLICT}; git merge side || true"), "a merge is under way"),
-        (format!("{CONFLICT}; git rebase side || true"), "a rebase is under way"),
+        (
+            format!("{CONFLICT}; git merge side || true"),
+            "a merge is under way",
+        ),
+        (
+            format!("{CONFLICT}; git rebase side || true"),
+            "a rebase is under way",
+        ),
     ];
-    simple.map(|(edit, words)| (edit.to_owned(), words)).into_iter().chain(composed).collect()
+    simple
+        .map(|(edit, words)| (edit.to_owned(), words))
+        .into_iter()
+        .chain(composed)
+        .collect()
 }
 
 #[test]
 fn unsaved_work_is_refused_and_then_restored() {
     for (edit, words) in unsaved_work() {
         let s = Sandbox::git();
-        s.says(3, words, &format!("(cd $(ramet new a); {edit}); ramet remove a"));
+        s.says(
+            3,
+            words,
+            &format!("(cd $(ramet new a); {edit}); ramet remove a"),
+        );
         assert_round_trip(&s, &edit);
         s.says(3, words, "ramet remove a");
     }
@@ -65,8 +105,15 @@ fn unsaved_work_is_refused_and_then_restored() {
 fn the_same_holds_for_a_git_worktree_that_a_hook_made() {
     for (edit, words) in unsaved_work() {
         let s = Sandbox::git();
-        s.settings(&GIT_HOOKS.replace("git-remove.sh", "git-remove.sh; git branch -D worktree-$RAMET_NAME"));
-        s.says(3, words, &format!("(cd $(ramet new a); {edit}); ramet remove a"));
+        s.settings(&GIT_HOOKS.replace(
+            "git-remove.sh",
+            "git-remove.sh; git branch -D worktree-$RAMET_NAME",
+        ));
+        s.says(
+            3,
+            words,
+            &format!("(cd $(ramet new a); {edit}); ramet remove a"),
+        );
         assert_round_trip(&s, &edit);
     }
 }
@@ -97,14 +144,21 @@ fn what_is_held_elsewhere_or_merged_is_no_obstacle() {
         format!("{other}; git cherry-pick ..worktree-a; {later}"),
     ] {
         let s = Sandbox::with_origin();
-        s.sh(&format!("(cd $(ramet new a); {commits}; {saved}); ramet remove a"));
-        assert_eq!(s.sh("git branch --list worktree-a; grep worktree-a .git/config || true"), "", "{saved}");
+        s.sh(&format!(
+            "(cd $(ramet new a); {commits}; {saved}); ramet remove a"
+        ));
+        assert_eq!(
+            s.sh("git branch --list worktree-a; grep worktree-a .git/config || true"),
+            "",
+            "{saved}"
+        );
     }
     Sandbox::git().sh(&format!(
         "(cd $(ramet new a); {commits}); ramet remove --keep-branch a; git rev-parse worktree-a"
     ));
-    Sandbox::git()
-        .sh(&format!("(cd $(ramet new a); touch a.txt; {CLONE} ignored/clean; mkdir empty); ramet remove a"));
+    Sandbox::git().sh(&format!(
+        "(cd $(ramet new a); touch a.txt; {CLONE} ignored/clean; mkdir empty); ramet remove a"
+    ));
 }
 
 #[test]
@@ -113,7 +167,11 @@ fn ignored_files_come_back_and_what_can_be_made_again_is_freed() {
     s.settings("worktree = {disposable = ['*.tmp.log'], include = ['*.log']}");
     s.sh("echo same > copy.log; echo old > edited.log; cd $(ramet new a); echo new > edited.log; echo junk > x.tmp.log
         mkdir -p ignored/{up,cache,venv} node_modules/x; echo photo > ignored/up/1; touch ignored/cache/CACHEDIR.TAG ignored/venv/pyvenv.cfg node_modules/x/i");
-    s.says(0, "kept its commits and any ignored files", "ramet remove a; ramet gc");
+    s.says(
+        0,
+        "kept its commits and any ignored files",
+        "ramet remove a; ramet gc",
+    );
     assert_eq!(
         s.sh("cd .git/ramet/trash-a-????????; find . -type f | sort | xargs"),
         "./.git ./edited.log ./ignored/up/1"
@@ -152,7 +210,11 @@ fn a_link_to_the_main_checkout_is_never_followed() {
 #[test]
 fn locks_names_and_repeats() {
     let s = Sandbox::git();
-    s.says(3, "locked", "ramet new a; git worktree lock $W/a; ramet remove --discard a");
+    s.says(
+        3,
+        "locked",
+        "ramet new a; git worktree lock $W/a; ramet remove --discard a",
+    );
     s.says(
         3,
         "cannot be checked",
@@ -160,8 +222,11 @@ fn locks_names_and_repeats() {
     );
     s.sh("ramet remove --discard a; ramet remove a; ramet remove $W/a");
     s.says(1, "no worktree", "ramet remove never");
-    let mixed =
-        s.says(3, "unsaved", "ramet new b >&2; ramet new c >&2; touch $W/b/x; ramet remove b c --json");
+    let mixed = s.says(
+        3,
+        "unsaved",
+        "ramet new b >&2; ramet new c >&2; touch $W/b/x; ramet remove b c --json",
+    );
     assert_eq!(mixed.stdout.matches(r#""removed":true"#).count(), 1);
 }
 
@@ -170,8 +235,17 @@ fn restore_takes_the_latest_and_another_name() {
     let s = Sandbox::git();
     s.sh("for n in 1 2; do echo $n > $(ramet new a)/f; git -C $W/a add f; git -C $W/a commit -qm $n; ramet remove --discard a; done; ramet new a");
     s.says(1, "--as NEW", "ramet restore a");
-    assert_eq!(s.sh("cd $(ramet restore a --as b); cat f; git status -sb"), "2\n## worktree-b");
-    assert_eq!(s.json("ramet restore --json")["removals"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        s.sh("cd $(ramet restore a --as b); cat f; git status -sb"),
+        "2\n## worktree-b"
+    );
+    assert_eq!(
+        s.json("ramet restore --json")["removals"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 #[test]
@@ -180,7 +254,11 @@ fn a_worktree_deleted_by_hand_keeps_its_commits() {
     s.sh("cd $(ramet new a); echo x > a.txt; git commit -qam mine; rm -rf $W/a");
     s.says(1, "`missing`", "ramet path a");
     s.says(3, "mine", "ramet remove a");
-    s.says(3, "mine", "test $(cat $(ramet new a)/a.txt) = x; ramet remove a");
+    s.says(
+        3,
+        "mine",
+        "test $(cat $(ramet new a)/a.txt) = x; ramet remove a",
+    );
     assert_eq!(
         s.sh("rm -rf $W/a; ramet remove --discard a; git gc -q --prune=now; cat $(ramet restore a)/a.txt"),
         "x"
@@ -223,7 +301,10 @@ fn a_full_disk_is_a_clear_error_and_loses_nothing() {
         grep -q 'cannot be saved' $ROOT/error; test -s $(ramet path h)/large
         cat /dev/zero > ../ballast 2>/dev/null || true; ramet remove --discard a || true
         rm ../ballast; ramet remove --discard a; ramet gc; cat $(ramet restore a)/new"#);
-    assert!(s.sh("mkdir $ROOT/small; unshare --map-root-user --mount $ROOT/inside.sh").ends_with("work"));
+    assert!(
+        s.sh("mkdir $ROOT/small; unshare --map-root-user --mount $ROOT/inside.sh")
+            .ends_with("work")
+    );
 }
 
 #[test]
@@ -238,14 +319,21 @@ fn a_read_only_folder_is_a_clear_error_and_loses_nothing() {
     } else {
         ""
     };
-    let output = s.sh(&format!("cp {RAMET} $ROOT/; export PATH=$ROOT:$PATH; {as_user} $ROOT/inside.sh"));
-    assert!(output.contains("\nwork\n") && !output.contains("trash-"), "{output}");
+    let output = s.sh(&format!(
+        "cp {RAMET} $ROOT/; export PATH=$ROOT:$PATH; {as_user} $ROOT/inside.sh"
+    ));
+    assert!(
+        output.contains("\nwork\n") && !output.contains("trash-"),
+        "{output}"
+    );
 }
 
 #[test]
 fn what_lay_outside_a_directory_that_was_deleted_by_hand_is_restored() {
-    let deleting_hooks =
-        GIT_HOOKS.replace("git-remove.sh", "git-remove.sh; git branch -D worktree-$RAMET_NAME");
+    let deleting_hooks = GIT_HOOKS.replace(
+        "git-remove.sh",
+        "git-remove.sh; git branch -D worktree-$RAMET_NAME",
+    );
     for hooks in ["", &deleting_hooks] {
         let s = Sandbox::git();
         s.settings(hooks).sh("cd $(ramet new a); git commit -qm branch --allow-empty; git checkout -q --detach main; git commit -qm detached --allow-empty; echo s > staged; git add staged; rm -rf $W/a");
@@ -254,7 +342,10 @@ fn what_lay_outside_a_directory_that_was_deleted_by_hand_is_restored() {
     }
     let s = Sandbox::git();
     s.sh("git clone -q . ../lib; git submodule -q add $ROOT/lib lib; git commit -qm lib; cd $(ramet new a); git -C lib commit -qm inner --allow-empty; rm -rf $W/a");
-    assert_eq!(s.sh("cd $(ramet new a); git -C lib log -1 --format=%s; cat lib/a.txt"), "inner\none");
+    assert_eq!(
+        s.sh("cd $(ramet new a); git -C lib log -1 --format=%s; cat lib/a.txt"),
+        "inner\none"
+    );
     s.says(
         3,
         "deinitialised",
@@ -276,12 +367,13 @@ fn the_same_edit_elsewhere_in_the_file_is_not_a_merge() {
 
 #[test]
 fn a_tag_that_goes_with_its_clone_holds_nothing() {
-    let work =
-        "git checkout -q --detach; git commit -qm tagged --allow-empty; git tag v1; git checkout -q main";
+    let work = "git checkout -q --detach; git commit -qm tagged --allow-empty; git tag v1; git checkout -q main";
     Sandbox::git().says(
         3,
         "ignored/dep: 1 commit",
-        &format!("(cd $(ramet new a); {CLONE} ignored/dep; cd ignored/dep; {work}); ramet remove a"),
+        &format!(
+            "(cd $(ramet new a); {CLONE} ignored/dep; cd ignored/dep; {work}); ramet remove a"
+        ),
     );
 }
 
@@ -337,11 +429,18 @@ fn a_branch_that_the_main_checkout_only_tries_out_is_not_merged() {
 
 #[test]
 fn the_last_worktree_that_holds_anothers_commits_is_refused() {
-    for stack in ["(cd $W/a; ramet new b --carry)", "ramet new b --base worktree-a"] {
+    for stack in [
+        "(cd $W/a; ramet new b --carry)",
+        "ramet new b --base worktree-a",
+    ] {
         let s = Sandbox::git();
         s.sh(&format!("cd $(ramet new a); echo x > a.txt; git commit -qam mine; cd $P; {stack}; ramet remove b; {stack}; ramet remove a"));
         s.says(3, "mine", "ramet remove b");
-        s.says(3, "mine", "ramet remove --discard b; ramet restore b; ramet remove b");
+        s.says(
+            3,
+            "mine",
+            "ramet remove --discard b; ramet restore b; ramet remove b",
+        );
         s.sh("git merge -q --squash worktree-b; git commit -qm squashed; ramet gc --merged; ramet path b; ramet remove b");
     }
     // A base that the project itself has dropped is nobody's work.
@@ -352,12 +451,16 @@ fn the_last_worktree_that_holds_anothers_commits_is_refused() {
 fn a_clone_is_restored_as_it_was_after_the_project_has_moved_on() {
     let git = ("git init -q; git add .; git commit -qm first", "git");
     for (init, program) in [git, ("hg init; hg commit -qAm first", "hg")] {
-        let (s, commit) = (Sandbox::plain(), format!("{program} add -- * && {program} commit -qm more"));
+        let (s, commit) = (
+            Sandbox::plain(),
+            format!("{program} add -- * && {program} commit -qm more"),
+        );
         s.settings(&format!("hooks = {{WorktreeCreate = '{program} clone -q . ../$RAMET_NAME; echo ../$RAMET_NAME', WorktreeRemove = 'rm -rf $RAMET_PATH'}}"));
         s.sh(&format!(
             "echo one | tee a.txt b.txt; {init}; cd $(ramet new a); touch brief; {commit}; rm brief"
         ));
-        let state = || s.contents("../a") + &s.sh(&format!("cd ../a; {program} status; {program} log"));
+        let state =
+            || s.contents("../a") + &s.sh(&format!("cd ../a; {program} status; {program} log"));
         let before = state();
         s.sh(&format!("ramet remove --discard a; {program} rm b.txt; echo later | tee a.txt c.txt; {commit}; ramet restore a"));
         assert_eq!(state(), before, "{program}");
@@ -369,14 +472,23 @@ fn what_a_clean_filter_strips_is_neither_freed_nor_patched_away() {
     let s = Sandbox::git();
     s.sh("git config filter.strip.clean 'sed /^OUT/d'; echo 'a.txt filter=strip' > .gitattributes; git add .; git commit -qm filter");
     assert_eq!(s.sh("cd $(ramet new a); echo OUT >> a.txt; git add a.txt; cd $P; ramet remove a; ramet gc >&2; cat $(ramet restore a)/a.txt"), "one\nOUT");
-    s.says(1, "its filter would strip", "echo two >> $W/a/a.txt; echo OUT main >> a.txt; ramet apply a");
-    assert_eq!(s.sh("cat a.txt; echo one > a.txt; ramet apply a; cat a.txt"), "one\nOUT main\none\ntwo");
+    s.says(
+        1,
+        "its filter would strip",
+        "echo two >> $W/a/a.txt; echo OUT main >> a.txt; ramet apply a",
+    );
+    assert_eq!(
+        s.sh("cat a.txt; echo one > a.txt; ramet apply a; cat a.txt"),
+        "one\nOUT main\none\ntwo"
+    );
 }
 
 #[test]
 fn a_rebase_goes_on_under_another_name() {
     let s = Sandbox::git();
-    s.sh(&format!("(cd $(ramet new a); {CONFLICT}; git rebase side || true); ramet remove --discard a"));
+    s.sh(&format!(
+        "(cd $(ramet new a); {CONFLICT}; git rebase side || true); ramet remove --discard a"
+    ));
     assert_eq!(
         s.sh("cd $(ramet restore a --as b); echo both > a.txt; git add .; GIT_EDITOR=true git rebase --continue >&2; git status -sb"),
         "## worktree-b"

@@ -44,12 +44,20 @@ fn only_approval_or_a_merge_makes_a_request_the_projects_own() {
     let s = Sandbox::with_origin();
     s.settings("worktree.include = ['.env']").sh("touch .env");
     let push = |parent| {
-        format!("git push -q origin $(git commit-tree -m pr -p {parent} HEAD^{{tree}}):refs/pull/1/head")
+        format!(
+            "git push -q origin $(git commit-tree -m pr -p {parent} HEAD^{{tree}}):refs/pull/1/head"
+        )
     };
-    s.sh(&format!("{}; git -C $(ramet new '#1') commit -qm review --allow-empty", push("HEAD")));
+    s.sh(&format!(
+        "{}; git -C $(ramet new '#1') commit -qm review --allow-empty",
+        push("HEAD")
+    ));
     s.sh("git config --add remote.origin.fetch '+refs/pull/*/head:refs/remotes/origin/pr/*'; git fetch -q; ramet new fetched --base worktree-pr-1
         git checkout -q --detach worktree-pr-1; ramet new detached --base HEAD; git checkout -q main");
-    assert_eq!(s.sh("find $W -name .env; ramet remove --discard pr-1 fetched detached"), "");
+    assert_eq!(
+        s.sh("find $W -name .env; ramet remove --discard pr-1 fetched detached"),
+        ""
+    );
     s.sh(&format!(
         "{}; ramet new '#1'; ramet setup pr-1; test -e $(ramet new approved --base worktree-pr-1)/.env",
         push("origin/pr/1")

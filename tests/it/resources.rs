@@ -27,9 +27,15 @@ fn variables_reach_commands_shells_and_dotenv_files_as_text() {
     let s = Sandbox::git();
     let odd = r#"a 'b' "c" $(touch $ROOT/x) `d` \e #f"#;
     s.write("../odd", format!("noise\nODD={odd}\nDB_PASSWORD=hunter2\n"));
-    s.write(".env", "# mine\r\nPORT=3000\r\nURL=http://localhost:${PORT}\r\n");
+    s.write(
+        ".env",
+        "# mine\r\nPORT=3000\r\nURL=http://localhost:${PORT}\r\n",
+    );
     s.settings("worktree.include = ['.env']\nresources.web.type = 'port'\nresources.odd = {type = 'command', after = ['web'], create = 'cat ../odd; echo SAW=$PORT'}");
-    let port = s.json("ramet new a --json")["env"]["SAW"].as_str().unwrap().to_owned();
+    let port = s.json("ramet new a --json")["env"]["SAW"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     for read in [
         "ramet exec a -- printenv ODD",
         "eval \"$(ramet env a --shell)\"; printenv ODD",
@@ -37,16 +43,18 @@ fn variables_reach_commands_shells_and_dotenv_files_as_text() {
     ] {
         assert_eq!(s.sh(read), odd);
     }
-    assert!(
-        s.sh("cat $W/a/.env")
-            .starts_with(&format!("# mine\r\nPORT={port}\r\nURL=http://localhost:${{PORT}}\r\n"))
-    );
+    assert!(s.sh("cat $W/a/.env").starts_with(&format!(
+        "# mine\r\nPORT={port}\r\nURL=http://localhost:${{PORT}}\r\n"
+    )));
     assert!(
         dotenvy::from_path_iter(s.project.join(".ramet/worktrees/a/.env"))
             .unwrap()
             .any(|pair| pair.unwrap().1 == odd)
     );
-    assert!(!s.sh("ramet list --json; ramet status a; ramet logs a; test ! -e $ROOT/x").contains("hunter2"));
+    assert!(
+        !s.sh("ramet list --json; ramet status a; ramet logs a; test ! -e $ROOT/x")
+            .contains("hunter2")
+    );
     assert_eq!(s.sh("grep PORT= $(ramet new b --no-setup)/.env"), "PORT=");
 }
 
@@ -84,7 +92,8 @@ fn independent_resources_are_made_in_parallel() {
         )
     };
     assert_eq!(
-        s.settings(&(meet("x", "y") + &meet("y", "x"))).json("ramet new a --json")["resources"]
+        s.settings(&(meet("x", "y") + &meet("y", "x")))
+            .json("ramet new a --json")["resources"]
             .as_array()
             .unwrap()
             .len(),
@@ -99,12 +108,17 @@ fn a_service_gets_ready_is_restarted_and_stops_with_all_its_children() {
         resources.app = {{type = 'service', port = 'web', command = 'cat x.log; setsid {sleep} & env -i {sleep} & echo $$ > $ROOT/pid; exec python3 -m http.server -b 127.0.0.1 $PORT'}}"));
     let fetch = "ramet exec a -- bash -c 'exec 3<>/dev/tcp/127.0.0.1/$PORT; printf \"GET /a.txt\\r\\n\\r\\n\" >&3; tail -n 1 <&3'";
     assert_eq!(
-        s.sh(&format!("path=$(ramet new a 2>&1); {fetch}; ramet logs a app | head -n 1")),
+        s.sh(&format!(
+            "path=$(ramet new a 2>&1); {fetch}; ramet logs a app | head -n 1"
+        )),
         "one\nbuilt"
     );
     s.sh("ramet status a | grep 'app: service, alive'; kill $(cat $ROOT/pid)");
     s.wait_until("ramet status a | grep 'app: service, down'");
-    assert_eq!(s.sh(&format!("ramet setup a; {fetch}; ramet remove a")), "one");
+    assert_eq!(
+        s.sh(&format!("ramet setup a; {fetch}; ramet remove a")),
+        "one"
+    );
     assert!(!s.is_running(&sleep));
     s.assert_no_debris();
 }
@@ -133,14 +147,26 @@ fn sqlite_is_copied_with_the_rows_that_are_still_in_its_log() {
     let writer = rusqlite::Connection::open(s.project.join("dev.db")).unwrap();
     writer.execute_batch("pragma journal_mode = wal; create table t (n); insert into t values (1); begin; insert into t values (2)").unwrap();
     s.settings("resources.db.type = 'sqlite'");
-    for (value, prefix) in [("dev.db", ""), ("sqlite:///dev.db", "sqlite:///"), ("file:./dev.db", "file:")] {
+    for (value, prefix) in [
+        ("dev.db", ""),
+        ("sqlite:///dev.db", "sqlite:///"),
+        ("file:./dev.db", "file:"),
+    ] {
         s.write(".env", format!("DATABASE_URL={value}"));
         let url = s.sh("ramet new a >&2; ramet exec a -- printenv DATABASE_URL");
         let copy = rusqlite::Connection::open(url.strip_prefix(prefix).unwrap()).unwrap();
-        assert_eq!(copy.query_row("select sum(n) from t", [], |row| row.get::<_, i32>(0)).unwrap(), 1);
+        assert_eq!(
+            copy.query_row("select sum(n) from t", [], |row| row.get::<_, i32>(0))
+                .unwrap(),
+            1
+        );
         s.says(0, "dropped the SQLite database", "ramet remove a");
     }
-    s.says(1, "no SQLite file", "echo DATABASE_URL=absent.db > .env; ramet new a");
+    s.says(
+        1,
+        "no SQLite file",
+        "echo DATABASE_URL=absent.db > .env; ramet new a",
+    );
     s.assert_no_debris();
 }
 
@@ -149,7 +175,12 @@ fn each_worktree_has_its_own_redis_before_setup() {
     let s = Sandbox::git();
     s.settings("resources.cache.type = 'redis'\nhooks.WorktreeSetup = 'redis-cli -u $REDIS_URL append who $RAMET_NAME'").sh("ramet new a; ramet new b; ramet setup b");
     let urls = s.sh("for n in a b; do ramet exec $n -- printenv REDIS_URL; done | xargs");
-    assert_eq!(s.sh(&format!("for url in {urls}; do redis-cli -u $url get who; done | xargs")), "a bb");
+    assert_eq!(
+        s.sh(&format!(
+            "for url in {urls}; do redis-cli -u $url get who; done | xargs"
+        )),
+        "a bb"
+    );
     s.sh(&format!("ramet remove a; rm -rf $W/b; ramet gc; for url in {urls}; do if redis-cli -u $url ping; then exit 1; fi; done"));
     s.assert_no_debris();
 }
@@ -157,8 +188,9 @@ fn each_worktree_has_its_own_redis_before_setup() {
 #[test]
 fn the_recipe_for_a_shared_redis_gives_out_logical_databases() {
     let (s, port) = (Sandbox::git(), free_port());
-    let _server =
-        s.spawn(&format!("redis-server --port {port} --bind 127.0.0.1 --databases 4 --save '' >/dev/null"));
+    let _server = s.spawn(&format!(
+        "redis-server --port {port} --bind 127.0.0.1 --databases 4 --save '' >/dev/null"
+    ));
     s.wait_until(&format!("redis-cli -p {port} -n 1 set somebody else"));
     s.settings(&format!("env.SHARED_REDIS = 'redis://127.0.0.1:{port}'\nresources.r = {{type = 'command', create = '$REPO/hooks/redis-db.sh create', destroy = '$REPO/hooks/redis-db.sh destroy'}}"));
     assert_eq!(s.sh("for n in a b; do ramet new $n >&2; ramet exec $n -- sh -c 'redis-cli -u $REDIS_URL set k v >&2; basename $REDIS_URL'; done | xargs"), "2 3");
@@ -184,10 +216,15 @@ fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
         ),
     );
     s.settings("resources.web = {type = 'port', env = 'WEB_PORT'}\nresources.stack = {type = 'command', after = ['web'], create = '$REPO/hooks/compose.sh create', destroy = '$REPO/hooks/compose.sh destroy'}");
-    let env = &s.json("git add .; git commit -qm compose; PATH=$ROOT/bin:$PATH ramet new a --json")["env"];
-    let (name, config) = (env["COMPOSE_PROJECT_NAME"].as_str().unwrap(), s.sh("cat $ROOT/config"));
+    let env = &s.json("git add .; git commit -qm compose; PATH=$ROOT/bin:$PATH ramet new a --json")
+        ["env"];
+    let (name, config) = (
+        env["COMPOSE_PROJECT_NAME"].as_str().unwrap(),
+        s.sh("cat $ROOT/config"),
+    );
     assert!(
-        config.contains(&format!("{name}_data")) && config.contains(env["WEB_PORT"].as_str().unwrap()),
+        config.contains(&format!("{name}_data"))
+            && config.contains(env["WEB_PORT"].as_str().unwrap()),
         "{config}"
     );
     assert_eq!(s.sh("ramet exec a -- docker-compose config"), config);
@@ -216,23 +253,36 @@ fn a_tracked_dotenv_that_names_the_main_database_is_pointed_out_and_so_is_a_lost
 fn no_untracked_dotenv_file_keeps_the_main_checkouts_url() {
     let s = Sandbox::git();
     let resource = "worktree.include = ['.env*', '!/.env.local']\nresources.db = {type = 'command', env = 'URL', create = 'echo URL=db://own'}";
-    s.settings(&format!("{resource}\nhooks.WorktreeSetup = 'cp $P/.env.local .'"));
+    s.settings(&format!(
+        "{resource}\nhooks.WorktreeSetup = 'cp $P/.env.local .'"
+    ));
     s.sh("echo '.env*' >> .git/info/exclude; echo URL=db://main | tee .env .env.local > src/.env; echo 'DIRECT=$URL' >> .env; echo URL=db://test > .env.test");
     let values = |options: &str| {
-        s.sh(&format!("cd $(ramet new a {options}); cat .env* src/.env | xargs; ramet remove a"))
+        s.sh(&format!(
+            "cd $(ramet new a {options}); cat .env* src/.env | xargs; ramet remove a"
+        ))
     };
     assert_eq!(values("--no-setup"), "URL= DIRECT= URL=db://test URL=");
-    assert_eq!(values(""), "URL=db://own DIRECT=db://own URL=db://own URL=db://test URL=db://own");
+    assert_eq!(
+        values(""),
+        "URL=db://own DIRECT=db://own URL=db://own URL=db://test URL=db://own"
+    );
     s.settings(resource)
         .sh("git worktree add -q ../w; cp .env .env.local ../w; ramet adopt ../w; ramet setup w");
-    assert_eq!(s.sh("cat ../w/.env ../w/.env.local | grep -c main || true"), "0");
+    assert_eq!(
+        s.sh("cat ../w/.env ../w/.env.local | grep -c main || true"),
+        "0"
+    );
 }
 
 #[test]
 fn setup_starts_a_service_by_its_present_command() {
     let (s, old, new) = (Sandbox::git(), unique_sleep(), unique_sleep());
     for (sleep, command) in [(&old, "ramet new a"), (&new, "ramet setup a")] {
-        s.settings(&format!("resources.app = {{type = 'service', command = '{sleep}'}}")).sh(command);
+        s.settings(&format!(
+            "resources.app = {{type = 'service', command = '{sleep}'}}"
+        ))
+        .sh(command);
     }
     assert!(s.is_running(&new) && !s.is_running(&old));
     s.sh("ramet remove a");
@@ -254,13 +304,18 @@ fn a_known_password_is_masked_wherever_a_command_prints_it() {
     let s = Sandbox::git();
     s.settings("hooks.WorktreeSetup = 'echo is $DB_PASSWORD; false'\nresources.c = {type = 'command', create = 'echo DB_PASSWORD=hunter$((11*2))'}");
     let shown = s.sh("ramet new a --keep-on-failure 2>&1 || ramet logs a");
-    assert!(shown.matches("is ***").count() == 3 && !shown.contains("hunter22"), "{shown}");
+    assert!(
+        shown.matches("is ***").count() == 3 && !shown.contains("hunter22"),
+        "{shown}"
+    );
 }
 
 #[test]
 fn setup_gives_a_resource_the_variable_that_is_now_named_for_it() {
     let s = Sandbox::git();
-    let port = s.settings("resources.p.type = 'port'").sh("ramet new a >&2; ramet exec a -- printenv PORT");
+    let port = s
+        .settings("resources.p.type = 'port'")
+        .sh("ramet new a >&2; ramet exec a -- printenv PORT");
     assert_eq!(
         s.settings("resources.p = {type = 'port', env = 'WEB'}")
             .sh("ramet setup a >&2; ramet exec a -- printenv WEB"),

@@ -25,7 +25,13 @@ impl Client {
     }
 
     fn send(&mut self, line: impl std::fmt::Display) -> &mut Self {
-        self.server.0.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.server
+            .0
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{line}\n").as_bytes())
+            .unwrap();
         self
     }
 
@@ -46,7 +52,10 @@ impl Client {
     #[track_caller]
     fn call(&mut self, method: &str, params: Value) -> Value {
         let response = self.ask(1, method, params).response();
-        response.get("result").unwrap_or_else(|| panic!("{response}")).clone()
+        response
+            .get("result")
+            .unwrap_or_else(|| panic!("{response}"))
+            .clone()
     }
 
     fn error(&mut self, method: &str, params: Value) -> Value {
@@ -70,18 +79,30 @@ fn waves_methods_trust_the_record_and_not_the_client() {
     );
 
     s.sh("touch $W/a/work; ln -s $W/a ../link");
-    assert_eq!(client.error("removeWorktree", json!({"path": s.root.join("link/")})), "invalid_worktree");
-    assert_eq!(client.error("removeWorktree", json!({"path": s.project.join("src")})), "not_found");
+    assert_eq!(
+        client.error("removeWorktree", json!({"path": s.root.join("link/")})),
+        "invalid_worktree"
+    );
+    assert_eq!(
+        client.error("removeWorktree", json!({"path": s.project.join("src")})),
+        "not_found"
+    );
     let lie = json!({"path": path, "branch": "main", "repoRoot": "/", "hookBased": true});
     assert_eq!(
-        [client.call("removeWorktree", lie.clone()), client.call("removeWorktree", lie)],
+        [
+            client.call("removeWorktree", lie.clone()),
+            client.call("removeWorktree", lie)
+        ],
         [json!({"ok": true}), json!({"ok": true})]
     );
     s.sh("git rev-parse main; test -e $(ramet restore a)/work");
 
     s.settings(FOLDER_HOOKS);
     let made = client.call("createWorktree", json!({"workdir": s.project, "name": "h"}));
-    client.call("removeWorktree", json!({"path": made["path"], "hookBased": false}));
+    client.call(
+        "removeWorktree",
+        json!({"path": made["path"], "hookBased": false}),
+    );
     assert_eq!(s.sh("cat $ROOT/removed"), "h");
 }
 
@@ -98,7 +119,11 @@ fn bad_requests_get_errors_and_both_servers_live_on() {
             (r#"{"id": 1}"#.into(), -32600),
         ];
         for (line, code) in bad {
-            assert_eq!(client.send(line).response()["error"]["code"], code, "{command}");
+            assert_eq!(
+                client.send(line).response()["error"]["code"],
+                code,
+                "{command}"
+            );
         }
         assert!(client.ask(1, "no/such", json!({})).response()["error"].is_object());
         assert!(client.call(alive, json!({})).is_object());
@@ -106,7 +131,10 @@ fn bad_requests_get_errors_and_both_servers_live_on() {
         assert_eq!(client.server.wait(), Some(0));
     }
     let mut client = Client::start(&s, "ramet serve --stdio");
-    assert_eq!(client.ask(1, "new", json!({"name": 5})).response()["error"]["code"], -32602);
+    assert_eq!(
+        client.ask(1, "new", json!({"name": 5})).response()["error"]["code"],
+        -32602
+    );
     assert_eq!(
         client
             .send(json!([{"id": 1, "method": "list"}, {"method": "list"}, {"id": 2, "method": "nope"}]))
@@ -123,8 +151,9 @@ fn a_request_reports_progress_and_can_be_cancelled_or_abandoned() {
     client.ask("x", "new", json!({"name": "cancelled"}));
     s.wait_until("test -e $ROOT/cancelled");
     assert_eq!(
-        client.send(json!({"method": "$/cancelRequest", "params": {"id": "x"}})).response()["error"]["data"]
-            ["code"],
+        client
+            .send(json!({"method": "$/cancelRequest", "params": {"id": "x"}}))
+            .response()["error"]["data"]["code"],
         "cancelled"
     );
     assert_eq!(
@@ -134,7 +163,9 @@ fn a_request_reports_progress_and_can_be_cancelled_or_abandoned() {
 
     client.send(json!([{"id": 1, "method": "new", "params": {"name": "batched"}}]));
     s.wait_until("test -e $ROOT/batched");
-    let responses = client.send(json!({"method": "$/cancelRequest", "params": {"id": 1}})).response();
+    let responses = client
+        .send(json!({"method": "$/cancelRequest", "params": {"id": 1}}))
+        .response();
     assert_eq!(responses[0]["error"]["data"]["code"], "cancelled");
 
     client.ask(2, "new", json!({"name": "terminated"}));
@@ -155,16 +186,25 @@ fn a_session_enters_exits_recovers_and_is_guarded() {
         params
     };
     let remove = |discard: bool| with(json!({"action": "remove", "discard_changes": discard}));
-    assert_eq!(client.call("session.exit", remove(false))["outcome"], "notInWorktree");
+    assert_eq!(
+        client.call("session.exit", remove(false))["outcome"],
+        "notInWorktree"
+    );
     client.call("session.enter", with(json!({"name": "a"})));
     assert_eq!(client.error("session.enter", with(json!({}))), "conflict");
     assert_eq!(
-        client.error("session.checkWrite", with(json!({"path": s.project.join("a.txt")}))),
+        client.error(
+            "session.checkWrite",
+            with(json!({"path": s.project.join("a.txt")}))
+        ),
         "forbidden"
     );
     s.sh("touch $W/a/x; ramet new old");
     assert_eq!(client.error("session.exit", remove(false)), "unsaved_work");
-    assert_eq!(client.call("session.exit", remove(true))["cwd"], json!(s.project));
+    assert_eq!(
+        client.call("session.exit", remove(true))["cwd"],
+        json!(s.project)
+    );
 
     client.call("session.enter", with(json!({"name": "old"})));
     assert_eq!(client.error("session.exit", remove(true)), "in_use");
@@ -176,7 +216,12 @@ fn a_session_enters_exits_recovers_and_is_guarded() {
             .contains("recovered to")
     );
     assert!(client.call("session.status", with(json!({})))["note"].is_null());
-    assert!(client.notifications.iter().any(|message| message["params"]["event"]["type"] == "recovered"));
+    assert!(
+        client
+            .notifications
+            .iter()
+            .any(|message| message["params"]["event"]["type"] == "recovered")
+    );
 }
 
 #[test]
@@ -184,10 +229,15 @@ fn a_hundred_sessions_never_meet_and_a_slow_hook_delays_no_other() {
     let s = Sandbox::git();
     s.settings("hooks.WorktreeSetup = 'echo $RAMET_NAME > who; [ $RAMET_NAME != s0 ] || until [ -e $ROOT/go ]; do sleep 0.05; done'");
     let mut client = Client::start(&s, "ramet serve --stdio");
-    let ids: Vec<Value> =
-        (0..100).map(|_| client.call("session.start", json!({}))["sessionId"].clone()).collect();
+    let ids: Vec<Value> = (0..100)
+        .map(|_| client.call("session.start", json!({}))["sessionId"].clone())
+        .collect();
     for (at, id) in ids.iter().enumerate() {
-        client.ask(at, "session.enter", json!({"sessionId": id, "name": format!("s{at}")}));
+        client.ask(
+            at,
+            "session.enter",
+            json!({"sessionId": id, "name": format!("s{at}")}),
+        );
     }
     let answered: BTreeSet<_> = (1..100)
         .map(|_| client.response())
@@ -201,9 +251,15 @@ fn a_hundred_sessions_never_meet_and_a_slow_hook_delays_no_other() {
         let diff = client.call("session.diff", json!({"sessionId": id}));
         assert!(
             diff["cwd"].as_str().unwrap().ends_with(&format!("/s{at}"))
-                && diff["patch"].as_str().unwrap().ends_with(&format!("+s{at}\n"))
+                && diff["patch"]
+                    .as_str()
+                    .unwrap()
+                    .ends_with(&format!("+s{at}\n"))
         );
-        client.call("session.end", json!({"sessionId": id, "action": "remove", "discard_changes": true}));
+        client.call(
+            "session.end",
+            json!({"sessionId": id, "action": "remove", "discard_changes": true}),
+        );
     }
     s.assert_no_debris();
 }
@@ -212,8 +268,12 @@ fn a_hundred_sessions_never_meet_and_a_slow_hook_delays_no_other() {
 fn the_official_mcp_client_drives_every_tool() {
     for hooks in ["", FOLDER_HOOKS] {
         let s = Sandbox::git();
-        s.settings(hooks).sh(&format!("{} $REPO/tests/clients/mcp_session.py", python()));
-        assert_eq!(s.sh("cat $ROOT/removed 2>/dev/null | wc -l"), if hooks.is_empty() { "0" } else { "3" });
+        s.settings(hooks)
+            .sh(&format!("{} $REPO/tests/clients/mcp_session.py", python()));
+        assert_eq!(
+            s.sh("cat $ROOT/removed 2>/dev/null | wc -l"),
+            if hooks.is_empty() { "0" } else { "3" }
+        );
         s.assert_no_debris();
     }
 }
@@ -235,7 +295,10 @@ fn a_session_owns_what_it_made_and_not_what_it_repaired() {
     s.sh("rm -r $(ramet new repaired); touch $(ramet new other)/new");
     let mut client = Client::start(&s, "ramet serve --stdio");
     let id = client.call("session.start", json!({}))["sessionId"].clone();
-    assert_eq!(client.call("session.status", json!({"sessionId": id}))["unsaved"]["other"], json!([]));
+    assert_eq!(
+        client.call("session.status", json!({"sessionId": id}))["unsaved"]["other"],
+        json!([])
+    );
     let visits = [
         ("repaired", "remove", json!("in_use")),
         ("own", "keep", Value::Null),
@@ -243,7 +306,11 @@ fn a_session_owns_what_it_made_and_not_what_it_repaired() {
     ];
     for (name, action, error) in visits {
         client.call("session.enter", json!({"sessionId": id, "name": name}));
-        assert_eq!(client.error("session.exit", json!({"sessionId": id, "action": action})), error, "{name}");
+        assert_eq!(
+            client.error("session.exit", json!({"sessionId": id, "action": action})),
+            error,
+            "{name}"
+        );
         client.call("session.exit", json!({"sessionId": id, "action": "keep"}));
     }
     assert_eq!(s.sh("ls $W | xargs"), "other repaired");

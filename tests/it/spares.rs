@@ -16,7 +16,10 @@ fn with_modules() -> Sandbox {
 fn a_spare_is_invisible_and_survives_git_gc() {
     let s = Sandbox::git();
     s.sh("ramet warm 2; git clean -qffdx; git worktree prune; git gc -q --prune=now");
-    assert_eq!(s.sh("git worktree list | wc -l; git for-each-ref | wc -l; ramet list"), "1\n1");
+    assert_eq!(
+        s.sh("git worktree list | wc -l; git for-each-ref | wc -l; ramet list"),
+        "1\n1"
+    );
     assert_eq!(s.json("ramet new a --json")["method"], "spare");
 }
 
@@ -34,15 +37,21 @@ fn includes_are_reconciled_with_what_the_main_checkout_has_now() {
         assert_eq!(s.json("ramet new a --json")["method"], "spare");
         assert_ne!(s.json("ramet new b --json")["method"], "spare");
         assert_eq!(state_of(&s, "$W/a"), state_of(&s, "$W/b"), "{change}");
-        assert_eq!(s.sh("cd $W/a; [ ! -d ignored ] || find ignored -type f -newer a.txt"), "");
+        assert_eq!(
+            s.sh("cd $W/a; [ ! -d ignored ] || find ignored -type f -newer a.txt"),
+            ""
+        );
     }
 }
 
 #[test]
 fn a_spare_that_cannot_be_trusted_is_dropped() {
-    for damage in
-        ["touch $spare/tree/intruder", "truncate -s 10 $spare/index", "echo > $spare/spare.json", "umask 077"]
-    {
+    for damage in [
+        "touch $spare/tree/intruder",
+        "truncate -s 10 $spare/index",
+        "echo > $spare/spare.json",
+        "umask 077",
+    ] {
         let s = Sandbox::git();
         assert_ne!(
             s.json(&format!(
@@ -58,9 +67,15 @@ fn a_spare_that_cannot_be_trusted_is_dropped() {
 #[test]
 fn sparse_worktrees_and_strangers_get_nothing_that_they_should_not() {
     let s = with_modules();
-    assert_eq!(s.sh("cd $(ramet new a --sparse none); ls | xargs"), "a.txt ignored node_modules");
+    assert_eq!(
+        s.sh("cd $(ramet new a --sparse none); ls | xargs"),
+        "a.txt ignored node_modules"
+    );
     let pull = s.json("git clone -q --bare . ../o; git remote add origin ../o; git push -q origin HEAD:refs/pull/1/head; ramet new '#1' --json");
-    assert_eq!((pull["method"].as_str(), s.sh("ls $W/pr-1 | xargs").as_str()), (Some("spare"), "a.txt src"));
+    assert_eq!(
+        (pull["method"].as_str(), s.sh("ls $W/pr-1 | xargs").as_str()),
+        (Some("spare"), "a.txt src")
+    );
 }
 
 #[test]
@@ -68,8 +83,12 @@ fn no_user_command_runs_for_a_spare() {
     let s = Sandbox::git();
     s.script(".git/hooks/post-checkout", "echo hook >> $ROOT/ran");
     s.sh("echo 'a.txt filter=f' > .gitattributes; git add .; git commit -qm f; git config filter.f.smudge 'echo filter >> $ROOT/ran; tr a-z A-Z'");
-    s.settings("hooks.WorktreeSetup = 'echo setup >> $ROOT/ran'").sh("ramet warm; test ! -e $ROOT/ran");
-    assert_eq!(s.sh("cat $(ramet new a)/a.txt; xargs < $ROOT/ran"), "ONE\nfilter hook setup");
+    s.settings("hooks.WorktreeSetup = 'echo setup >> $ROOT/ran'")
+        .sh("ramet warm; test ! -e $ROOT/ran");
+    assert_eq!(
+        s.sh("cat $(ramet new a)/a.txt; xargs < $ROOT/ran"),
+        "ONE\nfilter hook setup"
+    );
 }
 
 #[test]
@@ -92,11 +111,25 @@ fn auto_keeps_one_for_repeated_slow_creates_but_never_in_ci() {
     s.script(".git/hooks/reference-transaction", "sleep 0.3");
     assert_eq!(s.run("ramet new a; ramet new b").stderr, "");
     s.env.remove("CI");
-    let plenty = s.sh("df --output=avail -BG . | tail -n 1 | tr -d 'G '").parse::<u32>().unwrap() > 10;
-    assert_eq!(s.run("ramet new c; ramet new d").stderr.contains("keeps one checkout ready"), plenty);
-    s.wait_until(&format!("test $({READY}) = {} -a -z \"$(ls $STATE/projects/*/locks)\"", u8::from(plenty)));
+    let plenty = s
+        .sh("df --output=avail -BG . | tail -n 1 | tr -d 'G '")
+        .parse::<u32>()
+        .unwrap()
+        > 10;
     assert_eq!(
-        s.sh(&format!("touch -d '8 days ago' $STATE/projects/*/stamps/auto-spare; ramet gc >&2; {READY}")),
+        s.run("ramet new c; ramet new d")
+            .stderr
+            .contains("keeps one checkout ready"),
+        plenty
+    );
+    s.wait_until(&format!(
+        "test $({READY}) = {} -a -z \"$(ls $STATE/projects/*/locks)\"",
+        u8::from(plenty)
+    ));
+    assert_eq!(
+        s.sh(&format!(
+            "touch -d '8 days ago' $STATE/projects/*/stamps/auto-spare; ramet gc >&2; {READY}"
+        )),
         "0"
     );
 }

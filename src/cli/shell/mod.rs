@@ -16,7 +16,12 @@ use crate::{Context, Engine, ListRequest, Result, State, Worktree, fs};
 pub const COMPLETE_VARIABLE: &str = "RAMET_COMPLETE";
 
 fn worktrees(cx: &Context) -> Result<Vec<Worktree>> {
-    Ok(Engine::open(cx)?.list(&ListRequest { quick: true, all: false })?.worktrees)
+    Ok(Engine::open(cx)?
+        .list(&ListRequest {
+            quick: true,
+            all: false,
+        })?
+        .worktrees)
 }
 
 pub fn worktree_names() -> Vec<CompletionCandidate> {
@@ -35,8 +40,12 @@ impl App {
             Some(name) => self.engine_of(name)?.path(name)?,
             None => self.pick()?,
         };
-        if self.cx.var("RAMET_SHELL").is_none() && std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-            self.ui.note("To let `ramet cd` change your shell's directory, see `ramet help shell-init`.");
+        if self.cx.var("RAMET_SHELL").is_none()
+            && std::io::IsTerminal::is_terminal(&std::io::stdout())
+        {
+            self.ui.note(
+                "To let `ramet cd` change your shell's directory, see `ramet help shell-init`.",
+            );
         }
         self.ui.result(&json!({"path": dir}), || dir.display())
     }
@@ -50,24 +59,40 @@ impl App {
             .into_iter()
             .flat_map(Path::ancestors)
             .take_while(|dir| !dir.exists());
-        let former = gone.filter_map(|dir| self.engine_of(dir.to_str()?).ok()).next();
-        Ok(former.map_or_else(|| self.engine(), Ok)?.project().root.clone())
+        let former = gone
+            .filter_map(|dir| self.engine_of(dir.to_str()?).ok())
+            .next();
+        Ok(former
+            .map_or_else(|| self.engine(), Ok)?
+            .project()
+            .root
+            .clone())
     }
 
     fn pick(&self) -> Result<PathBuf> {
         if !self.ui.can_ask() {
-            return Err(err!(Usage, "`ramet cd` needs a name when there is no terminal")
-                .hint("`ramet list` shows the names."));
+            return Err(
+                err!(Usage, "`ramet cd` needs a name when there is no terminal")
+                    .hint("`ramet list` shows the names."),
+            );
         }
-        let ready = worktrees(&self.cx)?.into_iter().filter(|worktree| worktree.state == State::Ready);
+        let ready = worktrees(&self.cx)?
+            .into_iter()
+            .filter(|worktree| worktree.state == State::Ready);
         let (labels, mut paths): (Vec<_>, Vec<_>) = ready
             .map(|worktree| (worktree.name, worktree.path))
             .chain([("(main checkout)".into(), self.project_root()?)])
             .unzip();
         let chosen = answer(
-            dialoguer::FuzzySelect::new().with_prompt("Worktree").items(&labels).default(0).interact_opt(),
+            dialoguer::FuzzySelect::new()
+                .with_prompt("Worktree")
+                .items(&labels)
+                .default(0)
+                .interact_opt(),
         );
-        chosen.map(|at| paths.swap_remove(at)).ok_or_else(crate::Error::cancelled)
+        chosen
+            .map(|at| paths.swap_remove(at))
+            .ok_or_else(crate::Error::cancelled)
     }
 
     pub(super) fn shell_init(&self, shell: Shell) -> Exit {
@@ -106,6 +131,9 @@ impl App {
         let dir = self.cx.cwd().join(dir);
         fs::create_dir_all(&dir)?;
         clap_mangen::generate_to(super::command(), &dir).map_err(fs::at(&dir))?;
-        self.ui.done(&json!({"dir": dir}), format!("Wrote the man pages to {}.", dir.display()))
+        self.ui.done(
+            &json!({"dir": dir}),
+            format!("Wrote the man pages to {}.", dir.display()),
+        )
     }
 }

@@ -25,14 +25,20 @@ impl Outside {
             None => cx.config_home().map(|config| config.join("git/attributes")),
         };
         let program = fs::resolve(&process::find("git".as_ref(), &layout.dir, cx).ok()?);
-        let system = program.ancestors().nth(2).map(|prefix| prefix.join("etc/gitattributes"));
+        let system = program
+            .ancestors()
+            .nth(2)
+            .map(|prefix| prefix.join("etc/gitattributes"));
         let files = [
             Some(PathBuf::from("/etc/gitattributes")),
             system,
             user,
             Some(layout.common.join("info/attributes")),
         ];
-        let contents = files.iter().flatten().map(|file| Some(fs::read(file).ok()?.unwrap_or_default()));
+        let contents = files
+            .iter()
+            .flatten()
+            .map(|file| Some(fs::read(file).ok()?.unwrap_or_default()));
         contents.collect::<Option<_>>().map(Self)
     }
 
@@ -59,14 +65,25 @@ impl<'a> Rules<'a> {
         loop {
             let defined = files().flat_map(|file| converting(file, &macros).unwrap_or_default());
             let mut names = defined.filter_map(|kind| {
-                if let Kind::Macro(name) = kind { Some(name.as_str().to_owned()) } else { None }
+                if let Kind::Macro(name) = kind {
+                    Some(name.as_str().to_owned())
+                } else {
+                    None
+                }
             });
-            let Some(new) = names.find(|name| !macros.contains(name)) else { break };
+            let Some(new) = names.find(|name| !macros.contains(name)) else {
+                break;
+            };
             drop(names);
             macros.push(new);
         }
         let patterns: Option<Vec<_>> = files().map(|file| patterns(file, &macros)).collect();
-        Self { parent: None, prefix: 0, patterns: patterns.map(|lists| lists.concat()), macros }
+        Self {
+            parent: None,
+            prefix: 0,
+            patterns: patterns.map(|lists| lists.concat()),
+            macros,
+        }
     }
 
     pub fn below(&'a self, prefix: usize, file: &[u8]) -> Self {
@@ -83,11 +100,13 @@ impl<'a> Rules<'a> {
         let matches = |pattern: &Pattern| {
             let name = relative.rfind_byte(b'/').map(|slash| slash + 1);
             let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
-            [Case::Sensitive, Case::Fold]
-                .into_iter()
-                .any(|case| pattern.matches_repo_relative_path(relative, name, Some(false), case, mode))
+            [Case::Sensitive, Case::Fold].into_iter().any(|case| {
+                pattern.matches_repo_relative_path(relative, name, Some(false), case, mode)
+            })
         };
-        self.patterns.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
+        self.patterns
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(matches))
             || self.parent.is_some_and(|parent| parent.might_convert(path))
     }
 }
@@ -96,7 +115,13 @@ fn patterns(file: &[u8], macros: &[String]) -> Option<Vec<Pattern>> {
     let lines = converting(file, macros)?.into_iter();
     Some(
         lines
-            .filter_map(|kind| if let Kind::Pattern(pattern) = kind { Some(pattern) } else { None })
+            .filter_map(|kind| {
+                if let Kind::Pattern(pattern) = kind {
+                    Some(pattern)
+                } else {
+                    None
+                }
+            })
             .collect(),
     )
 }

@@ -11,7 +11,10 @@ pub struct Cone(Vec<Vec<u8>>);
 impl Cone {
     pub fn of(dirs: &[&str]) -> Self {
         let with_slashes = |dir: &&str| {
-            Path::new(dir).iter().flat_map(|part| [fs::bytes_of(part.as_ref()), b"/"].concat()).collect()
+            Path::new(dir)
+                .iter()
+                .flat_map(|part| [fs::bytes_of(part.as_ref()), b"/"].concat())
+                .collect()
         };
         Self(dirs.iter().map(with_slashes).collect())
     }
@@ -22,6 +25,10 @@ impl Cone {
 
     /// Whether the files directly in this folder are written: it is in a chosen one, or on the way to one.
     pub fn has(&self, dir: &[u8]) -> bool {
-        self.is_everything() || self.0.iter().any(|chosen| dir.starts_with(chosen) || chosen.starts_with(dir))
+        self.is_everything()
+            || self
+                .0
+                .iter()
+                .any(|chosen| dir.starts_with(chosen) || chosen.starts_with(dir))
     }
 }

@@ -12,13 +12,25 @@ const SKIP_WORKTREE: u16 = 0x4000;
 pub fn encode(root: &Dir) -> Vec<u8> {
     let mut out = Vec::with_capacity(root.total * 128);
     out.extend(b"DIRC");
-    out.extend(if root.walk().any(|dir| dir.skipped) { 3_u32 } else { 2 }.to_be_bytes());
+    out.extend(
+        if root.walk().any(|dir| dir.skipped) {
+            3_u32
+        } else {
+            2
+        }
+        .to_be_bytes(),
+    );
     out.extend((root.total as u32).to_be_bytes());
     entries(root, &mut out);
 
     let mut trees = Vec::<u8>::new();
     for dir in root.walk() {
-        trees.extend(dir.path.rsplit(|byte| *byte == b'/').nth(1).unwrap_or_default());
+        trees.extend(
+            dir.path
+                .rsplit(|byte| *byte == b'/')
+                .nth(1)
+                .unwrap_or_default(),
+        );
         trees.extend(format!("\0{} {}\n", dir.total, dir.dirs.len()).as_bytes());
         trees.extend(dir.id.as_slice());
     }
@@ -46,18 +58,30 @@ fn entries(dir: &Dir, out: &mut Vec<u8>) {
 
 fn entry(dir: &Dir, file: &File, out: &mut Vec<u8>) {
     let (start, stat) = (out.len(), file.stamp.unwrap_or_default());
-    let times = [stat.ctime.secs, stat.ctime.nsecs, stat.mtime.secs, stat.mtime.nsecs];
-    for field in
-        times.into_iter().chain([stat.dev, stat.ino, file.mode.bits(), stat.uid, stat.gid, stat.size])
-    {
+    let times = [
+        stat.ctime.secs,
+        stat.ctime.nsecs,
+        stat.mtime.secs,
+        stat.mtime.nsecs,
+    ];
+    for field in times.into_iter().chain([
+        stat.dev,
+        stat.ino,
+        file.mode.bits(),
+        stat.uid,
+        stat.gid,
+        stat.size,
+    ]) {
         out.extend_from_slice(&field.to_be_bytes());
     }
     out.extend_from_slice(file.id.as_slice());
     let length = (dir.path.len() + file.name.len()).min(LONGEST_NAME) as u16;
     match dir.skipped {
-        true => {
-            out.extend_from_slice([length | EXTENDED, SKIP_WORKTREE].map(u16::to_be_bytes).as_flattened())
-        }
+        true => out.extend_from_slice(
+            [length | EXTENDED, SKIP_WORKTREE]
+                .map(u16::to_be_bytes)
+                .as_flattened(),
+        ),
         false => out.extend_from_slice(&length.to_be_bytes()),
     }
     out.extend_from_slice(&dir.path);

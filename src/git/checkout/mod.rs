@@ -60,13 +60,24 @@ impl<'a> Tuned<'a> {
         } else {
             &["core.ignorecase", "index.sparse"]
         };
-        let plain = !["core.autocrlf", "core.ignorestat"].iter().chain(other_patterns).copied().any(is_on)
+        let plain = !["core.autocrlf", "core.ignorestat"]
+            .iter()
+            .chain(other_patterns)
+            .copied()
+            .any(is_on)
             && config.flag("core.symlinks") != Some(false)
-            && config.get("core.eol").is_none_or(|eol| !eol.eq_ignore_ascii_case("crlf"))
+            && config
+                .get("core.eol")
+                .is_none_or(|eol| !eol.eq_ignore_ascii_case("crlf"))
             && config.get("attr.tree").is_none()
             && cx.var("GIT_ATTR_SOURCE").is_none()
             && !has_replacements(layout, config, cx);
-        Some(Self { layout, outside: Outside::read(layout, config, cx).filter(|_| plain)?, cone, cx })
+        Some(Self {
+            layout,
+            outside: Outside::read(layout, config, cx).filter(|_| plain)?,
+            cone,
+            cx,
+        })
     }
 
     /// Changes whenever the same commit would be checked out differently.
@@ -83,25 +94,46 @@ impl<'a> Tuned<'a> {
     /// Brings `target.dir` to `commit`: from nothing, or from what `target.index` says is there.
     /// After `None`, whatever is in the directory must be cleared before git takes over.
     pub fn write(&self, commit: &str, target: &Target) -> Result<Option<Written>> {
-        let Some((objects, commit)) = self.open(commit) else { return Ok(None) };
-        let Some(mut root) = Dir::read(&objects, commit, &self.outside, &self.cone) else { return Ok(None) };
+        let Some((objects, commit)) = self.open(commit) else {
+            return Ok(None);
+        };
+        let Some(mut root) = Dir::read(&objects, commit, &self.outside, &self.cone) else {
+            return Ok(None);
+        };
         self.cx.step("trees read");
         if fs::exists(target.index) {
-            write::reuse(&mut root, &Index::read(target.index, commit.kind())?, target.dir)?;
+            write::reuse(
+                &mut root,
+                &Index::read(target.index, commit.kind())?,
+                target.dir,
+            )?;
         }
         let source = Source::open(&self.layout.main_checkout(), &root, target);
         // A file as new as its index is "racy", and the first `git status` would read it again.
         let dated = Stamp::nanos(SystemTime::now()) - Stamp::SECOND - Stamp::SECOND / 20;
         let git = Git::new(&self.layout.dir, self.cx);
-        let Some(method) = write::files(&mut root, target.dir, &objects, source.as_ref(), dated, &git)?
+        let Some(method) = write::files(
+            &mut root,
+            target.dir,
+            &objects,
+            source.as_ref(),
+            dated,
+            &git,
+        )?
         else {
             return Ok(None);
         };
         self.cx.step("files written");
         source.inspect(|source| source.save_proofs(&root));
         fs_err::write(target.index, index_file::encode(&root))?;
-        let incomplete = root.files().any(|file| file.stamp.is_none() && !file.is_submodule());
-        Ok(Some(Written { method, incomplete, dated }))
+        let incomplete = root
+            .files()
+            .any(|file| file.stamp.is_none() && !file.is_submodule());
+        Ok(Some(Written {
+            method,
+            incomplete,
+            dated,
+        }))
     }
 
     fn open(&self, commit: &str) -> Option<(Objects, ObjectId)> {
@@ -112,9 +144,14 @@ impl<'a> Tuned<'a> {
 
 /// Does what `git worktree add` does, which writes every file that is not yet as the index says.
 pub fn finish_with_git(git: &Git, config: &Config) -> Result<()> {
-    let git =
-        if config.get("checkout.workers").is_none() { git.config("checkout.workers=0") } else { git.clone() };
-    objects::streaming(&git).run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"]).map(drop)
+    let git = if config.get("checkout.workers").is_none() {
+        git.config("checkout.workers=0")
+    } else {
+        git.clone()
+    };
+    objects::streaming(&git)
+        .run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])
+        .map(drop)
 }
 
 /// `git replace` makes an id stand for another object.
@@ -124,12 +161,18 @@ fn has_replacements(layout: &Layout, config: &Config, cx: &Context) -> bool {
         let found = Git::new(&layout.dir, cx).run(&["for-each-ref", "--count=1", PREFIX]);
         return !found.is_ok_and(|found| found.is_empty());
     }
-    let hash =
-        if config.get("extensions.objectformat") == Some("sha256") { Kind::Sha256 } else { Kind::Sha1 };
+    let hash = if config.get("extensions.objectformat") == Some("sha256") {
+        Kind::Sha256
+    } else {
+        Kind::Sha1
+    };
     let (file, read_up_to) = (layout.common.join("packed-refs"), 32 << 10);
     // By a binary search, since there may be megabytes of them.
-    let has_none_packed =
-        |packed: Buffer| packed.iter_prefixed(PREFIX.into()).is_ok_and(|mut found| found.next().is_none());
+    let has_none_packed = |packed: Buffer| {
+        packed
+            .iter_prefixed(PREFIX.into())
+            .is_ok_and(|mut found| found.next().is_none())
+    };
     !fs::is_vacant(&layout.common.join(PREFIX))
         || (fs::exists(&file) && !Buffer::open(file, read_up_to, hash).is_ok_and(has_none_packed))
 }

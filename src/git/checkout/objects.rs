@@ -42,15 +42,24 @@ impl Objects {
             current_dir: Some(common.into()),
             ..Default::default()
         };
-        let mut store =
-            gix_odb::at_opts(common.join("objects"), hash, None, options).ok()?.into_arc().ok()?;
+        let mut store = gix_odb::at_opts(common.join("objects"), hash, None, options)
+            .ok()?
+            .into_arc()
+            .ok()?;
         store.set_pack_cache(|| {
             Box::new(gix_pack::cache::lru::MemoryCappedHashmap::new(
                 DELTA_CACHE / rayon::current_num_threads(),
             ))
         });
-        let reader = |_| Mutex::new(Reader { store: store.clone(), buffer: Vec::new() });
-        Some(Self { readers: (0..=rayon::current_num_threads()).map(reader).collect() })
+        let reader = |_| {
+            Mutex::new(Reader {
+                store: store.clone(),
+                buffer: Vec::new(),
+            })
+        };
+        Some(Self {
+            readers: (0..=rayon::current_num_threads()).map(reader).collect(),
+        })
     }
 
     pub fn read<T>(
@@ -70,9 +79,14 @@ impl Objects {
 
     pub fn tree_of(&self, commit: ObjectId) -> Option<ObjectId> {
         let first_line = |data: &[u8]| {
-            ObjectId::from_hex(data.strip_prefix(b"tree ")?.get(..commit.kind().len_in_hex())?).ok()
+            ObjectId::from_hex(
+                data.strip_prefix(b"tree ")?
+                    .get(..commit.kind().len_in_hex())?,
+            )
+            .ok()
         };
-        self.read(commit, gix_object::Kind::Commit, first_line).ok()?
+        self.read(commit, gix_object::Kind::Commit, first_line)
+            .ok()?
     }
 }
 
@@ -84,8 +98,11 @@ pub fn streaming<'a>(git: &Git<'a>) -> Git<'a> {
 }
 
 pub fn stream_blob(git: &Git, id: ObjectId, mut file: &std::fs::File) -> Result<()> {
-    let process =
-        streaming(git).config("core.packedGitLimit=32m").process(&["cat-file", "blob", &id.to_string()])?;
+    let process = streaming(git).config("core.packedGitLimit=32m").process(&[
+        "cat-file",
+        "blob",
+        &id.to_string(),
+    ])?;
     let exit = process.stream(&mut |stream, bytes| match stream {
         Stream::Stdout => Ok(file.write_all(bytes)?),
         Stream::Stderr => Ok(()),

@@ -41,18 +41,35 @@ impl Source {
         let count = pending().count();
         let stride = count.div_ceil(SAMPLE).max(1);
         let sample = pending().skip(fastrand::usize(..stride)).step_by(stride);
-        let mut files = sample.filter_map(|(dir, file)| open_file(&open_dir(&root, dir)?, file)).peekable();
+        let mut files = sample
+            .filter_map(|(dir, file)| open_file(&open_dir(&root, dir)?, file))
+            .peekable();
 
         let cloner = Cloner::default();
-        let shares_data = cloner.reflink(&files.peek()?.0, &tempfile::tempfile_in(target.dir).ok()?);
-        if !shares_data && files.filter(|(file, _)| !fs::is_cached(file)).nth(SAMPLE / 4).is_some() {
+        let shares_data =
+            cloner.reflink(&files.peek()?.0, &tempfile::tempfile_in(target.dir).ok()?);
+        if !shares_data
+            && files
+                .filter(|(file, _)| !fs::is_cached(file))
+                .nth(SAMPLE / 4)
+                .is_some()
+        {
             return None;
         }
-        let stored =
-            if count >= WORTH_SAVING { std::fs::read(target.proofs).unwrap_or_default() } else { Vec::new() };
+        let stored = if count >= WORTH_SAVING {
+            std::fs::read(target.proofs).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
         Some(Self {
             root,
-            proofs: stored.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect(),
+            proofs: stored
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u64::from_le_bytes)
+                .collect(),
             proofs_file: target.proofs.into(),
             cloner,
             shares_data,
@@ -72,13 +89,16 @@ impl Source {
         mut target: &File,
         buffer: &mut Vec<u8>,
     ) -> io::Result<bool> {
-        let Some((mut source, stamp)) = open_file(dir, entry) else { return Ok(false) };
+        let Some((mut source, stamp)) = open_file(dir, entry) else {
+            return Ok(false);
+        };
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         (entry.id.as_slice(), stamp).hash(&mut hasher);
         let proof = hasher.finish();
 
         if !self.proofs.contains(&proof) {
-            if !blob_id(entry.id.kind(), stamp.size, &source, buffer).is_ok_and(|id| id == entry.id) {
+            if !blob_id(entry.id.kind(), stamp.size, &source, buffer).is_ok_and(|id| id == entry.id)
+            {
                 return Ok(false);
             }
             let settled = self.is_settled(&stamp);
@@ -103,7 +123,13 @@ impl Source {
     /// A stamp vouches for content only once the file clock has moved on from it.
     fn is_settled(&self, stamp: &Stamp) -> bool {
         let whole_seconds_only = stamp.ctime % Stamp::SECOND == 0;
-        stamp.ctime < self.opened - if whole_seconds_only { 3 * Stamp::SECOND } else { Stamp::SECOND / 20 }
+        stamp.ctime
+            < self.opened
+                - if whole_seconds_only {
+                    3 * Stamp::SECOND
+                } else {
+                    Stamp::SECOND / 20
+                }
     }
 
     /// It is only a cache, so a failure costs no more than time.
@@ -112,10 +138,15 @@ impl Source {
         if used().filter(|proof| !self.proofs.contains(proof)).count() >= WORTH_SAVING
             && let Ok(Some(_lock)) = Lock::try_acquire(&self.proofs_file.with_extension("lock"))
         {
-            let kept: FxHashSet<u64> = used().chain(self.proofs.iter().copied().take(tree.total)).collect();
+            let kept: FxHashSet<u64> = used()
+                .chain(self.proofs.iter().copied().take(tree.total))
+                .collect();
             let _ = fs::replace(
                 &self.proofs_file,
-                &kept.into_iter().flat_map(u64::to_le_bytes).collect::<Vec<_>>(),
+                &kept
+                    .into_iter()
+                    .flat_map(u64::to_le_bytes)
+                    .collect::<Vec<_>>(),
             );
         }
     }

@@ -53,15 +53,32 @@ impl File {
 
 impl Dir {
     /// `None` if anything is missing or irregular.
-    pub fn read(objects: &Objects, commit: ObjectId, outside: &Outside, cone: &Cone) -> Option<Self> {
-        let root = Reader { objects, outside, cone }.read(Vec::new(), objects.tree_of(commit)?, None, 0)?;
-        Some(Self { exists: true, ..root })
+    pub fn read(
+        objects: &Objects,
+        commit: ObjectId,
+        outside: &Outside,
+        cone: &Cone,
+    ) -> Option<Self> {
+        let root = Reader {
+            objects,
+            outside,
+            cone,
+        }
+        .read(Vec::new(), objects.tree_of(commit)?, None, 0)?;
+        Some(Self {
+            exists: true,
+            ..root
+        })
     }
 
     /// This folder and all below it, parents first.
     pub fn walk(&self) -> impl Iterator<Item = &Self> {
         let mut stack = vec![self];
-        std::iter::from_fn(move || stack.pop().inspect(|dir| stack.extend(dir.dirs.iter().rev())))
+        std::iter::from_fn(move || {
+            stack
+                .pop()
+                .inspect(|dir| stack.extend(dir.dirs.iter().rev()))
+        })
     }
 
     /// The files that belong on disk, each with its folder.
@@ -83,14 +100,25 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read(&self, path: Vec<u8>, id: ObjectId, inherited: Option<&Rules>, depth: usize) -> Option<Dir> {
-        let (mut own_files, subtrees) =
-            self.objects.read(id, Kind::Tree, |data| parse(data, id, &path)).ok()??;
+    fn read(
+        &self,
+        path: Vec<u8>,
+        id: ObjectId,
+        inherited: Option<&Rules>,
+        depth: usize,
+    ) -> Option<Dir> {
+        let (mut own_files, subtrees) = self
+            .objects
+            .read(id, Kind::Tree, |data| parse(data, id, &path))
+            .ok()??;
         let skipped = !self.cone.has(&path);
-        let attributes =
-            own_files.iter().find(|file| !skipped && file.name.eq_ignore_ascii_case(b".gitattributes"));
-        let attributes =
-            attributes.map(|file| self.objects.read(file.id, Kind::Blob, <[u8]>::to_vec)).transpose().ok()?;
+        let attributes = own_files
+            .iter()
+            .find(|file| !skipped && file.name.eq_ignore_ascii_case(b".gitattributes"));
+        let attributes = attributes
+            .map(|file| self.objects.read(file.id, Kind::Blob, <[u8]>::to_vec))
+            .transpose()
+            .ok()?;
         let own_rules = match inherited {
             None => Some(Rules::at_root(self.outside, attributes.as_deref())),
             Some(rules) => attributes.map(|file| rules.below(path.len(), &file)),
@@ -107,25 +135,42 @@ impl Reader<'_> {
             file.for_git = rules.might_convert(&full);
         }
         // Git makes no folder for an empty tree.
-        let read = |(path, id)| self.read(path, id, Some(rules), depth + 1).filter(|dir| dir.total > 0);
-        let dirs: Vec<Dir> =
-            (depth < DEEPEST).then(|| subtrees.into_par_iter().map(read).collect::<Option<_>>())??;
+        let read = |(path, id)| {
+            self.read(path, id, Some(rules), depth + 1)
+                .filter(|dir| dir.total > 0)
+        };
+        let dirs: Vec<Dir> = (depth < DEEPEST)
+            .then(|| subtrees.into_par_iter().map(read).collect::<Option<_>>())??;
         let total = own_files.len() + dirs.iter().map(|dir| dir.total).sum::<usize>();
-        Some(Dir { path, id, own_files, dirs, total, exists: false, skipped })
+        Some(Dir {
+            path,
+            id,
+            own_files,
+            dirs,
+            total,
+            exists: false,
+            skipped,
+        })
     }
 }
 
 type Subtree = (Vec<u8>, ObjectId);
 
 fn parse(data: &[u8], id: ObjectId, path: &[u8]) -> Option<(Vec<File>, Vec<Subtree>)> {
-    let options = component::Options { protect_windows: false, protect_hfs: true, protect_ntfs: true };
+    let options = component::Options {
+        protect_windows: false,
+        protect_hfs: true,
+        protect_ntfs: true,
+    };
     let (mut files, mut subtrees, mut previous) = (Vec::new(), Vec::new(), None);
     for entry in TreeRefIter::from_bytes(data, id.kind()) {
         let entry = entry.ok()?;
         let is_link = entry.mode.is_link().then_some(component::Mode::Symlink);
         component(entry.filename, is_link, options).ok()?;
         if entry.filename.contains(&b'\\')
-            || previous.replace(entry).is_some_and(|previous| previous >= entry)
+            || previous
+                .replace(entry)
+                .is_some_and(|previous| previous >= entry)
         {
             return None;
         }
@@ -140,7 +185,14 @@ fn parse(data: &[u8], id: ObjectId, path: &[u8]) -> Option<(Vec<File>, Vec<Subtr
             EntryKind::Link => Mode::SYMLINK,
             EntryKind::Commit => Mode::COMMIT,
         };
-        files.push(File { name: name.into(), id, mode, for_git: false, stamp: None, proof: None });
+        files.push(File {
+            name: name.into(),
+            id,
+            mode,
+            for_git: false,
+            stamp: None,
+            proof: None,
+        });
     }
     Some((files, subtrees))
 }

@@ -35,7 +35,13 @@ impl<E: Into<Error>> From<E> for Stop {
 }
 
 fn creating<T>(result: rustix::io::Result<T>) -> Result<T, Stop> {
-    result.map_err(|errno| if errno == Errno::EXIST { Stop::Collision } else { errno.into() })
+    result.map_err(|errno| {
+        if errno == Errno::EXIST {
+            Stop::Collision
+        } else {
+            errno.into()
+        }
+    })
 }
 
 struct Writer<'a> {
@@ -62,21 +68,37 @@ pub fn files(
 ) -> Result<Option<Method>> {
     let pending = tree.files().filter(|file| file.is_pending()).count();
     let times = Timestamps {
-        last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-        last_modification: Timespec { tv_sec: dated / Stamp::SECOND, tv_nsec: dated % Stamp::SECOND },
+        last_access: Timespec {
+            tv_sec: 0,
+            tv_nsec: UTIME_OMIT,
+        },
+        last_modification: Timespec {
+            tv_sec: dated / Stamp::SECOND,
+            tv_nsec: dated % Stamp::SECOND,
+        },
     };
     let progress = Progress::new(git.cx(), "Checking out", pending);
     let opened_root = fs::open_dir(CWD, root).map_err(fs::at(root))?;
-    let writer =
-        Writer { root, opened_root, objects, source, git, times, progress, from_source: AtomicUsize::new(0) };
+    let writer = Writer {
+        root,
+        opened_root,
+        objects,
+        source,
+        git,
+        times,
+        progress,
+        from_source: AtomicUsize::new(0),
+    };
     match writer.dir(tree) {
         Err(Stop::Collision) => Ok(None),
         Err(Stop::Failed(error)) => Err(error),
-        Ok(()) => Ok(Some(match source.filter(|_| 2 * writer.from_source.into_inner() > pending) {
-            Some(source) if source.shares_data => Method::Reflink,
-            Some(_) => Method::Copy,
-            None => Method::Objects,
-        })),
+        Ok(()) => Ok(Some(
+            match source.filter(|_| 2 * writer.from_source.into_inner() > pending) {
+                Some(source) if source.shares_data => Method::Reflink,
+                Some(_) => Method::Copy,
+                None => Method::Objects,
+            },
+        )),
     }
 }
 
@@ -94,7 +116,8 @@ impl Writer<'_> {
                 .map_err(|stop| located(stop, b""))?;
         }
         if dir.own_files.iter().any(File::is_pending) {
-            let target = fs::open_dir(&self.opened_root, path).map_err(|error| located(error.into(), b""))?;
+            let target = fs::open_dir(&self.opened_root, path)
+                .map_err(|error| located(error.into(), b""))?;
             let source = self.source.and_then(|source| source.dir(dir));
             // A few files may be a few huge ones, so even those are shared out.
             let chunk = dir.own_files.len().div_ceil(4).min(64);
@@ -108,7 +131,10 @@ impl Writer<'_> {
                 Ok::<_, Stop>(self.progress.advance(written)?)
             })?;
         }
-        dir.dirs.par_iter_mut().filter(|dir| dir.files().next().is_some()).try_for_each(|dir| self.dir(dir))
+        dir.dirs
+            .par_iter_mut()
+            .filter(|dir| dir.files().next().is_some())
+            .try_for_each(|dir| self.dir(dir))
     }
 
     fn file(
@@ -127,14 +153,18 @@ impl Writer<'_> {
 
     fn link(&self, dir: &OwnedFd, file: &mut File) -> Result<(), Stop> {
         let name = &*file.name;
-        let Ok(made) =
-            self.objects.read(file.id, Kind::Blob, |target| rustix::fs::symlinkat(target, dir, name))
-        else {
+        let Ok(made) = self.objects.read(file.id, Kind::Blob, |target| {
+            rustix::fs::symlinkat(target, dir, name)
+        }) else {
             return Ok(());
         };
         creating(made)?;
         rustix::fs::utimensat(dir, name, &self.times, AtFlags::SYMLINK_NOFOLLOW)?;
-        file.stamp = Some(index_stat(&rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?));
+        file.stamp = Some(index_stat(&rustix::fs::statat(
+            dir,
+            name,
+            AtFlags::SYMLINK_NOFOLLOW,
+        )?));
         Ok(())
     }
 
@@ -145,19 +175,36 @@ impl Writer<'_> {
         file: &mut File,
         buffer: &mut Vec<u8>,
     ) -> Result<(), Stop> {
-        let mode = if file.mode == Mode::FILE_EXECUTABLE { 0o777 } else { 0o666 };
+        let mode = if file.mode == Mode::FILE_EXECUTABLE {
+            0o777
+        } else {
+            0o666
+        };
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut target =
-            std::fs::File::from(creating(rustix::fs::openat(dir, &*file.name, flags, mode.into()))?);
-        if self.source.zip(source).map(|(source, dir)| source.fill(dir, file, &target, buffer)).transpose()?
+        let mut target = std::fs::File::from(creating(rustix::fs::openat(
+            dir,
+            &*file.name,
+            flags,
+            mode.into(),
+        ))?);
+        if self
+            .source
+            .zip(source)
+            .map(|(source, dir)| source.fill(dir, file, &target, buffer))
+            .transpose()?
             == Some(true)
         {
             self.from_source.fetch_add(1, Ordering::Relaxed);
         } else {
-            match self.objects.read(file.id, Kind::Blob, |data| target.write_all(data)) {
+            match self
+                .objects
+                .read(file.id, Kind::Blob, |data| target.write_all(data))
+            {
                 Ok(written) => written?,
                 Err(Unread::Refused) => stream_blob(self.git, file.id, &target)?,
-                Err(Unread::Absent) => return Ok(rustix::fs::unlinkat(dir, &*file.name, AtFlags::empty())?),
+                Err(Unread::Absent) => {
+                    return Ok(rustix::fs::unlinkat(dir, &*file.name, AtFlags::empty())?);
+                }
             }
         }
         rustix::fs::futimens(&target, &self.times)?;
@@ -167,7 +214,12 @@ impl Writer<'_> {
 }
 
 fn index_stat(stat: &rustix::fs::Stat) -> Stat {
-    Stat { dev: stat.st_dev as u32, uid: stat.st_uid, gid: stat.st_gid, ..stat_of(&Stamp::from(stat)) }
+    Stat {
+        dev: stat.st_dev as u32,
+        uid: stat.st_uid,
+        gid: stat.st_gid,
+        ..stat_of(&Stamp::from(stat))
+    }
 }
 
 /// Marks what `old` says is on disk already as done, and deletes the rest of what it lists.
@@ -176,13 +228,19 @@ pub fn reuse(tree: &mut Dir, old: &Index, root: &Path) -> Result<()> {
     let (mut kept, mut kept_dirs) = (vec![false; old.entries().len()], FxHashSet::default());
     let (mut stack, mut path) = (vec![tree], Vec::new());
     while let Some(dir) = stack.pop() {
-        if let Some(known) = dir.path.strip_suffix(b"/").and_then(|path| lookup.dirs.get(path)) {
+        if let Some(known) = dir
+            .path
+            .strip_suffix(b"/")
+            .and_then(|path| lookup.dirs.get(path))
+        {
             dir.exists = kept_dirs.insert(*known);
         }
         for file in dir.own_files.iter_mut().filter(|file| !file.for_git) {
             path.clone_from(&dir.path);
             path.extend_from_slice(&file.name);
-            let Some(&at) = lookup.files.get(path.as_slice()) else { continue };
+            let Some(&at) = lookup.files.get(path.as_slice()) else {
+                continue;
+            };
             let entry = &old.entries()[at];
             if entry.id == file.id && entry.mode == file.mode && entry.stat != Stat::default() {
                 (file.stamp, kept[at]) = (Some(entry.stat), true);
@@ -190,7 +248,17 @@ pub fn reuse(tree: &mut Dir, old: &Index, root: &Path) -> Result<()> {
         }
         stack.extend(&mut dir.dirs);
     }
-    let files = old.entries().iter().zip(kept).filter(|(_, kept)| !kept).map(|(entry, _)| old.path(entry));
-    let dirs = lookup.dirs.difference(&kept_dirs).map(|dir| fs::path_from(dir));
-    files.chain(dirs).try_for_each(|path| fs::remove(&root.join(path)))
+    let files = old
+        .entries()
+        .iter()
+        .zip(kept)
+        .filter(|(_, kept)| !kept)
+        .map(|(entry, _)| old.path(entry));
+    let dirs = lookup
+        .dirs
+        .difference(&kept_dirs)
+        .map(|dir| fs::path_from(dir));
+    files
+        .chain(dirs)
+        .try_for_each(|path| fs::remove(&root.join(path)))
 }

@@ -12,16 +12,28 @@ use crate::{Context, Result, fs};
 pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context) -> Result<()> {
     let layout = Layout::at(from).filter(|layout| !layout.is_bare());
     let layout = layout.ok_or_else(|| {
-        err!(Usage, "--carry needs a git checkout to start from, and {} is none", from.display())
+        err!(
+            Usage,
+            "--carry needs a git checkout to start from, and {} is none",
+            from.display()
+        )
     })?;
-    let (source, target) = (Git::new(from, cx), Git::new(&checkout.path, cx).without_hooks());
+    let (source, target) = (
+        Git::new(from, cx),
+        Git::new(&checkout.path, cx).without_hooks(),
+    );
     let index = Index::of(&source, &layout.git_dir, checkout.base.as_deref())?;
     if index.entries().iter().any(|entry| entry.stage_raw() != 0) {
-        return Err(err!(Usage, "--carry cannot bring unresolved conflicts along")
-            .hint("Finish or abort the merge first."));
+        return Err(
+            err!(Usage, "--carry cannot bring unresolved conflicts along")
+                .hint("Finish or abort the merge first."),
+        );
     }
     let scan = Scan::run(&source, &index)?;
-    let base = checkout.base.clone().map_or_else(|| source.run(&["mktree"]), Ok)?;
+    let base = checkout
+        .base
+        .clone()
+        .map_or_else(|| source.run(&["mktree"]), Ok)?;
     let staged = source.bytes(&[
         "diff-index",
         "--cached",
@@ -36,22 +48,44 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
     // Each change is `:oldmode newmode oldid newid status`, then the path.
     let (mut paths, mut index_info) = (BTreeSet::<PathBuf>::new(), Vec::new());
     for change in fs::split_nul(&staged).collect::<Vec<_>>().chunks_exact(2) {
-        if let [_, mode, _, id, _] = change[0].to_string_lossy().split(' ').collect::<Vec<_>>()[..] {
-            index_info.extend([format!("{mode} {id}\t").as_bytes(), &fs::join_nul([change[1]])].concat());
+        if let [_, mode, _, id, _] = change[0].to_string_lossy().split(' ').collect::<Vec<_>>()[..]
+        {
+            index_info.extend(
+                [
+                    format!("{mode} {id}\t").as_bytes(),
+                    &fs::join_nul([change[1]]),
+                ]
+                .concat(),
+            );
             paths.insert(change[1].into());
         }
     }
     // An edit that the user hid from git would be in plain sight here, and slip into a commit.
-    paths.extend(scan.changed.into_iter().filter(|path| !scan.hidden.contains(path)));
+    paths.extend(
+        scan.changed
+            .into_iter()
+            .filter(|path| !scan.hidden.contains(path)),
+    );
     let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
-    paths.extend(scan.untracked.into_iter().filter(|path| !fs::is_within(path, &placed)));
+    paths.extend(
+        scan.untracked
+            .into_iter()
+            .filter(|path| !fs::is_within(path, &placed)),
+    );
     copy_state(from, &checkout.path, &paths, cx)?;
 
-    target.input(index_info).run(&["update-index", "-z", "--index-info"])?;
-    let announced =
-        index.entries().iter().filter(|entry| entry.flags.contains(gix_index::entry::Flags::INTENT_TO_ADD));
-    let announced =
-        fs::join_nul(announced.map(|entry| index.path(entry)).filter(|path| fs::exists(&from.join(path))));
+    target
+        .input(index_info)
+        .run(&["update-index", "-z", "--index-info"])?;
+    let announced = index
+        .entries()
+        .iter()
+        .filter(|entry| entry.flags.contains(gix_index::entry::Flags::INTENT_TO_ADD));
+    let announced = fs::join_nul(
+        announced
+            .map(|entry| index.path(entry))
+            .filter(|path| fs::exists(&from.join(path))),
+    );
     if !announced.is_empty() {
         target.literal().input(announced).run(&[
             "add",
@@ -63,18 +97,29 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
         ])?;
     }
     target
-        .run(&["update-ref", &Site::of(checkout, cx)?.baseline_ref(), &changes::snapshot(&target)?.tree])
+        .run(&[
+            "update-ref",
+            &Site::of(checkout, cx)?.baseline_ref(),
+            &changes::snapshot(&target)?.tree,
+        ])
         .map(drop)
 }
 
 fn copy_state(from: &Path, to: &Path, paths: &BTreeSet<PathBuf>, cx: &Context) -> Result<()> {
-    let (repositories, others): (Vec<_>, Vec<_>) =
-        paths.iter().partition(|path| fs::exists(&from.join(path).join(".git")));
-    for path in others.iter().filter(|path| fs::obstacle(to, path).is_none()) {
+    let (repositories, others): (Vec<_>, Vec<_>) = paths
+        .iter()
+        .partition(|path| fs::exists(&from.join(path).join(".git")));
+    for path in others
+        .iter()
+        .filter(|path| fs::obstacle(to, path).is_none())
+    {
         fs::remove(&to.join(path))?;
     }
     for path in repositories {
-        cx.warn(format!("{} is a repository of its own, and its changes are not carried", path.display()));
+        cx.warn(format!(
+            "{} is a repository of its own, and its changes are not carried",
+            path.display()
+        ));
         // Without a folder, a newly staged submodule would count as deleted.
         if fs::obstacle(to, path).is_none() && !fs::exists(&to.join(path)) {
             fs::create_dir_all(to.join(path))?;

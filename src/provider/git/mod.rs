@@ -58,7 +58,9 @@ impl Provider for GitProvider {
         let (branch, registered) = crate::sync::both(|| site.make_branch(spec), register);
         let ((mut config, git), ()) = (registered?, branch?);
         let mut created = Created::new(planned.clone(), Method::Git, started);
-        let Some(commit) = &planned.base else { return Ok(created) };
+        let Some(commit) = &planned.base else {
+            return Ok(created);
+        };
 
         site.share_with_group(&config)?;
         prepare::share_crypt_key(&site)?;
@@ -67,12 +69,22 @@ impl Provider for GitProvider {
             site.make_sparse(&git, &sparse)?;
             config = Config::read(&git)?;
         }
-        let (index, proofs) = (site.git_dir.join("index"), site.store()?.dir().join("proofs"));
-        let target = Target { dir: &planned.path, index: &index, proofs: &proofs };
+        let (index, proofs) = (
+            site.git_dir.join("index"),
+            site.store()?.dir().join("proofs"),
+        );
+        let target = Target {
+            dir: &planned.path,
+            index: &index,
+            proofs: &proofs,
+        };
         let mut complete = false;
         if let Some(tuned) = Tuned::new(&site.layout, &config, Cone::of(&sparse), cx) {
-            let claimed =
-                if sparse.is_empty() { spares::claim(&site, &tuned, commit, &target)? } else { None };
+            let claimed = if sparse.is_empty() {
+                spares::claim(&site, &tuned, commit, &target)?
+            } else {
+                None
+            };
             let written = match claimed {
                 Some((written, stock)) => {
                     created.stock = Some(stock);
@@ -97,23 +109,39 @@ impl Provider for GitProvider {
             finish_with_git(&git, &config)?;
         }
         for dir in sparse.iter().filter(|dir| !planned.path.join(dir).is_dir()) {
-            cx.warn(format!("the sparse path {dir} is not a folder in this commit"));
+            cx.warn(format!(
+                "the sparse path {dir} is not a folder in this commit"
+            ));
         }
         let _ = self.config.set(config);
         Ok(created)
     }
 
     fn prepare(&self, checkout: &Checkout, is_new: bool, cx: &Context) -> Result<Vec<PathBuf>> {
-        let config =
-            self.config.get().cloned().map_or_else(|| Config::read(&Git::new(&checkout.path, cx)), Ok)?;
+        let config = self
+            .config
+            .get()
+            .cloned()
+            .map_or_else(|| Config::read(&Git::new(&checkout.path, cx)), Ok)?;
         prepare::run(&Site::of(checkout, cx)?, &config, is_new)
     }
 
-    fn carry(&self, from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context) -> Result<()> {
+    fn carry(
+        &self,
+        from: &Path,
+        checkout: &Checkout,
+        placed: &[PathBuf],
+        cx: &Context,
+    ) -> Result<()> {
         carry::carry(from, checkout, placed, cx)
     }
 
-    fn ignored(&self, checkout: &Checkout, paths: &[PathBuf], cx: &Context) -> Result<BTreeSet<PathBuf>> {
+    fn ignored(
+        &self,
+        checkout: &Checkout,
+        paths: &[PathBuf],
+        cx: &Context,
+    ) -> Result<BTreeSet<PathBuf>> {
         git::ignored_and_untracked(&Git::new(&checkout.path, cx), paths)
     }
 
@@ -123,7 +151,11 @@ impl Provider for GitProvider {
 
     fn seal(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
         let stamp = Site::of(checkout, cx)?.git_dir.join(trash::SEAL);
-        if fs::exists(&stamp) { Ok(()) } else { fs::touch(&stamp) }
+        if fs::exists(&stamp) {
+            Ok(())
+        } else {
+            fs::touch(&stamp)
+        }
     }
 
     fn verify(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
@@ -140,19 +172,27 @@ impl Provider for GitProvider {
             git,
             base: checkout.base.as_deref(),
             stacked: checkout.stacked,
-            doomed_branch: checkout.branch.as_deref().filter(|_| checkout.branch_origin == BranchOrigin::Own),
+            doomed_branch: checkout
+                .branch
+                .as_deref()
+                .filter(|_| checkout.branch_origin == BranchOrigin::Own),
             project: Some(&checkout.project),
         };
         if fs::exists(&checkout.path) {
             self.verify(checkout, cx)?;
             return inspection(Git::in_checkout(checkout, cx)?).run();
         }
-        let Ok(site) = Site::of(checkout, cx) else { return Ok(Work::default()) };
+        let Ok(site) = Site::of(checkout, cx) else {
+            return Ok(Work::default());
+        };
         if let Some(moved) = site.moved_to() {
             let unsaved = Unsaved::unverifiable("it has been moved");
             return Ok(Work {
                 unsaved,
-                locked: Some(format!("it is now at {}; run `ramet doctor --fix`", moved.display())),
+                locked: Some(format!(
+                    "it is now at {}; run `ramet doctor --fix`",
+                    moved.display()
+                )),
                 ..Work::default()
             });
         }
@@ -168,7 +208,9 @@ impl Provider for GitProvider {
     }
 
     fn drop_branch(&self, checkout: &Checkout, trash: Option<&str>, cx: &Context) -> Result<bool> {
-        let (Some(branch), Ok(site)) = (&checkout.branch, Site::of(checkout, cx)) else { return Ok(false) };
+        let (Some(branch), Ok(site)) = (&checkout.branch, Site::of(checkout, cx)) else {
+            return Ok(false);
+        };
         let expected = match (checkout.branch_origin, trash) {
             (BranchOrigin::Own, Some(trash)) => Pins::new(&site.main(), trash).branch_tip()?,
             (BranchOrigin::Own | BranchOrigin::Requested, None) => checkout.base.clone(),

@@ -17,7 +17,9 @@ const UNFILTERED: &str = "ramet-unfiltered";
 /// Returns the paths that it added.
 pub fn run(site: &Site, config: &Config, is_new: bool) -> Result<Vec<PathBuf>> {
     let checkout = site.checkout;
-    let Some(commit) = &checkout.base else { return Ok(Vec::new()) };
+    let Some(commit) = &checkout.base else {
+        return Ok(Vec::new());
+    };
     if checkout.quarantined {
         fs::touch(&site.git_dir.join(UNFILTERED))?;
         settle_unfiltered(site)?;
@@ -34,12 +36,21 @@ pub fn run(site: &Site, config: &Config, is_new: bool) -> Result<Vec<PathBuf>> {
     }
 
     let configured =
-        config.get("core.hookspath").map(|path| match (path.strip_prefix("~/"), site.cx.home()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => PathBuf::from(path),
-        });
-    let copied = configured.as_deref().map(|dir| copy_hooks(site, dir)).transpose()?.unwrap_or_default();
-    let hooks = configured.map_or_else(|| site.layout.common.join("hooks"), |dir| checkout.project.join(dir));
+        config
+            .get("core.hookspath")
+            .map(|path| match (path.strip_prefix("~/"), site.cx.home()) {
+                (Some(rest), Some(home)) => home.join(rest),
+                _ => PathBuf::from(path),
+            });
+    let copied = configured
+        .as_deref()
+        .map(|dir| copy_hooks(site, dir))
+        .transpose()?
+        .unwrap_or_default();
+    let hooks = configured.map_or_else(
+        || site.layout.common.join("hooks"),
+        |dir| checkout.project.join(dir),
+    );
     if is_new {
         post_checkout(site, &hooks.join("post-checkout"), commit)?;
     }
@@ -48,7 +59,10 @@ pub fn run(site: &Site, config: &Config, is_new: bool) -> Result<Vec<PathBuf>> {
 
 /// git-crypt looks for its key in each worktree's own git directory.
 pub fn share_crypt_key(site: &Site) -> Result<()> {
-    let (key, link) = (site.layout.common.join("git-crypt"), site.git_dir.join("git-crypt"));
+    let (key, link) = (
+        site.layout.common.join("git-crypt"),
+        site.git_dir.join("git-crypt"),
+    );
     if !site.checkout.quarantined && key.is_dir() && !fs::exists(&link) {
         fs::symlink(Path::new("../../git-crypt"), &link)?;
     }
@@ -57,12 +71,21 @@ pub fn share_crypt_key(site: &Site) -> Result<()> {
 
 /// The files that have a filter, and that nobody has edited.
 fn untouched_filtered(site: &Site, wary: &Git) -> Result<Vec<PathBuf>> {
-    let listed =
-        wary.bytes(&["ls-files", "-z", "--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:-filter)"])?;
+    let listed = wary.bytes(&[
+        "ls-files",
+        "-z",
+        "--",
+        ".",
+        ":(exclude,attr:!filter)",
+        ":(exclude,attr:-filter)",
+    ])?;
     let mut paths: Vec<PathBuf> = fs::split_nul(&listed).map(PathBuf::from).collect();
     if !paths.is_empty() {
-        let edited =
-            Scan::run(wary, &Index::of(wary, &site.git_dir, site.checkout.base.as_deref())?)?.changed;
+        let edited = Scan::run(
+            wary,
+            &Index::of(wary, &site.git_dir, site.checkout.base.as_deref())?,
+        )?
+        .changed;
         paths.retain(|path| {
             !edited.contains(path)
                 && fs::Stamp::of(&wary.dir().join(path)).is_some_and(|stamp| stamp.is_file())
@@ -75,15 +98,26 @@ fn untouched_filtered(site: &Site, wary: &Git) -> Result<Vec<PathBuf>> {
 /// run the very filters that were held back.
 fn settle_unfiltered(site: &Site) -> Result<()> {
     let wary = Git::wary(&site.checkout.path, site.cx)?;
-    let (paths, earlier) = (untouched_filtered(site, &wary)?, SystemTime::now() - Duration::from_secs(2));
-    paths.iter().try_for_each(|path| fs::set_modified(&wary.dir().join(path), earlier))?;
-    if paths.is_empty() { Ok(()) } else { wary.ask(&["update-index", "-q", "--refresh"]).map(drop) }
+    let (paths, earlier) = (
+        untouched_filtered(site, &wary)?,
+        SystemTime::now() - Duration::from_secs(2),
+    );
+    paths
+        .iter()
+        .try_for_each(|path| fs::set_modified(&wary.dir().join(path), earlier))?;
+    if paths.is_empty() {
+        Ok(())
+    } else {
+        wary.ask(&["update-index", "-q", "--refresh"]).map(drop)
+    }
 }
 
 fn apply_filters(site: &Site) -> Result<()> {
     let root = &site.checkout.path;
     let paths = untouched_filtered(site, &Git::wary(root, site.cx)?)?;
-    paths.iter().try_for_each(|path| fs::remove(&root.join(path)))?;
+    paths
+        .iter()
+        .try_for_each(|path| fs::remove(&root.join(path)))?;
     Git::new(root, site.cx)
         .input(fs::join_nul(paths))
         .run(&["checkout-index", "--force", "-u", "-z", "--stdin"])
@@ -94,13 +128,18 @@ fn apply_filters(site: &Site) -> Result<()> {
 /// rewrites the folder, as husky does, write into the main checkout. One that is not among the
 /// checkout's files, such as `.git/hooks`, is made absolute for this worktree.
 fn copy_hooks(site: &Site, dir: &Path) -> Result<Vec<PathBuf>> {
-    let dir: PathBuf = dir.components().filter(|part| *part != Component::CurDir).collect();
+    let dir: PathBuf = dir
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .collect();
     let (root, project) = (&site.checkout.path, &site.checkout.project);
     if dir.is_absolute() || dir.as_os_str().is_empty() || !project.join(&dir).is_dir() {
         return Ok(Vec::new());
     }
     if !fs::is_downward(&dir) || dir.starts_with(".git") {
-        return site.set_own_config("core.hooksPath", &fs::resolve(&project.join(dir))).map(|()| Vec::new());
+        return site
+            .set_own_config("core.hooksPath", &fs::resolve(&project.join(dir)))
+            .map(|()| Vec::new());
     }
     if fs::obstacle(root, &dir.join("hook")).is_some() {
         return Ok(Vec::new());
@@ -111,30 +150,52 @@ fn copy_hooks(site: &Site, dir: &Path) -> Result<Vec<PathBuf>> {
     // File by file, so that a hook which the user adds there later is in sight.
     hide(
         site,
-        &Vec::from_iter(missing.0.iter().filter(|(_, stamp)| !stamp.is_dir()).map(|(path, _)| path.clone())),
+        &Vec::from_iter(
+            missing
+                .0
+                .iter()
+                .filter(|(_, stamp)| !stamp.is_dir())
+                .map(|(path, _)| path.clone()),
+        ),
     )?;
     Ok(missing.topmost())
 }
 
 /// As `git worktree add` runs it: the main checkout's hook, in the new worktree.
 fn post_checkout(site: &Site, program: &Path, commit: &str) -> Result<()> {
-    if fs::Stamp::of(&fs::resolve(program)).is_none_or(|stamp| !stamp.is_file() || stamp.mode & 0o111 == 0) {
+    if fs::Stamp::of(&fs::resolve(program))
+        .is_none_or(|stamp| !stamp.is_file() || stamp.mode & 0o111 == 0)
+    {
         return Ok(());
     }
     // Through the shell, which like git also runs a script that has no `#!` line.
-    let args = ["-c", r#""$0" "$@""#, &program.to_string_lossy(), &"0".repeat(commit.len()), commit, "1"]
-        .map(String::from);
+    let args = [
+        "-c",
+        r#""$0" "$@""#,
+        &program.to_string_lossy(),
+        &"0".repeat(commit.len()),
+        commit,
+        "1",
+    ]
+    .map(String::from);
     let hook = Hook {
-        action: Action::Exec { program: "/bin/sh".into(), args: args.into() },
+        action: Action::Exec {
+            program: "/bin/sh".into(),
+            args: args.into(),
+        },
         ..Hook::shell("", DEFAULT_TIMEOUT)
     };
-    let call = Call { dir: &site.checkout.path, ..Call::new("post-checkout", site.checkout, Vars::new()) };
+    let call = Call {
+        dir: &site.checkout.path,
+        ..Call::new("post-checkout", site.checkout, Vars::new())
+    };
     let outcome = call.run(&hook, site.cx, &mut |_| Ok(()))?;
     match outcome.exit.success() {
         true => Ok(()),
-        false => {
-            Err(call.failure(&Hook::shell(&program.to_string_lossy(), DEFAULT_TIMEOUT), outcome.report()))
-        }
+        false => Err(call.failure(
+            &Hook::shell(&program.to_string_lossy(), DEFAULT_TIMEOUT),
+            outcome.report(),
+        )),
     }
 }
 
@@ -142,7 +203,11 @@ fn post_checkout(site: &Site, program: &Path, commit: &str) -> Result<()> {
 pub fn hide(site: &Site, paths: &[PathBuf]) -> Result<()> {
     let root = &site.checkout.path;
     let ignored_here = git::ignored(&Git::new(root, site.cx), paths)?;
-    let showing: Vec<PathBuf> = paths.iter().filter(|path| !ignored_here.contains(*path)).cloned().collect();
+    let showing: Vec<PathBuf> = paths
+        .iter()
+        .filter(|path| !ignored_here.contains(*path))
+        .cloned()
+        .collect();
     let ignored_in_main = git::ignored(&site.main(), &showing)?;
     let mut shared = Vec::new();
     for path in &showing {
@@ -160,9 +225,16 @@ pub fn hide(site: &Site, paths: &[PathBuf]) -> Result<()> {
 
     // The branch's own `.gitignore` has the last word, and may un-ignore a secret.
     let probe = |path: &PathBuf| {
-        if fs::is_real_dir(&root.join(path)) { path.join(".gitignore") } else { path.clone() }
+        if fs::is_real_dir(&root.join(path)) {
+            path.join(".gitignore")
+        } else {
+            path.clone()
+        }
     };
-    let hidden = git::ignored(&Git::new(root, site.cx), &showing.iter().map(probe).collect::<Vec<_>>())?;
+    let hidden = git::ignored(
+        &Git::new(root, site.cx),
+        &showing.iter().map(probe).collect::<Vec<_>>(),
+    )?;
     for path in showing.iter().filter(|path| !hidden.contains(&probe(path))) {
         fs::remove(&root.join(path))?;
         site.cx.warn(format!(
@@ -177,10 +249,17 @@ pub fn hide(site: &Site, paths: &[PathBuf]) -> Result<()> {
 fn hide_locally(path: &Path) -> Result<bool> {
     const HEADER: &[u8] = b"# What ramet added to this worktree.\n/.gitignore\n";
     let (file, pattern) = match (path.is_dir(), path.file_name()) {
-        (false, Some(name)) => (path.with_file_name(".gitignore"), exclude::pattern(Path::new(name))),
+        (false, Some(name)) => (
+            path.with_file_name(".gitignore"),
+            exclude::pattern(Path::new(name)),
+        ),
         _ => (path.join(".gitignore"), b"*".into()),
     };
-    let present = if fs::exists(&file) { fs::read(&file)?.unwrap_or_default() } else { HEADER.into() };
+    let present = if fs::exists(&file) {
+        fs::read(&file)?.unwrap_or_default()
+    } else {
+        HEADER.into()
+    };
     if present.starts_with(HEADER) {
         fs::replace(&file, &[&present, &pattern, &b"\n"[..]].concat())?;
     }

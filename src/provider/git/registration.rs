@@ -28,12 +28,23 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     pub fn of(checkout: &'a Checkout, cx: &'a Context) -> Result<Self> {
         let layout = Layout::at(&checkout.project).ok_or_else(|| {
-            err!(WorktreeNotGitRepo, "{} is not a git repository", checkout.project.display())
-                .hint("Run `git init`, or leave the provider at `auto`.")
+            err!(
+                WorktreeNotGitRepo,
+                "{} is not a git repository",
+                checkout.project.display()
+            )
+            .hint("Run `git init`, or leave the provider at `auto`.")
         })?;
-        let git_dir =
-            layout.common.join("worktrees").join(checkout.registration.as_ref().unwrap_or(&checkout.id));
-        Ok(Self { checkout, layout, git_dir, cx })
+        let git_dir = layout
+            .common
+            .join("worktrees")
+            .join(checkout.registration.as_ref().unwrap_or(&checkout.id));
+        Ok(Self {
+            checkout,
+            layout,
+            git_dir,
+            cx,
+        })
     }
 
     pub fn main(&self) -> Git<'a> {
@@ -49,7 +60,10 @@ impl<'a> Site<'a> {
         let root = self.checkout.path.parent().unwrap_or(&self.checkout.path);
         match fs::same_device(root, &self.layout.common) {
             true => self.layout.vault(),
-            false => root.join(format!(".ramet-{}", short_hash(fs::bytes_of(&self.checkout.project)))),
+            false => root.join(format!(
+                ".ramet-{}",
+                short_hash(fs::bytes_of(&self.checkout.project))
+            )),
         }
     }
 
@@ -70,27 +84,42 @@ impl<'a> Site<'a> {
     }
 
     pub fn moved_to(&self) -> Option<PathBuf> {
-        Layout::registered_path(&self.git_dir).filter(|path| *path != self.checkout.path && path.is_dir())
+        Layout::registered_path(&self.git_dir)
+            .filter(|path| *path != self.checkout.path && path.is_dir())
     }
 
     /// Writes the two files by which a git directory and a tree, wherever they are now, will find
     /// each other in their final places.
     pub fn link(&self, git_dir: &Path, tree: &Path) -> Result<()> {
-        fs_err::write(git_dir.join("gitdir"), [fs::bytes_of(&self.checkout.path), b"/.git\n"].concat())?;
-        Ok(fs_err::write(tree.join(".git"), [b"gitdir: ", fs::bytes_of(&self.git_dir), b"\n"].concat())?)
+        fs_err::write(
+            git_dir.join("gitdir"),
+            [fs::bytes_of(&self.checkout.path), b"/.git\n"].concat(),
+        )?;
+        Ok(fs_err::write(
+            tree.join(".git"),
+            [b"gitdir: ", fs::bytes_of(&self.git_dir), b"\n"].concat(),
+        )?)
     }
 
     /// Makes a private git directory whose HEAD names the worktree's branch.
     pub fn stage(&self, staged: &Path) -> Result<()> {
-        let head = format!("refs/heads/{}", self.checkout.branch.as_deref().unwrap_or_default());
+        let head = format!(
+            "refs/heads/{}",
+            self.checkout.branch.as_deref().unwrap_or_default()
+        );
         fs::create_dir_all(staged)?;
         fs_err::write(staged.join("commondir"), "../..\n")?;
         if self.layout.uses_reftable() {
             fs::create_dir_all(staged.join("refs"))?;
             fs::create_dir_all(staged.join("reftable"))?;
-            fs_err::write(staged.join("refs/heads"), "this repository uses the reftable format\n")?;
+            fs_err::write(
+                staged.join("refs/heads"),
+                "this repository uses the reftable format\n",
+            )?;
             fs_err::write(staged.join("HEAD"), "ref: refs/heads/.invalid\n")?;
-            self.main().inside(staged).run(&["symbolic-ref", "HEAD", &head])?;
+            self.main()
+                .inside(staged)
+                .run(&["symbolic-ref", "HEAD", &head])?;
         } else {
             fs_err::write(staged.join("HEAD"), format!("ref: {head}\n"))?;
         }
@@ -120,8 +149,9 @@ impl<'a> Site<'a> {
 
     pub fn publish(&self, git_dir: &Path) -> Result<()> {
         // Any git that removes the last worktree also removes the folder for them.
-        let attempt =
-            || fs::create_parent(&self.git_dir).and_then(|()| Ok(fs::rename(git_dir, &self.git_dir)?));
+        let attempt = || {
+            fs::create_parent(&self.git_dir).and_then(|()| Ok(fs::rename(git_dir, &self.git_dir)?))
+        };
         attempt().or_else(|_| attempt())
     }
 
@@ -150,19 +180,32 @@ impl<'a> Site<'a> {
             Some("group" | "true" | "1") => (0o777, 0o770),
             Some("all" | "world" | "everybody" | "2") => (0o777, 0o775),
             other => {
-                match other.and_then(|octal| u32::from_str_radix(octal, 8).ok()).filter(|mode| *mode != 0) {
+                match other
+                    .and_then(|octal| u32::from_str_radix(octal, 8).ok())
+                    .filter(|mode| *mode != 0)
+                {
                     Some(mode) => (0, mode | (mode & 0o444) >> 2),
                     None => return Ok(()),
                 }
             }
         };
-        let share =
-            |dir| fs::set_mode(dir, fs::Stamp::of(dir).unwrap_or_default().mode & keep | add | 0o2000);
+        let share = |dir| {
+            fs::set_mode(
+                dir,
+                fs::Stamp::of(dir).unwrap_or_default().mode & keep | add | 0o2000,
+            )
+        };
         share(&self.checkout.path).and_then(|()| share(&self.git_dir))
     }
 
     pub fn make_branch(&self, spec: &Spec) -> Result<()> {
-        let Checkout { branch: Some(branch), base: Some(commit), branch_origin, .. } = self.checkout else {
+        let Checkout {
+            branch: Some(branch),
+            base: Some(commit),
+            branch_origin,
+            ..
+        } = self.checkout
+        else {
             return Ok(());
         };
         if *branch_origin == BranchOrigin::Existing {
@@ -170,13 +213,18 @@ impl<'a> Site<'a> {
         }
         self.create_branch(branch, commit)?;
         let upstream = plan::upstream(&self.main(), spec)?;
-        let remote =
-            upstream.as_ref().and_then(|(name, _)| name.strip_prefix("refs/remotes/")?.split_once('/'));
+        let remote = upstream
+            .as_ref()
+            .and_then(|(name, _)| name.strip_prefix("refs/remotes/")?.split_once('/'));
         if let Some((remote, _)) = remote {
             // Not by `--set-upstream-to`, which fails in a single-branch clone.
             let _config = self.store()?.lock("config", self.cx)?;
-            for (key, value) in [("remote", remote), ("merge", &format!("refs/heads/{branch}"))] {
-                self.main().run(&["config", "--", &format!("branch.{branch}.{key}"), value])?;
+            for (key, value) in [
+                ("remote", remote),
+                ("merge", &format!("refs/heads/{branch}")),
+            ] {
+                self.main()
+                    .run(&["config", "--", &format!("branch.{branch}.{key}"), value])?;
             }
         }
         Ok(())
@@ -184,8 +232,14 @@ impl<'a> Site<'a> {
 
     pub fn create_branch(&self, branch: &str, commit: &str) -> Result<()> {
         let message = format!("branch: Created from {commit}");
-        let made =
-            self.main().run(&["update-ref", "-m", &message, &format!("refs/heads/{branch}"), commit, ""]);
+        let made = self.main().run(&[
+            "update-ref",
+            "-m",
+            &message,
+            &format!("refs/heads/{branch}"),
+            commit,
+            "",
+        ]);
         made.map_err(|error| error.hint("Git cannot have both a branch `a` and a branch `a/b`. Choose another name, or fix what it reports."))?;
         self.cx.step("branch made");
         Ok(())
@@ -194,7 +248,8 @@ impl<'a> Site<'a> {
     pub fn make_sparse(&self, git: &Git, paths: &[&str]) -> Result<()> {
         // The first time, this turns on `extensions.worktreeConfig` in the shared config.
         let _config = self.store()?.lock("config", self.cx)?;
-        git.run(&[&["sparse-checkout", "set", "--cone", "--"], paths].concat()).map(drop)
+        git.run(&[&["sparse-checkout", "set", "--cone", "--"], paths].concat())
+            .map(drop)
     }
 
     /// Sets a key for this worktree alone.
@@ -202,19 +257,33 @@ impl<'a> Site<'a> {
         let (main, _config) = (self.main(), self.store()?.lock("config", self.cx)?);
         let mains_file = self.layout.common.join("config.worktree");
         // With the extension on, these two would make every worktree bare, or send it to the main checkout.
-        let bare =
-            main.ask_line(&["config", "--local", "--bool", "core.bare"])?.filter(|bare| bare == "true");
+        let bare = main
+            .ask_line(&["config", "--local", "--bool", "core.bare"])?
+            .filter(|bare| bare == "true");
         let checkout = main.ask_line(&["config", "--local", "core.worktree"])?;
         let mut moved = Vec::new();
         for (key, value) in [("core.bare", bare), ("core.worktree", checkout)] {
             let Some(value) = value else { continue };
-            main.run(&["config", "--file", &mains_file.to_string_lossy(), key, &value])?;
+            main.run(&[
+                "config",
+                "--file",
+                &mains_file.to_string_lossy(),
+                key,
+                &value,
+            ])?;
             moved.push(key);
         }
         main.run(&["config", "--local", "extensions.worktreeConfig", "true"])?;
-        moved.iter().try_for_each(|key| main.run(&["config", "--local", "--unset", key]).map(drop))?;
+        moved
+            .iter()
+            .try_for_each(|key| main.run(&["config", "--local", "--unset", key]).map(drop))?;
         main.at(&self.checkout.path)
-            .run(&["config".as_ref(), "--worktree".as_ref(), key.as_ref(), value])
+            .run(&[
+                "config".as_ref(),
+                "--worktree".as_ref(),
+                key.as_ref(),
+                value,
+            ])
             .map(drop)
     }
 
@@ -230,14 +299,22 @@ impl<'a> Site<'a> {
     /// Deletes whatever a creation made, however far it came. Other worktrees are never pruned.
     pub fn unregister(&self) -> Result<()> {
         let (id, path) = (&self.checkout.id, &self.checkout.path);
-        let (doomed, doomed_git_dir) = (self.shelf().join(format!("doomed-{id}")), self.aside("doomed", id));
-        let unlinked = fs::read(&path.join(".git")).ok().flatten().is_some_and(|link| link.is_empty());
+        let (doomed, doomed_git_dir) = (
+            self.shelf().join(format!("doomed-{id}")),
+            self.aside("doomed", id),
+        );
+        let unlinked = fs::read(&path.join(".git"))
+            .ok()
+            .flatten()
+            .is_some_and(|link| link.is_empty());
         if unlinked && fs::children(path)?.len() == 1 {
             fs::remove(path)?;
         }
         // Renamed first: a half-deleted tree could lose the `.git` file that proves it ours.
         if self.owns_directory()
-            && fs::create_parent(&doomed).and_then(|()| Ok(fs::rename(path, &doomed)?)).is_err()
+            && fs::create_parent(&doomed)
+                .and_then(|()| Ok(fs::rename(path, &doomed)?))
+                .is_err()
         {
             self.clear()?;
             fs::remove(path)?;
@@ -289,7 +366,12 @@ impl<'a> Site<'a> {
         let config = fs::read(&self.layout.common.join("config"))?.unwrap_or_default();
         if String::from_utf8_lossy(&config).contains(&format!("[branch \"{branch}\"]")) {
             let _config = self.store()?.lock("config", self.cx)?;
-            git.run(&["config", "--local", "--remove-section", &format!("branch.{branch}")])?;
+            git.run(&[
+                "config",
+                "--local",
+                "--remove-section",
+                &format!("branch.{branch}"),
+            ])?;
         }
         Ok(true)
     }

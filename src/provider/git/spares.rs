@@ -40,14 +40,16 @@ fn seal(dir: &Path) -> String {
 fn read_fingerprint(dir: &Path) -> Option<Fingerprint> {
     let fingerprint: Fingerprint = store::read(&dir.join("spare.json")).ok()??;
     let made = SystemTime::UNIX_EPOCH + Duration::from_nanos(fingerprint.dated.try_into().ok()?);
-    let since_boot = made.elapsed().ok()? < Duration::from_secs(sysinfo::System::uptime().ok()? + 3);
+    let since_boot =
+        made.elapsed().ok()? < Duration::from_secs(sysinfo::System::uptime().ok()? + 3);
     (since_boot && fingerprint.seal == seal(dir)).then_some(fingerprint)
 }
 
 fn named(shelf: &Path, prefix: &str) -> Vec<PathBuf> {
     let mut paths = fs::children(shelf).unwrap_or_default();
     paths.retain(|path| {
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+        path.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
     });
     paths
 }
@@ -58,7 +60,10 @@ fn spares_dir(site: &Site) -> PathBuf {
 
 /// Puts a spare out of reach for deletion, so that no claim can get it half deleted.
 fn set_aside(spare: &Path) {
-    let _ = std::fs::rename(spare, spare.with_file_name(format!("dropped-{}", text::random_hex(6))));
+    let _ = std::fs::rename(
+        spare,
+        spare.with_file_name(format!("dropped-{}", text::random_hex(6))),
+    );
 }
 
 /// Where the spare that this worktree claimed is, with the includes that are still in it.
@@ -75,14 +80,22 @@ pub fn claim(
 ) -> Result<Option<(Written, PathBuf)>> {
     let dir = claimed(site);
     // Whoever's rename succeeds has it.
-    if !named(&spares_dir(site), "ready-").iter().any(|spare| std::fs::rename(spare, &dir).is_ok()) {
+    if !named(&spares_dir(site), "ready-")
+        .iter()
+        .any(|spare| std::fs::rename(spare, &dir).is_ok())
+    {
         return Ok(None);
     }
     site.cx.step("spare claimed");
     // A new folder in the real place shows the umask, owner and group that a cold create would give.
-    let traits = |dir: &Path| dir.metadata().ok().map(|dir| (dir.mode(), dir.uid(), dir.gid()));
+    let traits = |dir: &Path| {
+        dir.metadata()
+            .ok()
+            .map(|dir| (dir.mode(), dir.uid(), dir.gid()))
+    };
     let tree = dir.join("tree");
-    let Some(fingerprint) = read_fingerprint(&dir).filter(|_| traits(&tree) == traits(target.dir)) else {
+    let Some(fingerprint) = read_fingerprint(&dir).filter(|_| traits(&tree) == traits(target.dir))
+    else {
         set_aside(&dir);
         return Ok(None);
     };
@@ -98,16 +111,27 @@ pub fn claim(
         fs_err::copy(dir.join("index"), target.index)?;
     }
 
-    let Fingerprint { incomplete, dated, .. } = fingerprint;
-    let is_current =
-        tuned.tree_of(commit) == Some(fingerprint.tree) && tuned.fingerprint() == fingerprint.attributes;
+    let Fingerprint {
+        incomplete, dated, ..
+    } = fingerprint;
+    let is_current = tuned.tree_of(commit) == Some(fingerprint.tree)
+        && tuned.fingerprint() == fingerprint.attributes;
     let incomplete = if is_current {
         Some(incomplete)
     } else {
-        tuned.write(commit, target)?.map(|written| written.incomplete)
+        tuned
+            .write(commit, target)?
+            .map(|written| written.incomplete)
     };
     match incomplete {
-        Some(incomplete) => Ok(Some((Written { method: Method::Spare, incomplete, dated }, dir))),
+        Some(incomplete) => Ok(Some((
+            Written {
+                method: Method::Spare,
+                incomplete,
+                dated,
+            },
+            dir,
+        ))),
         None => site.clear().map(|()| set_aside(&dir)).map(|()| None),
     }
 }
@@ -116,13 +140,25 @@ pub struct Shelf;
 
 impl Spares for Shelf {
     fn ready(&self, spec: &Spec, cx: &Context) -> Vec<PathBuf> {
-        Site::of(&spec.checkout, cx).map(|site| named(&spares_dir(&site), "ready-")).unwrap_or_default()
+        Site::of(&spec.checkout, cx)
+            .map(|site| named(&spares_dir(&site), "ready-"))
+            .unwrap_or_default()
     }
 
-    fn prepare(&self, spec: &Spec, stock: &dyn Fn(&Spare) -> Result<()>, cx: &Context) -> Result<bool> {
+    fn prepare(
+        &self,
+        spec: &Spec,
+        stock: &dyn Fn(&Spare) -> Result<()>,
+        cx: &Context,
+    ) -> Result<bool> {
         let site = Site::of(&spec.checkout, cx)?;
-        let tuned = Tuned::new(&site.layout, &Config::read(&site.main())?, Cone::default(), cx)
-            .filter(|_| spec.settings.sparse_paths.is_empty());
+        let tuned = Tuned::new(
+            &site.layout,
+            &Config::read(&site.main())?,
+            Cone::default(),
+            cx,
+        )
+        .filter(|_| spec.settings.sparse_paths.is_empty());
         let (Some(tuned), Some(commit)) = (tuned, plan::default_start(&site, spec, false)?) else {
             return Ok(false);
         };
@@ -131,8 +167,20 @@ impl Spares for Shelf {
         let build = || -> Result<bool> {
             let (files, index) = (dir.join("tree"), dir.join("index"));
             fs::create_dir_all(&files)?;
-            let written = tuned.write(&commit, &Target { dir: &files, index: &index, proofs: &proofs })?;
-            let (Some(Written { incomplete, dated, .. }), Some(tree)) = (written, tuned.tree_of(&commit))
+            let written = tuned.write(
+                &commit,
+                &Target {
+                    dir: &files,
+                    index: &index,
+                    proofs: &proofs,
+                },
+            )?;
+            let (
+                Some(Written {
+                    incomplete, dated, ..
+                }),
+                Some(tree),
+            ) = (written, tuned.tree_of(&commit))
             else {
                 return Ok(false);
             };
@@ -140,8 +188,13 @@ impl Spares for Shelf {
                 dir: dir.clone(),
                 sources_dated: SystemTime::UNIX_EPOCH + Duration::from_nanos(dated as u64),
             })?;
-            let fingerprint =
-                Fingerprint { tree, attributes: tuned.fingerprint(), incomplete, dated, seal: seal(&dir) };
+            let fingerprint = Fingerprint {
+                tree,
+                attributes: tuned.fingerprint(),
+                incomplete,
+                dated,
+                seal: seal(&dir),
+            };
             store::write(&dir.join("spare.json"), &fingerprint)?;
             cx.step("spare built");
             fs::rename(&dir, spares_dir(&site).join(format!("ready-{id}")))?;
@@ -157,11 +210,18 @@ impl Spares for Shelf {
     }
 
     fn sweep(&self, spec: &Spec, keep: usize, cx: &Context) -> Result<()> {
-        let Ok(site) = Site::of(&spec.checkout, cx) else { return Ok(()) };
+        let Ok(site) = Site::of(&spec.checkout, cx) else {
+            return Ok(());
+        };
         let shelf = spares_dir(&site);
-        let (trusted, untrusted): (Vec<_>, Vec<_>) =
-            named(&shelf, "ready-").into_iter().partition(|dir| read_fingerprint(dir).is_some());
-        trusted.iter().skip(keep).chain(&untrusted).for_each(|spare| set_aside(spare));
+        let (trusted, untrusted): (Vec<_>, Vec<_>) = named(&shelf, "ready-")
+            .into_iter()
+            .partition(|dir| read_fingerprint(dir).is_some());
+        trusted
+            .iter()
+            .skip(keep)
+            .chain(&untrusted)
+            .for_each(|spare| set_aside(spare));
         [named(&shelf, "dropped-"), named(&shelf, "building-")]
             .iter()
             .flatten()

@@ -25,41 +25,54 @@ fn declared(git: &Git) -> Result<Vec<(String, String)>> {
     }
     let modules = Config::of_submodules(git)?;
     let is_plain = |text: &str| fs::is_downward(Path::new(text));
-    let pairs = modules.subsections("submodule").into_iter().filter_map(|name| {
-        let path = modules.get(&format!("submodule.{name}.path"))?.to_owned();
-        let is_folder =
-            fs::is_real_dir(&git.dir().join(&path)) && fs::obstacle(git.dir(), Path::new(&path)).is_none();
-        (is_plain(&name) && is_plain(&path) && is_folder).then_some((name, path))
-    });
+    let pairs = modules
+        .subsections("submodule")
+        .into_iter()
+        .filter_map(|name| {
+            let path = modules.get(&format!("submodule.{name}.path"))?.to_owned();
+            let is_folder = fs::is_real_dir(&git.dir().join(&path))
+                && fs::obstacle(git.dir(), Path::new(&path)).is_none();
+            (is_plain(&name) && is_plain(&path) && is_folder).then_some((name, path))
+        });
     Ok(pairs.collect())
 }
 
 /// `twin` is the same repository's checkout in the main one.
 fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
     let (git, quarantined) = (git.literal(), site.checkout.quarantined);
-    for (name, path) in declared(&git)?.into_iter().filter(|(_, path)| fs::is_vacant(&git.dir().join(path))) {
+    for (name, path) in declared(&git)?
+        .into_iter()
+        .filter(|(_, path)| fs::is_vacant(&git.dir().join(path)))
+    {
         let (dir, key) = (git.dir().join(&path), format!("submodule.{name}.url"));
         let stored = Layout::at(twin)
             .map(|layout| layout.git_dir.join("modules").join(&name))
             .filter(|dir| dir.is_dir());
-        let local = Layout::at(&twin.join(&path)).map(|layout| layout.git_dir).or(stored);
+        let local = Layout::at(&twin.join(&path))
+            .map(|layout| layout.git_dir)
+            .or(stored);
         // A stranger's `.gitmodules` must not reach the shared config, nor choose what is fetched.
         let mut url = git.ask_line(&["config", &key])?;
         if url.is_none()
             && !quarantined
-            && git.run(&["ls-files", "--stage", "--", &path])?.starts_with("160000")
+            && git
+                .run(&["ls-files", "--stage", "--", &path])?
+                .starts_with("160000")
         {
             let _config = site.store()?.lock("config", site.cx)?;
             with_remote_of(twin, &git)?.run(&["submodule", "--quiet", "init", "--", &path])?;
             url = git.ask_line(&["config", &key])?;
         }
-        let Some(url) = url.filter(|_| local.is_some() || !quarantined) else { continue };
+        let Some(url) = url.filter(|_| local.is_some() || !quarantined) else {
+            continue;
+        };
 
         let update = ["submodule", "--quiet", "update", "--", &path];
         let mut done = false;
         if let Some(local) = &local {
-            let from_local =
-                git.config("protocol.file.allow=always").config(format!("{key}={}", local.display()));
+            let from_local = git
+                .config("protocol.file.allow=always")
+                .config(format!("{key}={}", local.display()));
             done = from_local.output(&update)?.exit.success();
             if Layout::at(&dir).is_some() {
                 git.at(&dir).run(&["config", "remote.origin.url", &url])?;
@@ -87,11 +100,17 @@ fn with_remote_of<'a>(twin: &Path, git: &Git<'a>) -> Result<Git<'a>> {
         return Ok(git.clone());
     }
     let main = git.at(twin);
-    let (config, branch) = (Config::read(&main)?, Refs::open(&main).current_branch()?.unwrap_or_default());
+    let (config, branch) = (
+        Config::read(&main)?,
+        Refs::open(&main).current_branch()?.unwrap_or_default(),
+    );
     let url = config
         .get(&format!("branch.{branch}.remote"))
         .and_then(|remote| config.get(&format!("remote.{remote}.url")));
-    Ok(git.config(format!("remote.origin.url={}", url.unwrap_or(&twin.to_string_lossy()))))
+    Ok(git.config(format!(
+        "remote.origin.url={}",
+        url.unwrap_or(&twin.to_string_lossy())
+    )))
 }
 
 /// Submodules and their repositories name each other by path, which a move of either breaks.
@@ -100,7 +119,10 @@ pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
         let (repository, dir) = (git_dir.join("modules").join(name), root.join(path));
         let is_unwritten = Layout::names_a_checkout(&repository) && fs::is_vacant(&dir);
         if is_unwritten || (repository.is_dir() && dir.join(".git").is_file()) {
-            fs_err::write(dir.join(".git"), [b"gitdir: ", fs::bytes_of(&repository), b"\n"].concat())?;
+            fs_err::write(
+                dir.join(".git"),
+                [b"gitdir: ", fs::bytes_of(&repository), b"\n"].concat(),
+            )?;
             let args = [
                 "config".as_ref(),
                 "--file".as_ref(),
@@ -111,7 +133,12 @@ pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
             .map(Path::to_owned);
             Git::new(root, cx).run(&args)?;
             if is_unwritten {
-                Git::new(&dir, cx).without_hooks().run(&["checkout-index", "--force", "-u", "--all"])?;
+                Git::new(&dir, cx).without_hooks().run(&[
+                    "checkout-index",
+                    "--force",
+                    "-u",
+                    "--all",
+                ])?;
             }
             relink(&repository, &dir, cx)?;
         }

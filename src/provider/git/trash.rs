@@ -35,9 +35,16 @@ struct Entry<'a> {
 impl<'a> Entry<'a> {
     fn of(saved: &Saved<'a>, cx: &'a Context) -> Result<Self> {
         let site = Site::of(saved.checkout, cx)?;
-        let (tree, git_dir) =
-            (site.shelf().join(format!("trash-{}", saved.id)), site.aside("trash", saved.id));
-        Ok(Self { pins: Pins::new(&site.main(), saved.id), site, tree, git_dir })
+        let (tree, git_dir) = (
+            site.shelf().join(format!("trash-{}", saved.id)),
+            site.aside("trash", saved.id),
+        );
+        Ok(Self {
+            pins: Pins::new(&site.main(), saved.id),
+            site,
+            tree,
+            git_dir,
+        })
     }
 
     fn scrap(&self) -> PathBuf {
@@ -49,7 +56,10 @@ impl<'a> Entry<'a> {
             true => Git::wary(&self.site.checkout.project, self.site.cx)?,
             false => self.site.main().without_hooks(),
         };
-        Ok(git.at(&self.tree).env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", &self.tree))
+        Ok(git
+            .at(&self.tree)
+            .env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", &self.tree))
     }
 
     /// Moves in whichever of the two is not in yet.
@@ -68,19 +78,28 @@ impl<'a> Entry<'a> {
     }
 
     /// The tracked files that git can write again exactly as they are.
-    fn regenerable(&self, git: &Git, index: &Index, head: &str, scan: &Scan) -> Result<Vec<PathBuf>> {
+    fn regenerable(
+        &self,
+        git: &Git,
+        index: &Index,
+        head: &str,
+        scan: &Scan,
+    ) -> Result<Vec<PathBuf>> {
         let staged = git.bytes(&["diff-index", "--cached", "--name-only", "-z", head, "--"])?;
-        let work: BTreeSet<&Path> =
-            fs::split_nul(&staged).chain(scan.changed.iter().map(PathBuf::as_path)).collect();
+        let work: BTreeSet<&Path> = fs::split_nul(&staged)
+            .chain(scan.changed.iter().map(PathBuf::as_path))
+            .collect();
         // Its `ctime` is by the coarse clock that dates other files too.
-        let sealed = Stamp::of(&self.git_dir.join(SEAL)).map_or(0, |seal| seal.mtime.min(seal.ctime));
+        let sealed =
+            Stamp::of(&self.git_dir.join(SEAL)).map_or(0, |seal| seal.mtime.min(seal.ctime));
         let usual_mode = Stamp::of(&self.tree).unwrap_or_default().mode & 0o666;
         let is_regenerable = |entry: &&gix_index::Entry| {
             let (path, full) = (index.path(entry), self.tree.join(index.path(entry)));
-            let stamp = Stamp::of(&full).filter(|_| entry.mode != Mode::COMMIT && !work.contains(path));
+            let stamp =
+                Stamp::of(&full).filter(|_| entry.mode != Mode::COMMIT && !work.contains(path));
             // The attribute files decide how all others are written, and a nested repository is kept whole.
-            let is_needed =
-                path.ends_with(".gitattributes") || scan.nested.iter().any(|dir| path.starts_with(dir));
+            let is_needed = path.ends_with(".gitattributes")
+                || scan.nested.iter().any(|dir| path.starts_with(dir));
             stamp.filter(|_| !is_needed).is_some_and(|stamp| {
                 let as_checked_out = index.is_untouched(entry, &stamp) && stamp.ctime < sealed;
                 as_checked_out
@@ -92,7 +111,10 @@ impl<'a> Entry<'a> {
             .entries()
             .par_iter()
             .filter(|entry| !entry.flags.contains(gix_index::entry::Flags::SKIP_WORKTREE));
-        Ok(ordinary.filter(is_regenerable).map(|entry| index.path(entry).into()).collect())
+        Ok(ordinary
+            .filter(is_regenerable)
+            .map(|entry| index.path(entry).into())
+            .collect())
     }
 
     /// Writes the tracked files that are not there. This happens while the tree is still in the
@@ -109,12 +131,16 @@ impl<'a> Entry<'a> {
         }
         let git = self.git()?.config("checkout.workers=0");
         if fs::exists(&unwritten) {
-            if let Some(head) = saved.head.filter(|_| !fs::exists(&self.git_dir.join("index"))) {
+            if let Some(head) = saved
+                .head
+                .filter(|_| !fs::exists(&self.git_dir.join("index")))
+            {
                 git.run(&["read-tree", head])?;
             }
             git.run(&["checkout-index", "--force", "-u", "--all"])?;
         } else if let Some(paths) = fs::read(&elided)? {
-            git.input(paths).run(&["checkout-index", "--force", "-u", "-z", "--stdin"])?;
+            git.input(paths)
+                .run(&["checkout-index", "--force", "-u", "-z", "--stdin"])?;
         }
         restored.cx.step("files written again");
         fs::remove(&elided).and_then(|()| fs::remove(&unwritten))
@@ -122,13 +148,23 @@ impl<'a> Entry<'a> {
 
     /// Puts HEAD on its branch if that is still at the saved commit, and detaches it otherwise.
     fn attach(&self, saved: &Saved, restored: &Site) -> Result<()> {
-        let Some(head) = saved.head else { return Ok(()) };
-        let (inside, refs) = (self.site.main().inside(&self.git_dir), Refs::open(&restored.main()));
+        let Some(head) = saved.head else {
+            return Ok(());
+        };
+        let (inside, refs) = (
+            self.site.main().inside(&self.git_dir),
+            Refs::open(&restored.main()),
+        );
         let Some(was_on) = Refs::open(&inside).current_branch()? else {
             return self.rename_rebased(saved, restored);
         };
-        let is_own = Some(&was_on) == saved.checkout.branch.as_ref() || refs.branch(&was_on)?.is_none();
-        let branch = if is_own { restored.checkout.branch.clone() } else { Some(was_on.clone()) };
+        let is_own =
+            Some(&was_on) == saved.checkout.branch.as_ref() || refs.branch(&was_on)?.is_none();
+        let branch = if is_own {
+            restored.checkout.branch.clone()
+        } else {
+            Some(was_on.clone())
+        };
         match branch {
             Some(branch)
                 if refs.branch(&branch)?.as_deref() == Some(head)
@@ -148,10 +184,15 @@ impl<'a> Entry<'a> {
 
     /// A rebase under way has HEAD detached, and names the branch that it will move at its end.
     fn rename_rebased(&self, saved: &Saved, restored: &Site) -> Result<()> {
-        let line =
-            |checkout: &Checkout| Some(format!("refs/heads/{}\n", checkout.branch.as_ref()?).into_bytes());
-        let Some((old, new)) = line(saved.checkout).zip(line(restored.checkout)) else { return Ok(()) };
-        for file in ["rebase-merge/head-name", "rebase-apply/head-name"].map(|name| self.git_dir.join(name)) {
+        let line = |checkout: &Checkout| {
+            Some(format!("refs/heads/{}\n", checkout.branch.as_ref()?).into_bytes())
+        };
+        let Some((old, new)) = line(saved.checkout).zip(line(restored.checkout)) else {
+            return Ok(());
+        };
+        for file in
+            ["rebase-merge/head-name", "rebase-apply/head-name"].map(|name| self.git_dir.join(name))
+        {
             if fs::read(&file)?.as_ref() == Some(&old) {
                 fs::replace(&file, &new)?;
             }
@@ -169,7 +210,11 @@ impl Rescue for Trash {
         };
         if !fs::exists(&entry.git_dir) {
             let has_staged = !saved.unsaved.is_empty() || !has_directory;
-            entry.pins.pin(&entry.site.git_dir, saved.checkout.branch.as_deref(), has_staged)?;
+            entry.pins.pin(
+                &entry.site.git_dir,
+                saved.checkout.branch.as_deref(),
+                has_staged,
+            )?;
             entry.pins.keep_baseline(&entry.site.baseline_ref())?;
             cx.step("objects pinned");
         }
@@ -178,7 +223,10 @@ impl Rescue for Trash {
 
     fn slim(&self, saved: &Saved, cx: &Context) -> Result<()> {
         let entry = Entry::of(saved, cx)?;
-        let (Some(head), true) = (saved.head, fs::is_real_dir(&entry.tree) && entry.git_dir.is_dir()) else {
+        let (Some(head), true) = (
+            saved.head,
+            fs::is_real_dir(&entry.tree) && entry.git_dir.is_dir(),
+        ) else {
             return Ok(());
         };
         let (git, list) = (entry.git()?, entry.git_dir.join(ELIDED));
@@ -202,23 +250,43 @@ impl Rescue for Trash {
         fs::replace(&list, &fs::join_nul(&elided))?;
         cx.step("regenerable files listed");
         elided.par_iter().with_min_len(256).try_for_each(|path| {
-            cx.check_cancelled().map(|()| drop(std::fs::remove_file(entry.tree.join(path))))
+            cx.check_cancelled()
+                .map(|()| drop(std::fs::remove_file(entry.tree.join(path))))
         })?;
         let dirs: BTreeSet<&Path> = elided.iter().filter_map(|path| path.parent()).collect();
-        let dirs: BTreeSet<&Path> =
-            dirs.into_iter().flat_map(Path::ancestors).filter(|dir| !dir.as_os_str().is_empty()).collect();
-        dirs.iter().rev().for_each(|dir| fs::remove_if_empty(&entry.tree.join(dir)));
+        let dirs: BTreeSet<&Path> = dirs
+            .into_iter()
+            .flat_map(Path::ancestors)
+            .filter(|dir| !dir.as_os_str().is_empty())
+            .collect();
+        dirs.iter()
+            .rev()
+            .for_each(|dir| fs::remove_if_empty(&entry.tree.join(dir)));
         fs::remove(&entry.scrap())
     }
 
-    fn plan_restore(&self, _: &dyn Provider, saved: &Saved, spec: &Spec, cx: &Context) -> Result<Checkout> {
+    fn plan_restore(
+        &self,
+        _: &dyn Provider,
+        saved: &Saved,
+        spec: &Spec,
+        cx: &Context,
+    ) -> Result<Checkout> {
         crate::provider::require_vacant(&spec.checkout.path)?;
         let (entry, old) = (Entry::of(saved, cx)?, saved.checkout);
         let refs = Refs::open(&entry.site.main());
         let own = format!("{}{}", spec.settings.branch_prefix, spec.checkout.name);
         let same_name = old.name == spec.checkout.name || old.branch_origin != BranchOrigin::Own;
-        let wanted = if same_name { old.branch.clone() } else { Some(own) };
-        let tip = wanted.as_deref().map(|branch| refs.branch(branch)).transpose()?.flatten();
+        let wanted = if same_name {
+            old.branch.clone()
+        } else {
+            Some(own)
+        };
+        let tip = wanted
+            .as_deref()
+            .map(|branch| refs.branch(branch))
+            .transpose()?
+            .flatten();
         let (branch, branch_origin) = match tip {
             None if old.branch_origin == BranchOrigin::Own => (wanted, BranchOrigin::Own),
             None => (wanted, BranchOrigin::Requested),
@@ -231,7 +299,10 @@ impl Rescue for Trash {
                 },
             ),
             // The name has been used again, and the saved commits need a branch of their own.
-            Some(_) => (wanted.as_deref().map(crate::git::restored_name), BranchOrigin::Requested),
+            Some(_) => (
+                wanted.as_deref().map(crate::git::restored_name),
+                BranchOrigin::Requested,
+            ),
         };
         let registration = if fs::exists(&entry.site.git_dir) {
             Some(spec.checkout.id.clone())
@@ -239,7 +310,14 @@ impl Rescue for Trash {
             old.registration.clone()
         };
         let (base, stacked) = (old.base.clone(), old.stacked);
-        Ok(Checkout { branch, branch_origin, registration, base, stacked, ..spec.checkout.clone() })
+        Ok(Checkout {
+            branch,
+            branch_origin,
+            registration,
+            base,
+            stacked,
+            ..spec.checkout.clone()
+        })
     }
 
     fn restore(
@@ -258,8 +336,9 @@ impl Rescue for Trash {
         {
             site.create_branch(branch, &tip)?;
         }
-        let is_worktree =
-            entry.git_dir.is_dir() && fs::is_real_dir(&entry.tree) && !entry.tree.join(".git").is_dir();
+        let is_worktree = entry.git_dir.is_dir()
+            && fs::is_real_dir(&entry.tree)
+            && !entry.tree.join(".git").is_dir();
         if is_worktree {
             entry.attach(saved, &site)?;
             site.link(&entry.git_dir, &entry.tree)?;
@@ -282,7 +361,9 @@ impl Rescue for Trash {
 
     fn discard(&self, saved: &Saved, cx: &Context) -> Result<()> {
         // With the repository, the trash inside it has gone.
-        let Ok(entry) = Entry::of(saved, cx) else { return Ok(()) };
+        let Ok(entry) = Entry::of(saved, cx) else {
+            return Ok(());
+        };
         fs::remove(&entry.scrap())?;
         fs::remove(&entry.tree)?;
         fs::remove(&entry.git_dir)?;
@@ -291,6 +372,8 @@ impl Rescue for Trash {
     }
 
     fn disk_use(&self, saved: &Saved, cx: &Context) -> u64 {
-        Entry::of(saved, cx).map_or(0, |entry| fs::disk_use(&entry.tree) + fs::disk_use(&entry.git_dir))
+        Entry::of(saved, cx).map_or(0, |entry| {
+            fs::disk_use(&entry.tree) + fs::disk_use(&entry.git_dir)
+        })
     }
 }

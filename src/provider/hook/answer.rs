@@ -25,7 +25,11 @@ pub struct Answer<'a> {
 impl<'a> Answer<'a> {
     pub fn begin(planned: &'a Checkout, cx: &Context) -> Result<Self> {
         let path = store::data_dir(&planned.id, cx)?.join("answer");
-        Ok(Self { planned, file: fs::append(&path)?, path })
+        Ok(Self {
+            planned,
+            file: fs::append(&path)?,
+            path,
+        })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
@@ -43,19 +47,30 @@ impl<'a> Answer<'a> {
 
     /// Hooks that failed by themselves have had their say.
     pub fn settle(&self, error: &Error) {
-        if error.code == Code::HookFailed && self.file.metadata().is_ok_and(|file| file.len() == 0) {
+        if error.code == Code::HookFailed && self.file.metadata().is_ok_and(|file| file.len() == 0)
+        {
             self.forget();
         }
     }
 
     pub fn recover(planned: &Checkout, cx: &Context) -> Result<Option<Checkout>> {
         let path = store::data_dir(&planned.id, cx)?.join("answer");
-        let Some(file) = fs::if_present(File::open(&path))? else { return Ok(None) };
+        let Some(file) = fs::if_present(File::open(&path))? else {
+            return Ok(None);
+        };
         let printed = fs::read_end(&path, LONGEST_ANSWER)?;
         let printed = String::from_utf8_lossy(&printed);
-        let answer = Answer { planned, path, file };
-        let made = answer.checkout(&printed, cx).ok().filter(|checkout| checkout.fresh);
-        let named_suggestion = hook::last_line(&printed).is_some_and(|line| Path::new(&line) == planned.path);
+        let answer = Answer {
+            planned,
+            path,
+            file,
+        };
+        let made = answer
+            .checkout(&printed, cx)
+            .ok()
+            .filter(|checkout| checkout.fresh);
+        let named_suggestion =
+            hook::last_line(&printed).is_some_and(|line| Path::new(&line) == planned.path);
         if made.is_none() && named_suggestion && planned.fresh {
             return Ok(Some(planned.clone()));
         }
@@ -80,24 +95,39 @@ impl<'a> Answer<'a> {
         };
         let fresh = match path == self.planned.path {
             true => self.planned.fresh,
-            false => {
-                born(path.metadata()).zip(born(self.file.metadata())).is_some_and(|(dir, call)| dir >= call)
-            }
+            false => born(path.metadata())
+                .zip(born(self.file.metadata()))
+                .is_some_and(|(dir, call)| dir >= call),
         };
         let base = stdout
             .lines()
             .rev()
             .find_map(|line| line.strip_prefix(BASE_LINE))
             .map(|base| base.trim().to_owned());
-        let base = base.filter(|base| !base.is_empty()).or_else(|| self.planned.base.clone());
-        let checkout = Checkout { path, fresh, base, ..self.planned.clone() };
-        match self.objection(&checkout, &line, cx).map_err(|error| error.message)? {
+        let base = base
+            .filter(|base| !base.is_empty())
+            .or_else(|| self.planned.base.clone());
+        let checkout = Checkout {
+            path,
+            fresh,
+            base,
+            ..self.planned.clone()
+        };
+        match self
+            .objection(&checkout, &line, cx)
+            .map_err(|error| error.message)?
+        {
             Some(what) => Err(format!("it printed `{line}`, which is {what}")),
             None => Ok(checkout),
         }
     }
 
-    fn objection(&self, checkout: &Checkout, line: &str, cx: &Context) -> Result<Option<&'static str>> {
+    fn objection(
+        &self,
+        checkout: &Checkout,
+        line: &str,
+        cx: &Context,
+    ) -> Result<Option<&'static str>> {
         let (path, project, state) = (&checkout.path, &checkout.project, cx.state_dir()?);
         let inside = path.strip_prefix(project).ok();
         let is_others = |dir| {
@@ -108,7 +138,10 @@ impl<'a> Answer<'a> {
             "not UTF-8"
         } else if project.starts_with(path) {
             "the project root or a parent of it"
-        } else if cx.home().is_some_and(|home| fs::resolve(&home).starts_with(path)) {
+        } else if cx
+            .home()
+            .is_some_and(|home| fs::resolve(&home).starts_with(path))
+        {
             "the home folder or a parent of it"
         } else if fs::resolve(&state).starts_with(path)
             || path.starts_with(fs::resolve(&state))
@@ -128,7 +161,10 @@ impl<'a> Answer<'a> {
         } else if *path != self.planned.path && self.holds_worktrees(checkout, line, &state)? {
             "a folder that holds worktrees"
         } else if !checkout.fresh
-            && inside.map(|inside| is_tracked(checkout, inside, cx)).transpose()? == Some(true)
+            && inside
+                .map(|inside| is_tracked(checkout, inside, cx))
+                .transpose()?
+                == Some(true)
         {
             "a folder of the project itself"
         } else {
@@ -139,15 +175,17 @@ impl<'a> Answer<'a> {
     fn holds_worktrees(&self, checkout: &Checkout, line: &str, state: &Path) -> Result<bool> {
         let path = &checkout.path;
         // What `$root/$name` gives when a hook has lost the name, even while `$root` is still empty.
-        let lost_its_name = !is_named_after(checkout) && (line.ends_with('/') || line.ends_with("worktrees"));
+        let lost_its_name =
+            !is_named_after(checkout) && (line.ends_with('/') || line.ends_with("worktrees"));
         let is_checkout = Vcs::at(path).is_some();
         if self.planned.path.starts_with(path) || (lost_its_name && !is_checkout) {
             return Ok(true);
         }
         if checkout.fresh {
             // Only a create that runs beside this one can have put a worktree into it.
-            let is_worktree =
-                |child: &PathBuf| store::record_at(state, child).is_ok_and(|record| record.is_some());
+            let is_worktree = |child: &PathBuf| {
+                store::record_at(state, child).is_ok_and(|record| record.is_some())
+            };
             return Ok(!is_checkout && fs::children(path)?.iter().any(is_worktree));
         }
         let linked = |child: &PathBuf| Layout::at(child).is_some_and(|layout| layout.is_linked());
@@ -157,7 +195,9 @@ impl<'a> Answer<'a> {
         for project in Store::projects(state)? {
             let (records, _) = Store::open(state, &project.root).worktrees().all()?;
             let holds = |other: &Checkout| other.id != checkout.id && other.path.starts_with(path);
-            if project.root.starts_with(path) || records.iter().any(|record| holds(&record.checkout)) {
+            if project.root.starts_with(path)
+                || records.iter().any(|record| holds(&record.checkout))
+            {
                 return Ok(true);
             }
         }
@@ -166,8 +206,16 @@ impl<'a> Answer<'a> {
 }
 
 fn is_named_after(checkout: &Checkout) -> bool {
-    let last_part = checkout.name.as_str().rsplit('/').next().unwrap_or_default();
-    checkout.path.file_name().is_some_and(|name| name.to_string_lossy().contains(last_part))
+    let last_part = checkout
+        .name
+        .as_str()
+        .rsplit('/')
+        .next()
+        .unwrap_or_default();
+    checkout
+        .path
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().contains(last_part))
 }
 
 /// Only git is asked. Elsewhere, a folder that was there before is the project's unless it bears the worktree's name.

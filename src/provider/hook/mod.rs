@@ -38,18 +38,35 @@ impl HookProvider {
     }
 
     /// The provider's own hook for an event, else the built-in one of the system that the directory is a checkout of.
-    fn hook_for(&self, checkout: &Checkout, event: fn(&ProviderHooks) -> &Vec<Hook>) -> Option<Hook> {
+    fn hook_for(
+        &self,
+        checkout: &Checkout,
+        event: fn(&ProviderHooks) -> &Vec<Hook>,
+    ) -> Option<Hook> {
         let built_in = || scripts::hooks(Vcs::at(&checkout.path)?.name());
-        event(&self.hooks).first().cloned().or_else(|| event(&built_in()?).first().cloned())
+        event(&self.hooks)
+            .first()
+            .cloned()
+            .or_else(|| event(&built_in()?).first().cloned())
     }
 
     /// Runs all create hooks, and returns the output of the first that succeeds and prints something.
-    fn run_create_hooks(&self, asked: &Checkout, answer: &mut Answer, cx: &Context) -> Result<hook::Outcome> {
+    fn run_create_hooks(
+        &self,
+        asked: &Checkout,
+        answer: &mut Answer,
+        cx: &Context,
+    ) -> Result<hook::Outcome> {
         let call = self.call(hook::CREATE, asked);
         let (mut winner, mut failures) = (None, Vec::new());
         for hook in &self.hooks.create {
-            let outcome = call
-                .run(hook, cx, &mut |bytes| if winner.is_none() { answer.append(bytes) } else { Ok(()) })?;
+            let outcome = call.run(hook, cx, &mut |bytes| {
+                if winner.is_none() {
+                    answer.append(bytes)
+                } else {
+                    Ok(())
+                }
+            })?;
             match (hook::last_line(&outcome.stdout).filter(|_| outcome.exit.success()), &winner) {
                 (Some(_), None) => winner = Some(outcome),
                 (Some(path), Some(_)) => cx.warn(format!(
@@ -68,12 +85,15 @@ impl HookProvider {
         }
         failures.sort_by_key(|(succeeded, _)| *succeeded);
         winner.ok_or_else(|| {
-            let messages: Vec<_> = failures.into_iter().map(|(_, failure)| failure.message).collect();
+            let messages: Vec<_> = failures
+                .into_iter()
+                .map(|(_, failure)| failure.message)
+                .collect();
             let error = crate::Error::new(crate::Code::HookFailed, messages.join("\n"));
             match self.name.as_str() {
-                NAME => {
-                    error.hint("A create hook must exit 0 and print the worktree's path as its last line.")
-                }
+                NAME => error.hint(
+                    "A create hook must exit 0 and print the worktree's path as its last line.",
+                ),
                 _ => error.hint("Fix what the message names, then run the command again."),
             }
         })
@@ -86,8 +106,13 @@ impl Provider for HookProvider {
     }
 
     fn default_root(&self, project: &Path) -> PathBuf {
-        let is_nested_safe = self.name == NAME && Vcs::at(project).is_none_or(|vcs| vcs == Vcs::Git);
-        if is_nested_safe { project.join(super::git::DEFAULT_ROOT) } else { super::beside(project) }
+        let is_nested_safe =
+            self.name == NAME && Vcs::at(project).is_none_or(|vcs| vcs == Vcs::Git);
+        if is_nested_safe {
+            project.join(super::git::DEFAULT_ROOT)
+        } else {
+            super::beside(project)
+        }
     }
 
     fn plan(&self, spec: &Spec, _: &Context) -> Result<Checkout> {
@@ -95,32 +120,52 @@ impl Provider for HookProvider {
         if self.name != NAME {
             super::require_vacant(&spec.checkout.path)?;
         }
-        let (base, fresh) = (spec.base.revision().map(Into::into), fs::is_vacant(&spec.checkout.path));
-        Ok(Checkout { hook_based: true, base, fresh, ..spec.checkout.clone() })
+        let (base, fresh) = (
+            spec.base.revision().map(Into::into),
+            fs::is_vacant(&spec.checkout.path),
+        );
+        Ok(Checkout {
+            hook_based: true,
+            base,
+            fresh,
+            ..spec.checkout.clone()
+        })
     }
 
     fn create(&self, spec: &Spec, planned: &Checkout, cx: &Context) -> Result<Created> {
         let (started, mut answer) = (SystemTime::now(), Answer::begin(planned, cx)?);
         cx.step("create hooks starting");
-        let outcome =
-            self.run_create_hooks(planned, &mut answer, cx).inspect_err(|error| answer.settle(error))?;
+        let outcome = self
+            .run_create_hooks(planned, &mut answer, cx)
+            .inspect_err(|error| answer.settle(error))?;
         cx.step("create hooks done");
         let mut checkout = answer.checkout(&outcome.stdout, cx).map_err(|cause| {
             answer.forget();
-            let said = hook::Outcome { stdout: String::new(), ..outcome };
-            let stderr =
-                if said.stderr.trim().is_empty() { String::new() } else { format!("\n{}", said.report()) };
+            let said = hook::Outcome {
+                stdout: String::new(),
+                ..outcome
+            };
+            let stderr = if said.stderr.trim().is_empty() {
+                String::new()
+            } else {
+                format!("\n{}", said.report())
+            };
             let commands: Vec<String> = self.hooks.create.iter().map(Hook::to_string).collect();
             crate::error::err!(
                 HookFailed,
                 "WorktreeCreate hook failed: {}: {cause}{stderr}",
                 commands.join("; ")
             )
-            .hint("Make the hook print, as its last line, a directory that holds only this worktree.")
+            .hint(
+                "Make the hook print, as its last line, a directory that holds only this worktree.",
+            )
         })?;
         if Vcs::at(&checkout.path) == Some(Vcs::Git) {
             let refs = Refs::open(&Git::new(&checkout.path, cx));
-            let (base, branch) = (refs.commit("HEAD").ok().flatten(), refs.current_branch().ok().flatten());
+            let (base, branch) = (
+                refs.commit("HEAD").ok().flatten(),
+                refs.current_branch().ok().flatten(),
+            );
             drop(refs);
             // In a checkout that was there before, HEAD may be somebody's unpushed work.
             checkout.registration = Layout::at(&checkout.path)
@@ -138,7 +183,11 @@ impl Provider for HookProvider {
 
     fn recover(&self, planned: &Checkout, cx: &Context) -> Result<Option<Checkout>> {
         // The built-in scripts always take the suggested path, which was vacant.
-        if self.name == NAME { Answer::recover(planned, cx) } else { Ok(Some(planned.clone())) }
+        if self.name == NAME {
+            Answer::recover(planned, cx)
+        } else {
+            Ok(Some(planned.clone()))
+        }
     }
 
     /// A plain copy brings the project's virtualenvs along.
@@ -153,7 +202,12 @@ impl Provider for HookProvider {
         status::inspect(self, checkout, cx)
     }
 
-    fn ignored(&self, checkout: &Checkout, paths: &[PathBuf], cx: &Context) -> Result<BTreeSet<PathBuf>> {
+    fn ignored(
+        &self,
+        checkout: &Checkout,
+        paths: &[PathBuf],
+        cx: &Context,
+    ) -> Result<BTreeSet<PathBuf>> {
         status::ignored(self, checkout, paths, cx)
     }
 
@@ -165,14 +219,18 @@ impl Provider for HookProvider {
         let call = self.call(hook::REMOVE, checkout);
         let mut reports = Vec::new();
         for hook in &self.hooks.remove {
-            reports.push(format!("{hook}: {}", call.run(hook, cx, &mut |_| Ok(()))?.report()));
+            reports.push(format!(
+                "{hook}: {}",
+                call.run(hook, cx, &mut |_| Ok(()))?.report()
+            ));
         }
         let path = checkout.path.display();
         Ok(match (fs::exists(&checkout.path), self.can_remove()) {
             (false, _) => Removal::Removed,
-            (true, true) => {
-                Removal::Left(format!("the WorktreeRemove hook left {path} in place: {}", reports.join("\n")))
-            }
+            (true, true) => Removal::Left(format!(
+                "the WorktreeRemove hook left {path} in place: {}",
+                reports.join("\n")
+            )),
             (true, false) => Removal::Left(format!(
                 "No WorktreeRemove hook configured, hook-based worktree left at: {path}"
             )),

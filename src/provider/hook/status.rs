@@ -33,7 +33,11 @@ struct Status {
 pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Result<Work> {
     let is_git = Vcs::at(&checkout.path) == Some(Vcs::Git);
     let inspection = Inspection {
-        git: if is_git { Git::in_checkout(checkout, cx)? } else { Git::new(&checkout.path, cx) },
+        git: if is_git {
+            Git::in_checkout(checkout, cx)?
+        } else {
+            Git::new(&checkout.path, cx)
+        },
         base: checkout.base.as_deref(),
         stacked: checkout.stacked,
         // Whether the remove hook deletes the branch is its own affair, so assume that it does.
@@ -43,14 +47,21 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
     if !fs::exists(&checkout.path) {
         let gone = |layout: Layout| {
             git::inspect_gone(
-                &Inspection { git: Git::new(&checkout.project, cx), ..inspection },
+                &Inspection {
+                    git: Git::new(&checkout.project, cx),
+                    ..inspection
+                },
                 &layout.git_dir,
             )
         };
         return Layout::registered(checkout).map_or_else(|| Ok(Work::default()), gone);
     }
     let Some(hook) = provider.hook_for(checkout, |hooks| &hooks.status) else {
-        return if is_git { inspection.run() } else { inspect_by_listing(checkout, cx) };
+        return if is_git {
+            inspection.run()
+        } else {
+            inspect_by_listing(checkout, cx)
+        };
     };
 
     let (status, nested) = crate::sync::both(
@@ -59,10 +70,15 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
     );
     let mut work = status?;
     if let Some(layout) = Layout::at(&checkout.path).filter(|_| is_git) {
-        work.head = work.head.or(git::Refs::open(&inspection.git).commit("HEAD")?);
+        work.head = work
+            .head
+            .or(git::Refs::open(&inspection.git).commit("HEAD")?);
         work.locked = git::lock_reason(&layout.git_dir)?;
     }
-    for path in nested?.iter().filter(|path| !is_git && !is_part_of(checkout, path)) {
+    for path in nested?
+        .iter()
+        .filter(|path| !is_git && !is_part_of(checkout, path))
+    {
         inspection.inner(path, "repository", None, &mut work.unsaved);
     }
     Ok(work)
@@ -71,11 +87,15 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
 /// Externals are the status hook's to report, and so are the subrepositories that the project has too.
 fn is_part_of(checkout: &Checkout, nested: &Path) -> bool {
     let root = &checkout.path;
-    let is_declared =
-        |line: &str| line.split_once('=').is_some_and(|(path, _)| Path::new(path.trim()) == nested);
+    let is_declared = |line: &str| {
+        line.split_once('=')
+            .is_some_and(|(path, _)| Path::new(path.trim()) == nested)
+    };
     match (Vcs::at(root), Vcs::at(&root.join(nested))) {
         (Some(Vcs::Svn), Some(Vcs::Svn)) => true,
-        (Some(Vcs::Hg), Some(Vcs::Hg)) if fs::exists(&checkout.project.join(nested).join(".hg")) => {
+        (Some(Vcs::Hg), Some(Vcs::Hg))
+            if fs::exists(&checkout.project.join(nested).join(".hg")) =>
+        {
             read_user_file(&root.join(".hgsub"))
                 .ok()
                 .flatten()
@@ -91,7 +111,10 @@ fn ask(provider: &HookProvider, hook: &Hook, checkout: &Checkout, cx: &Context) 
         printed.extend_from_slice(bytes);
         match printed.len() {
             0..=MESSAGE_LIMIT => Ok(()),
-            _ => Err(err!(LimitExceeded, "the WorktreeStatus hook printed more than the limit of 16 MiB")),
+            _ => Err(err!(
+                LimitExceeded,
+                "the WorktreeStatus hook printed more than the limit of 16 MiB"
+            )),
         }
     })?;
     let printed = String::from_utf8_lossy(&printed);
@@ -106,11 +129,26 @@ fn ask(provider: &HookProvider, hook: &Hook, checkout: &Checkout, cx: &Context) 
                 .ok_or("it has neither".into())
         })
         .map_err(|cause| {
-            call.failure(hook, format!("its output is not {{\"files\": [...], \"commits\": N}}: {cause}"))
+            call.failure(
+                hook,
+                format!("its output is not {{\"files\": [...], \"commits\": N}}: {cause}"),
+            )
         })?;
-    let (files, commits) = (status.files.unwrap_or_default(), status.commits.unwrap_or_default());
-    let unsaved = Unsaved { files, commits, other: status.other, log: Vec::new() };
-    Ok(Work { unsaved, head: status.revision, ..Work::default() })
+    let (files, commits) = (
+        status.files.unwrap_or_default(),
+        status.commits.unwrap_or_default(),
+    );
+    let unsaved = Unsaved {
+        files,
+        commits,
+        other: status.other,
+        log: Vec::new(),
+    };
+    Ok(Work {
+        unsaved,
+        head: status.revision,
+        ..Work::default()
+    })
 }
 
 /// Asks through the public protocol: puts an empty file at each path, and sees which the status names.
@@ -126,17 +164,29 @@ pub fn ignored(
         return Ok(paths.iter().cloned().collect());
     }
     let mut made = BTreeSet::new();
-    for path in
-        paths.iter().filter(|path| !fs::exists(&root.join(path)) && fs::obstacle(root, path).is_none())
+    for path in paths
+        .iter()
+        .filter(|path| !fs::exists(&root.join(path)) && fs::obstacle(root, path).is_none())
     {
-        made.extend(root.join(path).ancestors().take_while(|dir| !fs::exists(dir)).last().map(PathBuf::from));
+        made.extend(
+            root.join(path)
+                .ancestors()
+                .take_while(|dir| !fs::exists(dir))
+                .last()
+                .map(PathBuf::from),
+        );
         // A rule may un-ignore a part of a folder, so its own names are tried, the shallowest first.
         let mut files = fs::Listing::take(&checkout.project, path, |_| true)?.0;
         files.retain(|(_, stamp)| !stamp.is_dir());
         files.sort_by_cached_key(|(path, _)| path.components().count());
-        let probes =
-            files.iter().map(|(path, _)| path).take(MOST_PROBES).chain(files.is_empty().then_some(path));
-        probes.into_iter().try_for_each(|probe| fs::touch(&root.join(probe)))?;
+        let probes = files
+            .iter()
+            .map(|(path, _)| path)
+            .take(MOST_PROBES)
+            .chain(files.is_empty().then_some(path));
+        probes
+            .into_iter()
+            .try_for_each(|probe| fs::touch(&root.join(probe)))?;
     }
     let ignored = match hook.filter(|_| Vcs::at(root) != Some(Vcs::Git)) {
         None => git::ignored_and_untracked(&Git::new(root, cx), paths),
@@ -146,7 +196,11 @@ pub fn ignored(
             let shows = |path: &PathBuf| above.contains(&**path) || fs::is_within(path, &named);
             // Of a file that was there already, silence may just as well mean that it is tracked.
             let was_probed = |path: &PathBuf| fs::is_within(&root.join(path), &made);
-            paths.iter().filter(|path| was_probed(path) && !shows(path)).cloned().collect()
+            paths
+                .iter()
+                .filter(|path| was_probed(path) && !shows(path))
+                .cloned()
+                .collect()
         }),
     };
     made.iter().try_for_each(|path| fs::remove(path))?;

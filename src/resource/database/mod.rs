@@ -28,11 +28,17 @@ use crate::{Context, Result};
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
 #[cfg(feature = "postgres")]
-pub const POSTGRES: Database =
-    Database { kind: "postgres", schemes: &["postgres", "postgis", "psql"], connect: postgres::connect };
+pub const POSTGRES: Database = Database {
+    kind: "postgres",
+    schemes: &["postgres", "postgis", "psql"],
+    connect: postgres::connect,
+};
 #[cfg(feature = "mysql")]
-pub const MYSQL: Database =
-    Database { kind: "mysql", schemes: &["mysql", "mariadb", "trilogy"], connect: mysql::connect };
+pub const MYSQL: Database = Database {
+    kind: "mysql",
+    schemes: &["mysql", "mariadb", "trilogy"],
+    connect: mysql::connect,
+};
 
 /// One connection to a database server.
 trait Server {
@@ -65,10 +71,14 @@ pub struct Database {
 }
 
 /// The drivers' own limits end at the TCP handshake, and a frozen server completes that.
-fn answer_in_time<T: Send + 'static>(connect: impl FnOnce() -> T + Send + 'static) -> std::io::Result<T> {
+fn answer_in_time<T: Send + 'static>(
+    connect: impl FnOnce() -> T + Send + 'static,
+) -> std::io::Result<T> {
     let (sender, receiver) = std::sync::mpsc::channel();
     std::thread::spawn(move || drop(sender.send(connect())));
-    receiver.recv_timeout(2 * CONNECT_LIMIT).map_err(|_| std::io::Error::other("the server does not answer"))
+    receiver
+        .recv_timeout(2 * CONNECT_LIMIT)
+        .map_err(|_| std::io::Error::other("the server does not answer"))
 }
 
 /// The note that a database carries on the server.
@@ -85,7 +95,10 @@ struct Owner {
 fn owner_note(database: &str, site: &Site) -> String {
     let owner = Owner {
         ramet: database.into(),
-        host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
+        host: nix::unistd::gethostname()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into(),
         project: site.checkout.project.to_string_lossy().into(),
         worktree: site.checkout.name.to_string(),
         expires: site.expires_at,
@@ -98,11 +111,13 @@ fn has_expired(database: &str, note: Option<&str>) -> bool {
     let seconds = crate::text::regex(r"^ramet_\w+_[0-9a-f]{12}_x(\d{10})$")
         .captures(database)
         .and_then(|found| found[1].parse().ok());
-    let is_ours = note
-        .is_none_or(|note| serde_json::from_str::<Owner>(note).is_ok_and(|owner| owner.ramet == database));
+    let is_ours = note.is_none_or(|note| {
+        serde_json::from_str::<Owner>(note).is_ok_and(|owner| owner.ramet == database)
+    });
     is_ours
-        && seconds
-            .is_some_and(|seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds) < SystemTime::now())
+        && seconds.is_some_and(|seconds| {
+            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds) < SystemTime::now()
+        })
 }
 
 impl Database {
@@ -114,13 +129,22 @@ impl Database {
         cx: &Context,
     ) -> Result<DatabaseUrl> {
         let url = DatabaseUrl::parse(&source_of(settings, project, env, cx)?)?;
-        if !self.schemes.iter().any(|scheme| url.scheme.starts_with(scheme)) {
+        if !self
+            .schemes
+            .iter()
+            .any(|scheme| url.scheme.starts_with(scheme))
+        {
             return Err(err!(InvalidSettings, "{url} is not a {} URL", self.kind)
                 .hint("Correct the resource's `type` or `from`."));
         }
         if settings.from.is_none() && !url.is_local(cx) {
-            return Err(err!(InvalidSettings, "the main checkout's database {url} is not on this machine")
-                .hint("If ramet may make databases on that server, name it in the resource's `from`."));
+            return Err(err!(
+                InvalidSettings,
+                "the main checkout's database {url} is not on this machine"
+            )
+            .hint(
+                "If ramet may make databases on that server, name it in the resource's `from`.",
+            ));
         }
         Ok(url)
     }
@@ -130,7 +154,11 @@ impl Database {
         lease: &Lease,
         site: &Site<'a>,
     ) -> Result<Option<(DatabaseUrl, Box<dyn Server + 'a>)>> {
-        lease.source.as_deref().map(|url| self.reconnect(url, &site.checkout.project, site.cx)).transpose()
+        lease
+            .source
+            .as_deref()
+            .map(|url| self.reconnect(url, &site.checkout.project, site.cx))
+            .transpose()
     }
 
     /// By a recorded URL or, since a password may have changed, by the main checkout's for that server.
@@ -145,13 +173,17 @@ impl Database {
         open(recorded.clone()).or_else(|error| {
             let current = dotenv::read(project, cx).unwrap_or_default().into_values();
             let mut current = current.filter_map(|value| DatabaseUrl::parse(&value).ok());
-            let renewed =
-                current.find(|url| url.to_string() == recorded.to_string() && url.text != recorded.text);
+            let renewed = current
+                .find(|url| url.to_string() == recorded.to_string() && url.text != recorded.text);
             renewed.and_then(|url| open(url).ok()).ok_or(error)
         })
     }
 
-    fn collect_expired(&self, settings: &ResourceSettings, collection: &Collection) -> Result<Vec<String>> {
+    fn collect_expired(
+        &self,
+        settings: &ResourceSettings,
+        collection: &Collection,
+    ) -> Result<Vec<String>> {
         let url = self.source(settings, collection.project, collection.env, collection.cx)?;
         let (mut server, mut dropped) = ((self.connect)(&url, collection.cx)?, Vec::new());
         for (database, note) in server.list()? {
@@ -174,7 +206,11 @@ impl Resource for Database {
     }
 
     fn phase(&self, settings: &ResourceSettings) -> Phase {
-        if settings.seed.is_some() { Phase::AfterCheckout } else { Phase::Alongside }
+        if settings.seed.is_some() {
+            Phase::AfterCheckout
+        } else {
+            Phase::Alongside
+        }
     }
 
     fn check(&self, settings: &ResourceSettings, project: &Path, cx: &Context) -> Result<()> {
@@ -190,14 +226,19 @@ impl Resource for Database {
                 .hint("Create it, correct `from`, or give the resource a `seed`."));
         }
         if server.exists(&lease.id)? {
-            return Err(failed(format!("a database {} exists already, and is not ramet's", lease.id)));
+            return Err(failed(format!(
+                "a database {} exists already, and is not ramet's",
+                lease.id
+            )));
         }
         lease.source = Some(url.text);
         Ok(())
     }
 
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
-        let (url, mut server) = self.server_of(lease, site)?.ok_or_else(|| failed("it was not planned"))?;
+        let (url, mut server) = self
+            .server_of(lease, site)?
+            .ok_or_else(|| failed("it was not planned"))?;
         server.lock(&lease.id)?;
         let seeded = lease
             .settings
@@ -207,26 +248,36 @@ impl Resource for Database {
             .transpose()?;
         lease.template = seeded.as_ref().map(|seeded| seeded.database.clone());
         let from = lease.template.as_ref().unwrap_or(&url.database);
-        server.copy(from, &lease.id, &owner_note(&lease.id, site), &site.dir(lease)?)?;
+        server.copy(
+            from,
+            &lease.id,
+            &owner_note(&lease.id, site),
+            &site.dir(lease)?,
+        )?;
         lease.provide(url.with_database(&lease.id));
         Ok(())
     }
 
     fn release(&self, lease: &Lease, site: &Site) -> Result<()> {
         crate::fs::remove(&site.dir(lease)?)?;
-        let Some((_, mut server)) = self.server_of(lease, site)? else { return Ok(()) };
+        let Some((_, mut server)) = self.server_of(lease, site)? else {
+            return Ok(());
+        };
         server.lock(&lease.id)?;
         server.drop_database(&lease.id)
     }
 
     /// One that somebody has dropped is made again.
     fn revive(&self, lease: &Lease, site: &Site) -> Result<()> {
-        let Some((_, mut server)) = self.server_of(lease, site)? else { return Ok(()) };
+        let Some((_, mut server)) = self.server_of(lease, site)? else {
+            return Ok(());
+        };
         if server.exists(&lease.id)? {
             return Ok(());
         }
         drop(server);
-        self.create(&mut lease.clone(), site).inspect_err(|_| drop(self.release(lease, site)))
+        self.create(&mut lease.clone(), site)
+            .inspect_err(|_| drop(self.release(lease, site)))
     }
 
     fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
@@ -240,7 +291,11 @@ impl Resource for Database {
 
     fn collect(&self, collection: &Collection) -> Result<Vec<String>> {
         let mut dropped = template::collect(self, collection)?;
-        for settings in collection.servers.iter().filter(|settings| settings.kind == self.kind) {
+        for settings in collection
+            .servers
+            .iter()
+            .filter(|settings| settings.kind == self.kind)
+        {
             dropped.extend(self.collect_expired(settings, collection)?);
         }
         Ok(dropped)

@@ -37,33 +37,42 @@ pub fn connect<'a>(url: &DatabaseUrl, cx: &'a Context) -> Result<Box<dyn Server 
         .init(vec!["SET SESSION lock_wait_timeout = 30"]);
     let (tls, required) = tls_of(url);
     let open = |options: OptsBuilder| {
-        answer_in_time(move || Conn::new(options.clone()).map(|connection| (connection, options.into())))?
+        answer_in_time(move || {
+            Conn::new(options.clone()).map(|connection| (connection, options.into()))
+        })?
     };
     let opened = match open(plain.clone().ssl_opts(tls.filter(|_| socket.is_none()))) {
-        Err(mysql::Error::DriverError(DriverError::TlsNotSupported) | mysql::Error::TlsError(_))
-            if !required =>
-        {
-            open(plain)
-        }
+        Err(
+            mysql::Error::DriverError(DriverError::TlsNotSupported) | mysql::Error::TlsError(_),
+        ) if !required => open(plain),
         opened => opened,
     };
     let (connection, options) = opened.map_err(|cause| {
-        failed(format!("cannot connect to {url}: {cause}")).hint("Start the server, or correct the URL.")
+        failed(format!("cannot connect to {url}: {cause}"))
+            .hint("Start the server, or correct the URL.")
     })?;
-    Ok(Box::new(MySql { connection, options, cx }))
+    Ok(Box::new(MySql {
+        connection,
+        options,
+        cx,
+    }))
 }
 
 /// How to use TLS, and whether to insist on it. As with the `mysql` client, the default is to prefer it.
 fn tls_of(url: &DatabaseUrl) -> (Option<SslOpts>, bool) {
     let root = url.option(&["sslca", "sslrootcert"]).map(PathBuf::from);
-    let mode = url.option(&["sslmode", "sslaccept", "tls", "ssl", "usessl"]).unwrap_or(if root.is_some() {
-        "verify_ca"
-    } else {
-        "preferred"
-    });
+    let mode = url
+        .option(&["sslmode", "sslaccept", "tls", "ssl", "usessl"])
+        .unwrap_or(if root.is_some() {
+            "verify_ca"
+        } else {
+            "preferred"
+        });
     let options = SslOpts::default().with_root_cert_path(root);
-    let unverified =
-        options.clone().with_danger_accept_invalid_certs(true).with_danger_skip_domain_validation(true);
+    let unverified = options
+        .clone()
+        .with_danger_accept_invalid_certs(true)
+        .with_danger_skip_domain_validation(true);
     match mode.to_lowercase().replace('-', "_").as_str() {
         "disabled" | "disable" | "false" | "0" => (None, false),
         "preferred" | "prefer" => (Some(unverified), false),
@@ -75,9 +84,8 @@ fn tls_of(url: &DatabaseUrl) -> (Option<SslOpts>, bool) {
 
 pub fn sql_error(error: mysql::Error) -> Error {
     match &error {
-        mysql::Error::MySqlError(error) if [1044, 1142].contains(&error.code) => {
-            failed(error).hint(r"The user needs to read the source, and all privileges on `ramet\_%`.*.")
-        }
+        mysql::Error::MySqlError(error) if [1044, 1142].contains(&error.code) => failed(error)
+            .hint(r"The user needs to read the source, and all privileges on `ramet\_%`.*."),
         mysql::Error::MySqlError(error) => failed(error),
         _ => failed(error),
     }
@@ -89,25 +97,38 @@ pub fn quoted(identifier: &str) -> String {
 
 impl Server for MySql<'_> {
     fn lock(&mut self, database: &str) -> Result<()> {
-        let locked: Option<Option<u8>> =
-            self.connection.exec_first("SELECT GET_LOCK(?, 60)", (database,)).map_err(sql_error)?;
+        let locked: Option<Option<u8>> = self
+            .connection
+            .exec_first("SELECT GET_LOCK(?, 60)", (database,))
+            .map_err(sql_error)?;
         if locked.flatten() == Some(1) {
             Ok(())
         } else {
-            Err(failed(format!("another session is still making {database}")))
+            Err(failed(format!(
+                "another session is still making {database}"
+            )))
         }
     }
 
     fn exists(&mut self, database: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM information_schema.schemata WHERE schema_name = ?";
-        Ok(self.connection.exec_first::<u8, _, _>(sql, (database,)).map_err(sql_error)?.is_some())
+        Ok(self
+            .connection
+            .exec_first::<u8, _, _>(sql, (database,))
+            .map_err(sql_error)?
+            .is_some())
     }
 
     fn create_empty(&mut self, database: &str, like: &str, owner: &str) -> Result<()> {
-        let sql = "SELECT default_collation_name FROM information_schema.schemata WHERE schema_name = ?";
-        let collation: Option<String> = self.connection.exec_first(sql, (like,)).map_err(sql_error)?;
-        let collation =
-            collation.map(|collation| format!("COLLATE {}", quoted(&collation))).unwrap_or_default();
+        let sql =
+            "SELECT default_collation_name FROM information_schema.schemata WHERE schema_name = ?";
+        let collation: Option<String> = self
+            .connection
+            .exec_first(sql, (like,))
+            .map_err(sql_error)?;
+        let collation = collation
+            .map(|collation| format!("COLLATE {}", quoted(&collation)))
+            .unwrap_or_default();
         self.connection
             .query_drop(format!("CREATE DATABASE {} {collation}", quoted(database)))
             .map_err(sql_error)?;
@@ -128,18 +149,27 @@ impl Server for MySql<'_> {
     }
 
     fn drop_database(&mut self, database: &str) -> Result<()> {
-        let sql = "SELECT id FROM information_schema.processlist WHERE db = ? AND id <> CONNECTION_ID()";
-        for session in self.connection.exec::<u64, _, _>(sql, (database,)).map_err(sql_error)? {
+        let sql =
+            "SELECT id FROM information_schema.processlist WHERE db = ? AND id <> CONNECTION_ID()";
+        for session in self
+            .connection
+            .exec::<u64, _, _>(sql, (database,))
+            .map_err(sql_error)?
+        {
             // It may have ended by itself; if it cannot be ended, the drop says so.
             let _ = self.connection.query_drop(format!("KILL {session}"));
         }
-        self.connection.query_drop(format!("DROP DATABASE IF EXISTS {}", quoted(database))).map_err(sql_error)
+        self.connection
+            .query_drop(format!("DROP DATABASE IF EXISTS {}", quoted(database)))
+            .map_err(sql_error)
     }
 
     fn list(&mut self) -> Result<Vec<(String, Option<String>)>> {
         let sql = "SELECT schema_name, routine_comment FROM information_schema.schemata
                      LEFT JOIN information_schema.routines ON routine_schema = schema_name AND routine_name = ?
                     WHERE LEFT(schema_name, 6) = 'ramet_'";
-        self.connection.exec(sql, (OWNER_PROCEDURE,)).map_err(sql_error)
+        self.connection
+            .exec(sql, (OWNER_PROCEDURE,))
+            .map_err(sql_error)
     }
 }

@@ -23,12 +23,28 @@ struct Copy<'a> {
     names: Names<'a>,
 }
 
-pub fn copy(reader: &mut Conn, writer: &mut Conn, from: &str, to: &str, cx: &Context) -> Result<()> {
-    let mut copy = Copy { reader, writer, names: Names { from, to, tables: BTreeSet::new() } };
+pub fn copy(
+    reader: &mut Conn,
+    writer: &mut Conn,
+    from: &str,
+    to: &str,
+    cx: &Context,
+) -> Result<()> {
+    let mut copy = Copy {
+        reader,
+        writer,
+        names: Names {
+            from,
+            to,
+            tables: BTreeSet::new(),
+        },
+    };
     copy.begin().map_err(sql_error)?;
     let sql = "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = ? ORDER BY table_type <> 'SEQUENCE'";
     let all: Vec<(String, String)> = copy.reader.exec(sql, (from,)).map_err(sql_error)?;
-    copy.names.tables.extend(all.iter().map(|(name, _)| name.clone()));
+    copy.names
+        .tables
+        .extend(all.iter().map(|(name, _)| name.clone()));
     let (views, tables): (Vec<_>, Vec<_>) = all.into_iter().partition(|(_, kind)| kind == "VIEW");
     for (table, _) in &tables {
         cx.check_cancelled()?;
@@ -38,42 +54,57 @@ pub fn copy(reader: &mut Conn, writer: &mut Conn, from: &str, to: &str, cx: &Con
     }
     cx.step("tables copied");
     let mut views: Vec<String> = views.into_iter().map(|(name, _)| name).collect();
-    views.retain(|view| match copy.reader.query_drop(format!("SELECT 1 FROM {} LIMIT 0", quoted(view))) {
-        Err(mysql::Error::MySqlError(error)) if error.code == INVALID_VIEW => {
-            cx.warn(format!(
-                "the view {view} is not copied, because it is broken in {from}: {}",
-                error.message
-            ));
-            false
+    views.retain(|view| {
+        match copy
+            .reader
+            .query_drop(format!("SELECT 1 FROM {} LIMIT 0", quoted(view)))
+        {
+            Err(mysql::Error::MySqlError(error)) if error.code == INVALID_VIEW => {
+                cx.warn(format!(
+                    "the view {view} is not copied, because it is broken in {from}: {}",
+                    error.message
+                ));
+                false
+            }
+            _ => true,
         }
-        _ => true,
     });
     copy.programs(views).map_err(sql_error)
 }
 
 impl Copy<'_> {
     fn begin(&mut self) -> mysql::Result<()> {
-        for (connection, database) in
-            [(&mut *self.reader, self.names.from), (&mut *self.writer, self.names.to)]
-        {
+        for (connection, database) in [
+            (&mut *self.reader, self.names.from),
+            (&mut *self.writer, self.names.to),
+        ] {
             connection.query_drop(format!("USE {}", quoted(database)))?;
             connection.query_drop(
                 "SET time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO', foreign_key_checks = 0",
             )?;
         }
-        self.reader.query_drop("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
-        self.reader.query_drop("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+        self.reader
+            .query_drop("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+        self.reader
+            .query_drop("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
     }
 
     /// Creates one object as the source defines it.
     fn define(&mut self, kind: &str, name: &str) -> mysql::Result<()> {
-        let shown: Option<Row> = self.reader.query_first(format!("SHOW CREATE {kind} {}", quoted(name)))?;
+        let shown: Option<Row> = self
+            .reader
+            .query_first(format!("SHOW CREATE {kind} {}", quoted(name)))?;
         let field = |fits: fn(&str) -> bool| {
             let row = shown.as_ref()?;
-            row.get_opt::<String, _>(row.columns_ref().iter().position(|column| fits(&column.name_str()))?)?
-                .ok()
+            row.get_opt::<String, _>(
+                row.columns_ref()
+                    .iter()
+                    .position(|column| fits(&column.name_str()))?,
+            )?
+            .ok()
         };
-        let definition = field(|column| column.starts_with("Create ") || column == "SQL Original Statement");
+        let definition =
+            field(|column| column.starts_with("Create ") || column == "SQL Original Statement");
         let definition = definition.ok_or_else(|| {
             std::io::Error::other(format!("the definition of {kind} {name} cannot be read"))
         })?;
@@ -87,13 +118,29 @@ impl Copy<'_> {
         let sql = "SELECT column_name, data_type FROM information_schema.columns
                     WHERE table_schema = ? AND table_name = ? AND COALESCE(generation_expression, '') = '' ORDER BY ordinal_position";
         let columns: Vec<(String, String)> = self.reader.exec(sql, (self.names.from, table))?;
-        let names = columns.iter().map(|(name, _)| quoted(name)).collect::<Vec<_>>().join(",");
+        let names = columns
+            .iter()
+            .map(|(name, _)| quoted(name))
+            .collect::<Vec<_>>()
+            .join(",");
         // Values travel as bytes, in whatever character set each column has. These types insist on text.
         let slot = |kind: &str| {
-            if ["json", "uuid", "inet4", "inet6"].contains(&kind) { "CONVERT(? USING utf8mb4)" } else { "?" }
+            if ["json", "uuid", "inet4", "inet6"].contains(&kind) {
+                "CONVERT(? USING utf8mb4)"
+            } else {
+                "?"
+            }
         };
-        let row = format!("({})", columns.iter().map(|(_, kind)| slot(kind)).collect::<Vec<_>>().join(","));
-        self.reader.query_drop("SET character_set_results = binary")?;
+        let row = format!(
+            "({})",
+            columns
+                .iter()
+                .map(|(_, kind)| slot(kind))
+                .collect::<Vec<_>>()
+                .join(",")
+        );
+        self.reader
+            .query_drop("SET character_set_results = binary")?;
         self.writer.query_drop("SET NAMES binary")?;
         self.writer.query_drop("START TRANSACTION")?;
 
@@ -102,16 +149,27 @@ impl Copy<'_> {
             if rows.is_empty() {
                 Ok(())
             } else {
-                self.writer
-                    .exec_drop(format!("INSERT INTO {} ({names}) VALUES {rows}", quoted(table)), values)
+                self.writer.exec_drop(
+                    format!("INSERT INTO {} ({names}) VALUES {rows}", quoted(table)),
+                    values,
+                )
             }
         };
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        for read in self.reader.exec_iter(format!("SELECT {names} FROM {}", quoted(table)), ())? {
+        for read in self
+            .reader
+            .exec_iter(format!("SELECT {names} FROM {}", quoted(table)), ())?
+        {
             let values = read?.unwrap();
             bytes += values
                 .iter()
-                .map(|value| if let Value::Bytes(bytes) = value { bytes.len() } else { 8 })
+                .map(|value| {
+                    if let Value::Bytes(bytes) = value {
+                        bytes.len()
+                    } else {
+                        8
+                    }
+                })
                 .sum::<usize>();
             batch.extend(values);
             if batch.len() >= BATCH_VALUES || bytes >= BATCH_BYTES {
@@ -129,8 +187,9 @@ impl Copy<'_> {
     /// After the rows, so that no trigger fires on them.
     fn programs(&mut self, mut views: Vec<String>) -> mysql::Result<()> {
         let routines = "SELECT routine_type, routine_name FROM information_schema.routines WHERE routine_schema = ? AND routine_name <> ?";
-        for (kind, name) in
-            self.reader.exec::<(String, String), _, _>(routines, (self.names.from, OWNER_PROCEDURE))?
+        for (kind, name) in self
+            .reader
+            .exec::<(String, String), _, _>(routines, (self.names.from, OWNER_PROCEDURE))?
         {
             self.define(&kind, &name)?;
         }
@@ -138,13 +197,23 @@ impl Copy<'_> {
         self.writer.query_drop("SET sql_mode = ''")?;
         while !views.is_empty() {
             let (before, mut failure) = (views.len(), None);
-            views.retain(|view| self.define("VIEW", view).map_err(|error| failure = Some(error)).is_err());
-            failure.filter(|_| views.len() == before).map_or(Ok(()), Err)?;
+            views.retain(|view| {
+                self.define("VIEW", view)
+                    .map_err(|error| failure = Some(error))
+                    .is_err()
+            });
+            failure
+                .filter(|_| views.len() == before)
+                .map_or(Ok(()), Err)?;
         }
         let triggers = "SELECT 'TRIGGER', trigger_name FROM information_schema.triggers WHERE trigger_schema = ? ORDER BY action_order";
-        let events = "SELECT 'EVENT', event_name FROM information_schema.events WHERE event_schema = ?";
+        let events =
+            "SELECT 'EVENT', event_name FROM information_schema.events WHERE event_schema = ?";
         for sql in [triggers, events] {
-            for (kind, name) in self.reader.exec::<(String, String), _, _>(sql, (self.names.from,))? {
+            for (kind, name) in self
+                .reader
+                .exec::<(String, String), _, _>(sql, (self.names.from,))?
+            {
                 self.define(&kind, &name)?;
             }
         }

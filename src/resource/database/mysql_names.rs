@@ -8,8 +8,18 @@ use regex_lite::Captures;
 use super::mysql::quoted;
 use crate::text::regex;
 
-const BEFORE_A_TABLE: [&str; 10] =
-    ["from", "join", "into", "update", "table", "call", "references", "trigger", "event", "truncate"];
+const BEFORE_A_TABLE: [&str; 10] = [
+    "from",
+    "join",
+    "into",
+    "update",
+    "table",
+    "call",
+    "references",
+    "trigger",
+    "event",
+    "truncate",
+];
 
 pub struct Names<'a> {
     pub from: &'a str,
@@ -21,8 +31,12 @@ pub struct Names<'a> {
 impl Names<'_> {
     /// Also drops the definer, which takes a privilege to set.
     pub fn retarget(&self, definition: &str) -> String {
-        let definition = regex(r"^(CREATE\s+(?:ALGORITHM=\w+\s+)?)DEFINER=\S+\s").replace(definition, "$1");
-        self.requalify(&definition, regex(r"(?i)\b(PREPARE|EXECUTE\s+IMMEDIATE)\b").is_match(&definition))
+        let definition =
+            regex(r"^(CREATE\s+(?:ALGORITHM=\w+\s+)?)DEFINER=\S+\s").replace(definition, "$1");
+        self.requalify(
+            &definition,
+            regex(r"(?i)\b(PREPARE|EXECUTE\s+IMMEDIATE)\b").is_match(&definition),
+        )
     }
 
     fn requalify(&self, sql: &str, strings_are_sql: bool) -> String {
@@ -35,13 +49,18 @@ impl Names<'_> {
         let next = regex(r"^\s*(?:`([^`]*)`|([\w$]+))(\s*[.(])?");
         let is_before_table = |next: Captures| {
             next.get(3).is_some()
-                || next.get(1).or(next.get(2)).is_some_and(|name| self.tables.contains(name.as_str()))
+                || next
+                    .get(1)
+                    .or(next.get(2))
+                    .is_some_and(|name| self.tables.contains(name.as_str()))
         };
         let mut previous = String::new();
         let requalified = tokens.replace_all(sql, |token: &Captures| {
-            let name =
-                (2..=4).find_map(|group| token.get(group)).map(|name| name.as_str().replace("``", "`"));
-            let is_qualifier = token.get(5).is_some() && token.get(1).is_none() && !previous.ends_with('.');
+            let name = (2..=4)
+                .find_map(|group| token.get(group))
+                .map(|name| name.as_str().replace("``", "`"));
+            let is_qualifier =
+                token.get(5).is_some() && token.get(1).is_none() && !previous.ends_with('.');
             let rest = &sql[token.get(0).map_or(0, |whole| whole.end())..];
             let is_source = is_qualifier
                 && name.as_deref() == Some(self.from)
@@ -64,9 +83,9 @@ impl Names<'_> {
 /// Whether the name also stands anywhere without a dot after it, as a table's does.
 fn mentions_table(sql: &str, name: &str) -> bool {
     let words = regex(r"'[^']*'|`?([\w$-]+)`?(\s*\.)?");
-    words
-        .captures_iter(sql)
-        .any(|word| word.get(1).is_some_and(|found| found.as_str() == name) && word.get(2).is_none())
+    words.captures_iter(sql).any(|word| {
+        word.get(1).is_some_and(|found| found.as_str() == name) && word.get(2).is_none()
+    })
 }
 
 #[cfg(test)]
@@ -88,10 +107,20 @@ mod tests {
                 "update ignore shop.stock set n = 0 where shop = 1",
                 "update ignore `copy`.stock set n = 0 where shop = 1",
             ),
-            ("update o, shop.stock s set shop = 1", "update o, `copy`.stock s set shop = 1"),
-            ("execute immediate 'delete from shop.log'", "execute immediate 'delete from `copy`.log'"),
+            (
+                "update o, shop.stock s set shop = 1",
+                "update o, `copy`.stock s set shop = 1",
+            ),
+            (
+                "execute immediate 'delete from shop.log'",
+                "execute immediate 'delete from `copy`.log'",
+            ),
         ];
-        let names = Names { from: "shop", to: "copy", tables: ["stock".into()].into() };
+        let names = Names {
+            from: "shop",
+            to: "copy",
+            tables: ["stock".into()].into(),
+        };
         for (sql, retargeted) in cases {
             assert_eq!(names.retarget(sql), retargeted);
         }

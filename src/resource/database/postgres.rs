@@ -25,18 +25,28 @@ pub fn connect<'a>(url: &DatabaseUrl, cx: &'a Context) -> Result<Box<dyn Server 
     let parameters = Parameters::of(url, cx);
     // Not to the source itself if that can be helped: any connection to it rules out the fast copy.
     let refuses_database = |error: &(dyn std::error::Error + 'static)| {
-        error.downcast_ref::<postgres::Error>().is_some_and(|error| error.as_db_error().is_some())
+        error
+            .downcast_ref::<postgres::Error>()
+            .is_some_and(|error| error.as_db_error().is_some())
     };
     let client = match parameters.connect("postgres") {
-        Err(error) if refuses_database(&*error) => parameters.connect(&url.database).map_err(|_| error),
+        Err(error) if refuses_database(&*error) => {
+            parameters.connect(&url.database).map_err(|_| error)
+        }
         connected => connected,
     };
     let mut client = client.map_err(|error| {
         failed(format!("cannot connect to {url}: {}", explain(&*error)))
             .hint("Start the server, or correct the URL.")
     })?;
-    client.batch_execute("SET statement_timeout = 0; SET lock_timeout = '60s'").map_err(sql_error)?;
-    Ok(Box::new(Postgres { client, parameters, cx }))
+    client
+        .batch_execute("SET statement_timeout = 0; SET lock_timeout = '60s'")
+        .map_err(sql_error)?;
+    Ok(Box::new(Postgres {
+        client,
+        parameters,
+        cx,
+    }))
 }
 
 fn explain(error: &dyn std::error::Error) -> String {
@@ -48,9 +58,8 @@ fn explain(error: &dyn std::error::Error) -> String {
 
 fn sql_error(error: postgres::Error) -> Error {
     match error.code() {
-        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
-            failed(explain(&error)).hint("The role needs CREATEDB, and the right to read the source.")
-        }
+        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => failed(explain(&error))
+            .hint("The role needs CREATEDB, and the right to read the source."),
         _ => failed(explain(&error)),
     }
 }
@@ -85,7 +94,11 @@ impl Postgres<'_> {
     }
 
     fn mark(&mut self, database: &str, owner: &str) -> Result<()> {
-        self.execute(&format!("COMMENT ON DATABASE {} IS {}", quoted(database), literal(owner)))
+        self.execute(&format!(
+            "COMMENT ON DATABASE {} IS {}",
+            quoted(database),
+            literal(owner)
+        ))
     }
 
     /// False if the source is in use, or is not ours to use as a template. Asking first matters:
@@ -95,10 +108,12 @@ impl Postgres<'_> {
         if self.holds(in_use, &[&from])? {
             return Ok(false);
         }
-        let is_large =
-            "current_setting('server_version_num')::int >= 150000 AND pg_database_size($1::name) > $2";
-        let strategy =
-            if self.holds(is_large, &[&from, &FILE_COPY_FROM])? { "STRATEGY FILE_COPY" } else { "" };
+        let is_large = "current_setting('server_version_num')::int >= 150000 AND pg_database_size($1::name) > $2";
+        let strategy = if self.holds(is_large, &[&from, &FILE_COPY_FROM])? {
+            "STRATEGY FILE_COPY"
+        } else {
+            ""
+        };
         match self.client.batch_execute(&format!(
             "CREATE DATABASE {} TEMPLATE {} {strategy}",
             quoted(to),
@@ -119,12 +134,13 @@ impl Postgres<'_> {
     fn dump_and_restore(&mut self, from: &str, to: &str, scratch: &Path) -> Result<()> {
         let is_superuser = self.holds("current_setting('is_superuser')::bool", &[])?;
         let run = |program: &str, database: &str, args: &[&str]| {
-            let process = Process::new(program, scratch, self.cx).map_err(|error| match error.code {
-                Code::MissingProgram => error
-                    .during("the source database is in use, which takes a dump")
-                    .hint("Install PostgreSQL's client tools, or disconnect from the source."),
-                _ => error,
-            })?;
+            let process =
+                Process::new(program, scratch, self.cx).map_err(|error| match error.code {
+                    Code::MissingProgram => error
+                        .during("the source database is in use, which takes a dump")
+                        .hint("Install PostgreSQL's client tools, or disconnect from the source."),
+                    _ => error,
+                })?;
             let output = process
                 .envs(&self.parameters.0)
                 .envs([("PGDATABASE", database)])
@@ -137,10 +153,21 @@ impl Postgres<'_> {
                     .hint("While nobody is connected to the source, its owner can copy it without a dump.")),
             }
         };
-        let restore = |args: &[&str]| run("pg_restore", to, &[&["--dbname", to], args, &["dump"]].concat());
+        let restore = |args: &[&str]| {
+            run(
+                "pg_restore",
+                to,
+                &[&["--dbname", to], args, &["dump"]].concat(),
+            )
+        };
         fs::create_private_dir(scratch)?;
-        let options =
-            ["--format=custom", "--compress=0", "--no-sync", "--no-subscriptions", "--lock-wait-timeout=30s"];
+        let options = [
+            "--format=custom",
+            "--compress=0",
+            "--no-sync",
+            "--no-subscriptions",
+            "--lock-wait-timeout=30s",
+        ];
         run("pg_dump", from, &[&options[..], &["--file=dump"]].concat())?;
         self.cx.step("database dumped");
         if is_superuser {
@@ -148,10 +175,19 @@ impl Postgres<'_> {
             return fs::remove(scratch);
         }
         // Anyone else cannot give objects to their old owners, and may grant and comment only on their own.
-        restore(&["--exit-on-error", "--jobs=2", "--no-owner", "--no-acl", "--no-comments"])?;
+        restore(&[
+            "--exit-on-error",
+            "--jobs=2",
+            "--no-owner",
+            "--no-acl",
+            "--no-comments",
+        ])?;
         let entries = run("pg_restore", to, &["--list", "dump"])?;
         let is_optional = crate::text::regex(r"^\d+; \d+ \d+ (ACL|DEFAULT ACL|COMMENT) ");
-        let optional: Vec<&str> = entries.lines().filter(|entry| is_optional.is_match(entry)).collect();
+        let optional: Vec<&str> = entries
+            .lines()
+            .filter(|entry| is_optional.is_match(entry))
+            .collect();
         fs_err::write(scratch.join("list"), optional.join("\n"))?;
         if !optional.is_empty()
             && let Err(error) = restore(&["--no-owner", "--use-list=list"])
@@ -180,7 +216,9 @@ impl Postgres<'_> {
         statements.sort_by_key(|statement| statement.starts_with("GRANT"));
         for statement in statements {
             if let Err(error) = self.execute(&statement) {
-                self.cx.warn(format!("a setting or grant of the database {from} is not copied: {error}"));
+                self.cx.warn(format!(
+                    "a setting or grant of the database {from} is not copied: {error}"
+                ));
                 self.execute("ROLLBACK")?;
             }
         }
@@ -190,11 +228,17 @@ impl Postgres<'_> {
 
 impl Server for Postgres<'_> {
     fn lock(&mut self, database: &str) -> Result<()> {
-        self.execute(&format!("SELECT pg_advisory_lock(hashtextextended({}, 0))", literal(database)))
+        self.execute(&format!(
+            "SELECT pg_advisory_lock(hashtextextended({}, 0))",
+            literal(database)
+        ))
     }
 
     fn exists(&mut self, database: &str) -> Result<bool> {
-        self.holds("EXISTS (SELECT FROM pg_database WHERE datname = $1)", &[&database])
+        self.holds(
+            "EXISTS (SELECT FROM pg_database WHERE datname = $1)",
+            &[&database],
+        )
     }
 
     fn create_empty(&mut self, database: &str, like: &str, owner: &str) -> Result<()> {
@@ -207,7 +251,10 @@ impl Server for Postgres<'_> {
                        ELSE '' END
               FROM pg_database, to_jsonb(pg_database) fields WHERE datname = $1";
         let options = self.column::<String>(options, &[&like])?.concat();
-        self.execute(&format!("CREATE DATABASE {} TEMPLATE template0 {options}", quoted(database)))?;
+        self.execute(&format!(
+            "CREATE DATABASE {} TEMPLATE template0 {options}",
+            quoted(database)
+        ))?;
         self.cx.step("database created");
         self.mark(database, owner)
     }
@@ -224,7 +271,10 @@ impl Server for Postgres<'_> {
     }
 
     fn drop_database(&mut self, database: &str) -> Result<()> {
-        self.execute(&format!("DROP DATABASE IF EXISTS {} WITH (FORCE)", quoted(database)))
+        self.execute(&format!(
+            "DROP DATABASE IF EXISTS {} WITH (FORCE)",
+            quoted(database)
+        ))
     }
 
     fn list(&mut self) -> Result<Vec<(String, Option<String>)>> {

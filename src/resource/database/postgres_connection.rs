@@ -24,33 +24,58 @@ pub struct Parameters(pub Vars);
 
 impl Parameters {
     pub fn of(url: &DatabaseUrl, cx: &Context) -> Self {
-        let asks_for_tls =
-            url.option(&["ssl"]).filter(|ssl| !["false", "0", "disable"].contains(ssl)).map(|_| "require");
-        let mode = url.option(&["sslmode"]).or(asks_for_tls).map(|mode| mode.replace("no-verify", "require"));
+        let asks_for_tls = url
+            .option(&["ssl"])
+            .filter(|ssl| !["false", "0", "disable"].contains(ssl))
+            .map(|_| "require");
+        let mode = url
+            .option(&["sslmode"])
+            .or(asks_for_tls)
+            .map(|mode| mode.replace("no-verify", "require"));
         let given = [
             ("PGHOST", url.host.clone()),
             ("PGPORT", url.port.map(|port| port.to_string())),
             ("PGUSER", url.user.clone()),
             ("PGPASSWORD", url.password.clone()),
             ("PGSSLMODE", mode),
-            ("PGSSLROOTCERT", url.option(&["sslrootcert"]).map(Into::into)),
+            (
+                "PGSSLROOTCERT",
+                url.option(&["sslrootcert"]).map(Into::into),
+            ),
             ("PGSSLCERT", url.option(&["sslcert"]).map(Into::into)),
             ("PGSSLKEY", url.option(&["sslkey"]).map(Into::into)),
         ];
         let set = given.into_iter().filter_map(|(name, value)| {
-            Some((name.into(), value.or_else(|| Some(cx.var(name)?.to_string_lossy().into()))?))
+            Some((
+                name.into(),
+                value.or_else(|| Some(cx.var(name)?.to_string_lossy().into()))?,
+            ))
         });
         let mut vars: Vars = set.collect();
-        let port = vars.entry("PGPORT".into()).or_insert_with(|| "5432".into()).clone();
+        let port = vars
+            .entry("PGPORT".into())
+            .or_insert_with(|| "5432".into())
+            .clone();
         let has_socket = |dir: &&str| Path::new(dir).join(format!(".s.PGSQL.{port}")).exists();
-        vars.entry("PGHOST".into())
-            .or_insert_with(|| SOCKET_DIRS.into_iter().find(has_socket).unwrap_or("localhost").into());
-        let login =
-            || nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten().map(|user| user.name);
-        vars.entry("PGUSER".into()).or_insert_with(|| login().unwrap_or_default());
+        vars.entry("PGHOST".into()).or_insert_with(|| {
+            SOCKET_DIRS
+                .into_iter()
+                .find(has_socket)
+                .unwrap_or("localhost")
+                .into()
+        });
+        let login = || {
+            nix::unistd::User::from_uid(nix::unistd::geteuid())
+                .ok()
+                .flatten()
+                .map(|user| user.name)
+        };
+        vars.entry("PGUSER".into())
+            .or_insert_with(|| login().unwrap_or_default());
         if !vars.contains_key("PGPASSWORD") {
             vars.extend(
-                stored_password(&vars, &url.database, cx).map(|password| ("PGPASSWORD".into(), password)),
+                stored_password(&vars, &url.database, cx)
+                    .map(|password| ("PGPASSWORD".into(), password)),
             );
         }
         Self(vars)
@@ -67,8 +92,11 @@ impl Parameters {
             .port(self.0["PGPORT"].parse()?)
             .user(&self.0["PGUSER"])
             .dbname(database);
-        config.application_name("ramet").connect_timeout(CONNECT_LIMIT);
-        self.get("PGPASSWORD").map(|password| config.password(password));
+        config
+            .application_name("ramet")
+            .connect_timeout(CONNECT_LIMIT);
+        self.get("PGPASSWORD")
+            .map(|password| config.password(password));
         let mode = self.get("PGSSLMODE").unwrap_or("prefer");
         config.ssl_mode(match mode {
             _ if self.0["PGHOST"].starts_with('/') => SslMode::Disable,
@@ -90,15 +118,23 @@ impl Parameters {
                 Some(file) => CertificateDer::pem_file_iter(file)?.collect::<Result<_, _>>()?,
                 None => rustls_native_certs::load_native_certs().certs,
             });
-            Some(WebPkiServerVerifier::builder_with_provider(roots.into(), crypto.clone()).build()?)
+            Some(
+                WebPkiServerVerifier::builder_with_provider(roots.into(), crypto.clone())
+                    .build()?,
+            )
         } else {
             None
         };
-        let verifier =
-            Arc::new(Verifier { chain, checks_name: mode == "verify-full", crypto: crypto.clone() });
-        let config =
-            rustls::ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
-        let config = config.dangerous().with_custom_certificate_verifier(verifier);
+        let verifier = Arc::new(Verifier {
+            chain,
+            checks_name: mode == "verify-full",
+            crypto: crypto.clone(),
+        });
+        let config = rustls::ClientConfig::builder_with_provider(crypto)
+            .with_safe_default_protocol_versions()?;
+        let config = config
+            .dangerous()
+            .with_custom_certificate_verifier(verifier);
         Ok(match self.get("PGSSLCERT").zip(self.get("PGSSLKEY")) {
             Some((cert, key)) => config.with_client_auth_cert(
                 CertificateDer::pem_file_iter(cert)?.collect::<Result<_, _>>()?,
@@ -111,15 +147,35 @@ impl Parameters {
 
 /// From `~/.pgpass`: lines of `host:port:database:user:password`.
 fn stored_password(vars: &Vars, database: &str, cx: &Context) -> Option<String> {
-    let file = cx.var("PGPASSFILE").map(Into::into).or_else(|| Some(cx.home()?.join(".pgpass")))?;
-    let host = if vars["PGHOST"].starts_with('/') { "localhost" } else { &vars["PGHOST"] };
-    crate::text::read_user_file(&file).ok()??.lines().find_map(|line| {
-        let mut fields = line.splitn(5, ':');
-        let fits = [host, &vars["PGPORT"], database, &vars["PGUSER"]]
-            .iter()
-            .all(|wanted| fields.next().is_some_and(|field| field == "*" || field == *wanted));
-        Some(fields.next().filter(|_| fits)?.replace(r"\:", ":").replace(r"\\", r"\"))
-    })
+    let file = cx
+        .var("PGPASSFILE")
+        .map(Into::into)
+        .or_else(|| Some(cx.home()?.join(".pgpass")))?;
+    let host = if vars["PGHOST"].starts_with('/') {
+        "localhost"
+    } else {
+        &vars["PGHOST"]
+    };
+    crate::text::read_user_file(&file)
+        .ok()??
+        .lines()
+        .find_map(|line| {
+            let mut fields = line.splitn(5, ':');
+            let fits = [host, &vars["PGPORT"], database, &vars["PGUSER"]]
+                .iter()
+                .all(|wanted| {
+                    fields
+                        .next()
+                        .is_some_and(|field| field == "*" || field == *wanted)
+                });
+            Some(
+                fields
+                    .next()
+                    .filter(|_| fits)?
+                    .replace(r"\:", ":")
+                    .replace(r"\\", r"\"),
+            )
+        })
 }
 
 /// As in libpq, only the `verify-*` modes check the chain, and only `verify-full` the name.
@@ -142,12 +198,14 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Verified<ServerCertVerified> {
         use CertificateError::{NotValidForName, NotValidForNameContext};
-        match self.chain.as_ref().map(|chain| chain.verify_server_cert(cert, others, name, ocsp, now)) {
-            Some(Err(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })))
-                if !self.checks_name =>
-            {
-                Ok(ServerCertVerified::assertion())
-            }
+        match self
+            .chain
+            .as_ref()
+            .map(|chain| chain.verify_server_cert(cert, others, name, ocsp, now))
+        {
+            Some(Err(rustls::Error::InvalidCertificate(
+                NotValidForName | NotValidForNameContext { .. },
+            ))) if !self.checks_name => Ok(ServerCertVerified::assertion()),
             Some(verdict) => verdict,
             None => Ok(ServerCertVerified::assertion()),
         }
@@ -159,7 +217,12 @@ impl ServerCertVerifier for Verifier {
         cert: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Verified<HandshakeSignatureValid> {
-        verify_tls12_signature(message, cert, signed, &self.crypto.signature_verification_algorithms)
+        verify_tls12_signature(
+            message,
+            cert,
+            signed,
+            &self.crypto.signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -168,10 +231,17 @@ impl ServerCertVerifier for Verifier {
         cert: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Verified<HandshakeSignatureValid> {
-        verify_tls13_signature(message, cert, signed, &self.crypto.signature_verification_algorithms)
+        verify_tls13_signature(
+            message,
+            cert,
+            signed,
+            &self.crypto.signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.crypto.signature_verification_algorithms.supported_schemes()
+        self.crypto
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }

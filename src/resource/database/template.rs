@@ -36,36 +36,68 @@ pub fn obtain(
 ) -> Result<Seeded> {
     let (store, table) = open(kind, &site.checkout.project, site.cx)?;
     let key = content_key(seed, url, &site.checkout.path)?;
-    let in_use = Lock::acquire_shared(&store.lock_file(&format!("{key}.template")), "a template", site.cx)?;
-    let _building =
-        Lock::acquire(&store.lock_file(&format!("{key}.seeding")), "seeding a database", site.cx)?;
+    let in_use = Lock::acquire_shared(
+        &store.lock_file(&format!("{key}.template")),
+        "a template",
+        site.cx,
+    )?;
+    let _building = Lock::acquire(
+        &store.lock_file(&format!("{key}.seeding")),
+        "seeding a database",
+        site.cx,
+    )?;
     if let Some(known) = table.get(&key)? {
         if known.built && server.exists(&known.database)? {
             fs::touch(&table.file(&key))?;
-            return Ok(Seeded { database: known.database, _in_use: in_use });
+            return Ok(Seeded {
+                database: known.database,
+                _in_use: in_use,
+            });
         }
         server.drop_database(&known.database)?;
     }
 
-    let template =
-        Template { database: new_id("seed", site.expires_at), source: url.text.clone(), built: false };
+    let template = Template {
+        database: new_id("seed", site.expires_at),
+        source: url.text.clone(),
+        built: false,
+    };
     table.put(&key, &template)?;
     site.cx.step("template recorded");
-    server.create_empty(&template.database, &url.database, &owner_note(&template.database, site))?;
+    server.create_empty(
+        &template.database,
+        &url.database,
+        &owner_note(&template.database, site),
+    )?;
     let mut seeding = lease.clone();
     seeding.provide(url.with_database(&template.database));
     let event = format!("seed {}", lease.name);
-    let call =
-        Call { dir: &site.checkout.path, ..Call::new(&event, site.checkout, site.command_vars(&seeding)) };
-    if let Err(error) =
-        call.run_all(&[Hook::shell(&seed.command, lease.settings.timeout_or(DEFAULT_TIMEOUT))], site.cx)
-    {
+    let call = Call {
+        dir: &site.checkout.path,
+        ..Call::new(&event, site.checkout, site.command_vars(&seeding))
+    };
+    if let Err(error) = call.run_all(
+        &[Hook::shell(
+            &seed.command,
+            lease.settings.timeout_or(DEFAULT_TIMEOUT),
+        )],
+        site.cx,
+    ) {
         server.drop_database(&template.database)?;
         return table.delete(&key).and(Err(error));
     }
     site.cx.step("template seeded");
-    table.put(&key, &Template { built: true, ..template.clone() })?;
-    Ok(Seeded { database: template.database, _in_use: in_use })
+    table.put(
+        &key,
+        &Template {
+            built: true,
+            ..template.clone()
+        },
+    )?;
+    Ok(Seeded {
+        database: template.database,
+        _in_use: in_use,
+    })
 }
 
 fn content_key(seed: &Seed, url: &DatabaseUrl, root: &Path) -> Result<String> {
@@ -74,19 +106,27 @@ fn content_key(seed: &Seed, url: &DatabaseUrl, root: &Path) -> Result<String> {
         let pattern = input.trim().trim_start_matches("./").trim_end_matches('/');
         let is_match = |path: &Path| {
             let mode = gix_glob::wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
-            path.ancestors().any(|path| gix_glob::wildmatch(pattern.into(), fs::bytes_of(path).into(), mode))
+            path.ancestors()
+                .any(|path| gix_glob::wildmatch(pattern.into(), fs::bytes_of(path).into(), mode))
         };
-        let fixed: std::path::PathBuf =
-            pattern.split('/').take_while(|part| !part.contains(['*', '?', '['])).collect();
+        let fixed: std::path::PathBuf = pattern
+            .split('/')
+            .take_while(|part| !part.contains(['*', '?', '[']))
+            .collect();
         // Running the migrations leaves bytecode among them.
         let listing = fs::Listing::take(root, &fixed, |entry| {
             !fs::is_metadata(entry.name) && entry.name != "__pycache__"
         })?;
-        let files: Vec<_> =
-            listing.0.iter().filter(|(path, _)| is_match(path) && root.join(path).is_file()).collect();
+        let files: Vec<_> = listing
+            .0
+            .iter()
+            .filter(|(path, _)| is_match(path) && root.join(path).is_file())
+            .collect();
         if files.is_empty() {
-            return Err(err!(InvalidSettings, "the seed input {input:?} matches no file")
-                .hint("Correct `seed.inputs`."));
+            return Err(
+                err!(InvalidSettings, "the seed input {input:?} matches no file")
+                    .hint("Correct `seed.inputs`."),
+            );
         }
         for (path, _) in files {
             digest.update(fs::join_nul([path]));
@@ -103,14 +143,21 @@ pub fn collect(database: &Database, collection: &Collection) -> Result<Vec<Strin
         let Some(_unused) = Lock::try_acquire(&store.lock_file(&format!("{key}.template")))? else {
             continue;
         };
-        let Some(template) = table.get(&key)? else { continue };
-        let has_clones =
-            collection.leases.iter().any(|lease| lease.template.as_ref() == Some(&template.database));
-        if template.built && (has_clones || fs::touched_within(&table.file(&key), collection.unused_for)) {
+        let Some(template) = table.get(&key)? else {
+            continue;
+        };
+        let has_clones = collection
+            .leases
+            .iter()
+            .any(|lease| lease.template.as_ref() == Some(&template.database));
+        if template.built
+            && (has_clones || fs::touched_within(&table.file(&key), collection.unused_for))
+        {
             continue;
         }
         if !collection.dry_run {
-            let (_, mut server) = database.reconnect(&template.source, collection.project, collection.cx)?;
+            let (_, mut server) =
+                database.reconnect(&template.source, collection.project, collection.cx)?;
             server.drop_database(&template.database)?;
             table.delete(&key)?;
         }

@@ -26,10 +26,14 @@ pub struct DatabaseUrl {
 /// The text before the path, the path, and the query.
 fn split(text: &str) -> Option<(&str, &str, &str)> {
     let start = text.find("://")? + 3;
-    let (location, query) = text.split_at(text[start..].find('?').map_or(text.len(), |at| start + at));
+    let (location, query) =
+        text.split_at(text[start..].find('?').map_or(text.len(), |at| start + at));
     let host = location.rfind('@').unwrap_or(start);
-    let (authority, path) =
-        location.split_at(location[host..].find('/').map_or(location.len(), |at| host + at));
+    let (authority, path) = location.split_at(
+        location[host..]
+            .find('/')
+            .map_or(location.len(), |at| host + at),
+    );
     Some((authority, path, query))
 }
 
@@ -43,21 +47,30 @@ impl DatabaseUrl {
             .hint("Correct it. In a password, write `?` as %3F.")
         };
         let decode = |part: &str| {
-            Some(percent_decode_str(part).decode_utf8_lossy().into_owned()).filter(|part| !part.is_empty())
+            Some(percent_decode_str(part).decode_utf8_lossy().into_owned())
+                .filter(|part| !part.is_empty())
         };
         let (authority, path, query) = split(text).ok_or_else(invalid)?;
         let (scheme, authority) = authority.split_once("://").ok_or_else(invalid)?;
         let (credentials, address) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-        let (host, port) =
-            address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((address, ""));
+        let (host, port) = address
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.ends_with(']'))
+            .unwrap_or((address, ""));
 
-        let pairs = query.trim_start_matches('?').split('&').filter_map(|pair| pair.split_once('='));
-        let options: BTreeMap<String, String> =
-            pairs.filter_map(|(key, value)| Some((crate::text::fold_key(key), decode(value)?))).collect();
+        let pairs = query
+            .trim_start_matches('?')
+            .split('&')
+            .filter_map(|pair| pair.split_once('='));
+        let options: BTreeMap<String, String> = pairs
+            .filter_map(|(key, value)| Some((crate::text::fold_key(key), decode(value)?)))
+            .collect();
         let option = |keys: &[&str]| keys.iter().find_map(|key| options.get(*key).cloned());
-        let port =
-            option(&["port"]).or(decode(port)).map(|port| port.parse().map_err(|_| invalid())).transpose()?;
+        let port = option(&["port"])
+            .or(decode(port))
+            .map(|port| port.parse().map_err(|_| invalid()))
+            .transpose()?;
         Ok(Self {
             text: text.into(),
             scheme: scheme.trim_start_matches("jdbc:").to_lowercase(),
@@ -66,28 +79,40 @@ impl DatabaseUrl {
             host: option(&["socket", "unixsocket", "socketpath", "hostaddr", "host"])
                 .or(decode(host.trim_matches(['[', ']']))),
             port,
-            database: option(&["dbname"]).or(decode(path.trim_matches('/'))).unwrap_or_default(),
+            database: option(&["dbname"])
+                .or(decode(path.trim_matches('/')))
+                .unwrap_or_default(),
             options,
         })
     }
 
     pub fn option(&self, keys: &[&str]) -> Option<&str> {
-        keys.iter().find_map(|key| self.options.get(*key)).map(String::as_str)
+        keys.iter()
+            .find_map(|key| self.options.get(*key))
+            .map(String::as_str)
     }
 
     /// The same text, for another database on the same server.
     pub fn with_database(&self, database: &str) -> String {
         let (authority, _, query) = split(&self.text).unwrap_or_default();
-        let query = crate::text::regex(r"([?&]dbname=)[^&]*").replace_all(query, format!("${{1}}{database}"));
+        let query = crate::text::regex(r"([?&]dbname=)[^&]*")
+            .replace_all(query, format!("${{1}}{database}"));
         format!("{authority}/{database}{query}")
     }
 
     pub fn is_local(&self, cx: &Context) -> bool {
-        let host = self.host.clone().or_else(|| Some(cx.var("PGHOST")?.to_string_lossy().into()));
+        let host = self
+            .host
+            .clone()
+            .or_else(|| Some(cx.var("PGHOST")?.to_string_lossy().into()));
         host.is_none_or(|host| {
-            let is_loopback =
-                host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback() || address.is_unspecified());
-            host.starts_with('/') || is_loopback || host == "localhost" || host.ends_with(".localhost")
+            let is_loopback = host
+                .parse::<IpAddr>()
+                .is_ok_and(|address| address.is_loopback() || address.is_unspecified());
+            host.starts_with('/')
+                || is_loopback
+                || host == "localhost"
+                || host.ends_with(".localhost")
         })
     }
 }
@@ -96,7 +121,13 @@ impl DatabaseUrl {
 impl fmt::Display for DatabaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
-        write!(f, "{}://{}{port}/{}", self.scheme, self.host.as_deref().unwrap_or_default(), self.database)
+        write!(
+            f,
+            "{}://{}{port}/{}",
+            self.scheme,
+            self.host.as_deref().unwrap_or_default(),
+            self.database
+        )
     }
 }
 
@@ -117,8 +148,16 @@ mod tests {
                 "me  /run/pg 1 app",
                 "postgres://me@/N?host=/run/pg&port=1",
             ),
-            ("postgres://%2Frun%2Fpg/my%20app", "  /run/pg 0 my app", "postgres://%2Frun%2Fpg/N"),
-            ("postgres://[::1]?dbname=app&user=u", "u  ::1 0 app", "postgres://[::1]/N?dbname=N&user=u"),
+            (
+                "postgres://%2Frun%2Fpg/my%20app",
+                "  /run/pg 0 my app",
+                "postgres://%2Frun%2Fpg/N",
+            ),
+            (
+                "postgres://[::1]?dbname=app&user=u",
+                "u  ::1 0 app",
+                "postgres://[::1]/N?dbname=N&user=u",
+            ),
             (
                 "mysql2://root:a/b@c@localhost/app?socket=/s",
                 "root a/b@c /s 0 app",
@@ -128,8 +167,16 @@ mod tests {
         for (text, parts, renamed) in cases {
             let url = DatabaseUrl::parse(text).unwrap();
             assert_eq!(url.with_database("N"), renamed);
-            let [user, password, host] = [url.user, url.password, url.host].map(Option::unwrap_or_default);
-            assert_eq!(format!("{user} {password} {host} {} {}", url.port.unwrap_or(0), url.database), parts);
+            let [user, password, host] =
+                [url.user, url.password, url.host].map(Option::unwrap_or_default);
+            assert_eq!(
+                format!(
+                    "{user} {password} {host} {} {}",
+                    url.port.unwrap_or(0),
+                    url.database
+                ),
+                parts
+            );
         }
     }
 }

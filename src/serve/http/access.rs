@@ -29,20 +29,28 @@ pub async fn guard(State(access): State<Arc<Access>>, request: Request, next: Ne
         Ok(()) => next.run(request).await,
         Err(error) => super::failure(error),
     };
-    response.headers_mut().extend(ALWAYS_SENT.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(ALWAYS_SENT.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
 impl Access {
     fn check(&self, request: &Request) -> Result<()> {
-        let header =
-            |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+        let header = |name| {
+            request
+                .headers()
+                .get(name)
+                .map(|value: &HeaderValue| value.to_str().unwrap_or_default())
+        };
         let host = header(header::HOST).unwrap_or_default();
-        let is_own_origin =
-            header(header::ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host));
+        let is_own_origin = header(header::ORIGIN)
+            .is_none_or(|origin| origin.strip_prefix("http://") == Some(host));
         if !self.is_own_host(host) || !is_own_origin {
-            return Err(err!(Forbidden, "the request's Host or Origin is not this daemon")
-                .hint("Use the URL that the daemon printed."));
+            return Err(
+                err!(Forbidden, "the request's Host or Origin is not this daemon")
+                    .hint("Use the URL that the daemon printed."),
+            );
         }
 
         // A browser can put no header on a page or on an event stream.
@@ -50,11 +58,18 @@ impl Access {
             .uri()
             .query()
             .filter(|_| ["/", "/events", "/openapi.json"].contains(&request.uri().path()));
-        let in_query = query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("token=")));
+        let in_query = query.and_then(|query| {
+            query
+                .split('&')
+                .find_map(|pair| pair.strip_prefix("token="))
+        });
         let in_header = header(header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let given = in_header.map(|(_, token)| token).or(in_query).unwrap_or_default();
+        let given = in_header
+            .map(|(_, token)| token)
+            .or(in_query)
+            .unwrap_or_default();
         if bool::from(given.as_bytes().ct_eq(self.token.as_bytes())) {
             return Ok(());
         }
@@ -64,12 +79,18 @@ impl Access {
 
     /// No name but `localhost`: anyone can point a name of theirs at this address.
     fn is_own_host(&self, host: &str) -> bool {
-        let Some(authority) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else {
+        let Some(authority) = host
+            .parse::<Authority>()
+            .ok()
+            .filter(|_| !host.contains('@'))
+        else {
             return false;
         };
         let address = authority.host().trim_matches(['[', ']']).parse::<IpAddr>();
         let is_served = |address: IpAddr| {
-            address.is_loopback() || address == self.address.ip() || self.address.ip().is_unspecified()
+            address.is_loopback()
+                || address == self.address.ip()
+                || self.address.ip().is_unspecified()
         };
         authority.host().eq_ignore_ascii_case("localhost") || address.is_ok_and(is_served)
     }

@@ -53,14 +53,22 @@ impl Daemon {
     /// `host` names the projects and the command: see [`Host::as_daemon`].
     pub fn bind(host: Host, address: SocketAddr) -> Result<Self> {
         let listener = TcpListener::bind(address).map_err(|cause| {
-            err!(Io, "cannot listen on {address}: {cause}").hint("Choose another address, or port 0 for any.")
+            err!(Io, "cannot listen on {address}: {cause}")
+                .hint("Choose another address, or port 0 for any.")
         })?;
-        let access = Arc::new(Access { token: text::random_hex(24), address: listener.local_addr()? });
+        let access = Arc::new(Access {
+            token: text::random_hex(24),
+            address: listener.local_addr()?,
+        });
         let news = broadcast::Sender::new(256);
         let announcer = news.clone();
         let host = host.on_change(move || drop(announcer.send(News::Changed)));
         host.recover_sessions()?;
-        Ok(Self { listener, access, app: App { host, news } })
+        Ok(Self {
+            listener,
+            access,
+            app: App { host, news },
+        })
     }
 
     pub fn url(&self) -> String {
@@ -75,7 +83,10 @@ impl Daemon {
     pub fn serve(self) -> Result<()> {
         let (host, _watcher) = (self.app.host.clone(), self.app.watch_records()?);
         let router = routes()
-            .layer(axum::middleware::from_fn_with_state(self.access, access::guard))
+            .layer(axum::middleware::from_fn_with_state(
+                self.access,
+                access::guard,
+            ))
             .with_state(self.app);
         self.listener.set_nonblocking(true)?;
         let served = super::runtime()?.block_on(async {
@@ -94,20 +105,31 @@ impl Daemon {
 impl App {
     /// Other processes, such as the CLI, change worktrees too.
     fn watch_records(&self) -> Result<impl Watcher + use<>> {
-        let (news, failed) =
-            (self.news.clone(), |cause: notify::Error| err!(Io, "cannot watch the records: {cause}"));
+        let (news, failed) = (self.news.clone(), |cause: notify::Error| {
+            err!(Io, "cannot watch the records: {cause}")
+        });
         let announce = move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| {
                 !matches!(event.kind, EventKind::Access(_))
-                    && event.paths.iter().all(|path| path.extension().is_some_and(|end| end == "json"))
+                    && event
+                        .paths
+                        .iter()
+                        .all(|path| path.extension().is_some_and(|end| end == "json"))
             }) {
                 let _ = news.send(News::Changed);
             }
         };
         let mut watcher = notify::recommended_watcher(announce).map_err(failed)?;
-        for dir in self.host.engines(self.host.context(), None)?.iter().flat_map(crate::Engine::record_dirs) {
+        for dir in self
+            .host
+            .engines(self.host.context(), None)?
+            .iter()
+            .flat_map(crate::Engine::record_dirs)
+        {
             fs::create_private_dir(&dir)?;
-            watcher.watch(&dir, notify::RecursiveMode::NonRecursive).map_err(failed)?;
+            watcher
+                .watch(&dir, notify::RecursiveMode::NonRecursive)
+                .map_err(failed)?;
         }
         Ok(watcher)
     }
@@ -124,7 +146,9 @@ impl App {
             let _ = sender.send(operation.call(&self.host, &cx, params));
             self.host.run_jobs();
         });
-        result.await.map_err(|_| err!(Io, "the operation failed unexpectedly"))?
+        result
+            .await
+            .map_err(|_| err!(Io, "the operation failed unexpectedly"))?
     }
 }
 
@@ -137,7 +161,11 @@ fn routes() -> Router<App> {
         .route("/openapi.json", get(async || Json(super::openapi())));
     let routed = operations().iter().filter_map(|operation| {
         let (method, path) = operation.route?;
-        Some((operation, MethodFilter::try_from(method.parse::<Method>().ok()?).ok()?, path))
+        Some((
+            operation,
+            MethodFilter::try_from(method.parse::<Method>().ok()?).ok()?,
+            path,
+        ))
     });
     let router = routed.fold(fixed, |router, (operation, method, path)| {
         let handler = async move |State(app): State<App>,
@@ -161,15 +189,25 @@ fn routes() -> Router<App> {
     let no_route = || err!(NotFound, "there is no such route").hint("/openapi.json lists them.");
     router
         .fallback(async move || failure(no_route()))
-        .method_not_allowed_fallback(async move || (StatusCode::METHOD_NOT_ALLOWED, failure(no_route())))
+        .method_not_allowed_fallback(async move || {
+            (StatusCode::METHOD_NOT_ALLOWED, failure(no_route()))
+        })
 }
 
 /// The body's fields, with those of the query and the path on top.
 async fn params(operation: &Operation, fields: Option<Fields>, body: Body) -> Result<Value> {
     let fields = fields.ok_or_else(|| err!(Usage, "the URL cannot be read"))?;
-    let body = axum::body::to_bytes(body, MESSAGE_LIMIT).await.map_err(|_| too_large())?;
-    let mut params = if body.trim_ascii().is_empty() { json!({}) } else { parse_message(&body)? };
-    let object = params.as_object_mut().ok_or_else(|| err!(Usage, "the body must be a JSON object"))?;
+    let body = axum::body::to_bytes(body, MESSAGE_LIMIT)
+        .await
+        .map_err(|_| too_large())?;
+    let mut params = if body.trim_ascii().is_empty() {
+        json!({})
+    } else {
+        parse_message(&body)?
+    };
+    let object = params
+        .as_object_mut()
+        .ok_or_else(|| err!(Usage, "the body must be a JSON object"))?;
     for (name, text) in fields {
         let flag = text.parse().ok().filter(|_| operation.has_flag(&name));
         object.insert(name, flag.map_or(Value::String(text), Value::Bool));
@@ -177,27 +215,57 @@ async fn params(operation: &Operation, fields: Option<Fields>, body: Body) -> Re
     Ok(params)
 }
 
-fn failure(Error { code, message, hint, unsaved }: Error) -> Response {
-    let status = StatusCode::from_u16(code.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    (status, Json(Failure { error: message, code, hint, unsaved })).into_response()
+fn failure(
+    Error {
+        code,
+        message,
+        hint,
+        unsaved,
+    }: Error,
+) -> Response {
+    let status =
+        StatusCode::from_u16(code.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    (
+        status,
+        Json(Failure {
+            error: message,
+            code,
+            hint,
+            unsaved,
+        }),
+    )
+        .into_response()
 }
 
 async fn events(State(app): State<App>) -> impl IntoResponse {
-    let changed = || sse::Event::default().event("changed").data(r#"{"type":"changed"}"#);
+    let changed = || {
+        sse::Event::default()
+            .event("changed")
+            .data(r#"{"type":"changed"}"#)
+    };
     // A client that fell behind has missed something, which is all that `changed` says.
     let news = BroadcastStream::new(app.news.subscribe()).map(move |news| match news {
-        Ok(News::Activity(event)) => sse::Event::default().event("activity").data(json!(*event).to_string()),
+        Ok(News::Activity(event)) => sse::Event::default()
+            .event("activity")
+            .data(json!(*event).to_string()),
         Ok(News::Changed) | Err(_) => changed(),
     });
-    Sse::new(tokio_stream::once(changed()).chain(news).map(Ok::<_, Infallible>))
-        .keep_alive(sse::KeepAlive::default())
+    Sse::new(
+        tokio_stream::once(changed())
+            .chain(news)
+            .map(Ok::<_, Infallible>),
+    )
+    .keep_alive(sse::KeepAlive::default())
 }
 
 /// One document with its style and script inside. Its policy lets nothing else run or load.
 async fn page() -> impl IntoResponse {
     let nonce = text::random_hex(16);
-    let script =
-        concat!(include_str!("page/dom.js"), include_str!("page/diff.js"), include_str!("page/app.js"));
+    let script = concat!(
+        include_str!("page/dom.js"),
+        include_str!("page/diff.js"),
+        include_str!("page/app.js")
+    );
     let head = format!(
         "<style nonce={nonce}>{}</style><script type=module nonce={nonce}>{script}</script></head>",
         include_str!("page/style.css")

@@ -29,7 +29,10 @@ pub struct Ran {
     pub stderr: String,
 }
 
-#[expect(clippy::disallowed_methods, reason = "the sandbox's variables start from a few real ones")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the sandbox's variables start from a few real ones"
+)]
 pub fn real_var(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
@@ -37,7 +40,10 @@ pub fn real_var(name: &str) -> Option<String> {
 impl Sandbox {
     /// An empty project folder under no version control.
     pub fn plain() -> Self {
-        let temp = tempfile::Builder::new().prefix("ramet-test-").tempdir().unwrap();
+        let temp = tempfile::Builder::new()
+            .prefix("ramet-test-")
+            .tempdir()
+            .unwrap();
         let root = temp.path().canonicalize().unwrap();
         let (project, home) = (root.join("app"), root.join("home"));
         for dir in [&project, &home] {
@@ -45,7 +51,14 @@ impl Sandbox {
         }
         let text = |path: &Path| path.to_str().unwrap().to_owned();
         let env = [
-            ("PATH", format!("{}:{}", text(Path::new(RAMET).parent().unwrap()), real_var("PATH").unwrap())),
+            (
+                "PATH",
+                format!(
+                    "{}:{}",
+                    text(Path::new(RAMET).parent().unwrap()),
+                    real_var("PATH").unwrap()
+                ),
+            ),
             ("HOME", text(&home)),
             ("ROOT", text(&root)),
             ("P", text(&project)),
@@ -61,8 +74,12 @@ impl Sandbox {
             // A busy machine would make a create slow enough for an automatic spare.
             ("CI", "true".into()),
         ];
-        let sandbox =
-            Self { root, project, env: env.map(|(name, value)| (name.into(), value)).into(), _temp: temp };
+        let sandbox = Self {
+            root,
+            project,
+            env: env.map(|(name, value)| (name.into(), value)).into(),
+            _temp: temp,
+        };
         sandbox.write("../home/.gitconfig", "[user]\nname = Tester\nemail = tester@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n");
         sandbox
     }
@@ -95,7 +112,11 @@ impl Sandbox {
 
     pub fn script(&self, path: &str, body: &str) {
         self.write(path, format!("#!/bin/sh\nset -e\n{body}\n"));
-        std::fs::set_permissions(self.project.join(path), std::fs::Permissions::from_mode(0o755)).unwrap();
+        std::fs::set_permissions(
+            self.project.join(path),
+            std::fs::Permissions::from_mode(0o755),
+        )
+        .unwrap();
     }
 
     pub fn command(&self, script: &str) -> Command {
@@ -117,8 +138,15 @@ impl Sandbox {
         use std::os::unix::process::ExitStatusExt;
         let output = self.command(script).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
-        let code = output.status.code().unwrap_or_else(|| 128 + output.status.signal().unwrap());
-        Ran { code, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        let code = output
+            .status
+            .code()
+            .unwrap_or_else(|| 128 + output.status.signal().unwrap());
+        Ran {
+            code,
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// Runs a script that must succeed, and returns its output.
@@ -206,7 +234,11 @@ pub struct Running(pub Child);
 impl Running {
     pub fn signal(&self, name: &str) {
         assert!(
-            Command::new("kill").args(["-s", name, &self.0.id().to_string()]).status().unwrap().success()
+            Command::new("kill")
+                .args(["-s", name, &self.0.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
         );
     }
 
@@ -226,7 +258,10 @@ impl Drop for Running {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(60),
+            "never happened: {what}"
+        );
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -245,6 +280,5 @@ pub fn python() -> String {
         .expect("run the tests with scripts/test, which installs their Python packages")
 }
 
-pub const GIT_HOOKS: &str =
-    "[hooks]\nWorktreeCreate = '$REPO/hooks/git-create.sh'\nWorktreeRemove = '$REPO/hooks/git-remove.sh'\n";
+pub const GIT_HOOKS: &str = "[hooks]\nWorktreeCreate = '$REPO/hooks/git-create.sh'\nWorktreeRemove = '$REPO/hooks/git-remove.sh'\n";
 pub const FOLDER_HOOKS: &str = "[hooks]\nWorktreeCreate = 'echo \"$RAMET_PATH\"; mkdir -p \"$RAMET_PATH\"; echo made > \"$RAMET_PATH/a.txt\"'\nWorktreeRemove = 'echo \"$RAMET_NAME\" >> $ROOT/removed; rm -rf \"$RAMET_PATH\"'\n";

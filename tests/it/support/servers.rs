@@ -5,12 +5,20 @@ use std::net::TcpListener;
 use super::{Running, Sandbox, is_root};
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 /// PostgreSQL refuses to run as root.
 fn unprivileged() -> &'static str {
-    if is_root() { "setpriv --reuid=65534 --regid=65534 --clear-groups" } else { "" }
+    if is_root() {
+        "setpriv --reuid=65534 --regid=65534 --clear-groups"
+    } else {
+        ""
+    }
 }
 
 pub struct Postgres {
@@ -23,8 +31,16 @@ impl Postgres {
     pub fn start(sandbox: &mut Sandbox) -> Self {
         let port = free_port();
         let bin = sandbox.sh("dirname $(ls /usr/lib/postgresql/*/bin/initdb 2>/dev/null | tail -n 1 | grep . || command -v initdb)");
-        let vars = [("PG_BIN", bin), ("PG", format!("postgres://admin:p%40ss%2Fw@127.0.0.1:{port}"))];
-        sandbox.env.extend(vars.map(|(name, value)| (name.into(), value)));
+        let vars = [
+            ("PG_BIN", bin),
+            (
+                "PG",
+                format!("postgres://admin:p%40ss%2Fw@127.0.0.1:{port}"),
+            ),
+        ];
+        sandbox
+            .env
+            .extend(vars.map(|(name, value)| (name.into(), value)));
         sandbox.sh(&format!(
             "chmod 755 $ROOT; mkdir -m 777 $ROOT/pg; cd $ROOT/pg; echo 'p@ss/w' > password
             {0} $PG_BIN/initdb --no-sync -U admin -A scram-sha-256 --pwfile password -D data
@@ -40,7 +56,10 @@ impl Postgres {
     }
 
     pub fn resume(&mut self, sandbox: &Sandbox) {
-        let options = format!("-p {} -k $ROOT/pg -h 127.0.0.1 -c fsync=off -c ssl=on", self.port);
+        let options = format!(
+            "-p {} -k $ROOT/pg -h 127.0.0.1 -c fsync=off -c ssl=on",
+            self.port
+        );
         self.server = Some(sandbox.spawn(&format!(
             "{} $PG_BIN/postgres -D $ROOT/pg/data {options} 2>>$ROOT/pg.log",
             unprivileged()
@@ -73,8 +92,9 @@ pub fn mariadb(sandbox: &mut Sandbox) -> (Running, u16) {
         "--no-defaults --datadir={root}/maria --innodb-log-file-size=8M {}",
         if is_root() { "--user=root" } else { "" }
     );
-    sandbox
-        .sh(&format!("mariadb-install-db {options} --auth-root-authentication-method=normal --skip-test-db"));
+    sandbox.sh(&format!(
+        "mariadb-install-db {options} --auth-root-authentication-method=normal --skip-test-db"
+    ));
     let server = sandbox.spawn(&format!("mariadbd {options} --socket={root}/maria.sock --port={port} --bind-address=127.0.0.1 2>{root}/maria.log"));
     sandbox.env.insert(
         "SQL".into(),

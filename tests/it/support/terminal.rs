@@ -7,7 +7,9 @@ pub struct Terminal<'a>(&'a Sandbox);
 impl<'a> Terminal<'a> {
     pub fn open(sandbox: &'a Sandbox, shell: &str) -> Self {
         let terminal = Self(sandbox);
-        terminal.tmux(&format!("-f /dev/null new-session -d -x 150 -y 100 {shell}"));
+        terminal.tmux(&format!(
+            "-f /dev/null new-session -d -x 150 -y 100 {shell}"
+        ));
         terminal
     }
 
@@ -38,7 +40,10 @@ impl<'a> Terminal<'a> {
                 screen.contains(text)
             });
         }));
-        assert!(waited.is_ok(), "the screen never showed {text:?}:\n{screen}");
+        assert!(
+            waited.is_ok(),
+            "the screen never showed {text:?}:\n{screen}"
+        );
         self
     }
 }
