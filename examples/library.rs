@@ -26,7 +26,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         engine.runnable(&name)?,
         std::env::args().skip(1).collect::<Vec<_>>().join(" "),
     );
-    let status = Command::new("sh")
+    let mut command = Command::new("sh");
+    for name in &runnable.unset {
+        command.env_remove(name);
+    }
+    let status = command
         .args(["-c", &script])
         .current_dir(&runnable.dir)
         .envs(&runnable.env)

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use crate::error::err;
 use crate::sync::locked;
 use crate::text::mask_passwords;
-use crate::{Error, Event, Job, Result};
+use crate::{Error, Event, Job, Result, Vars};
 
 /// Set by git for its hooks and aliases. They would aim every child at the caller's repository.
 const GIT_LOCATION_VARIABLES: &[&str] = &[
@@ -53,6 +53,7 @@ pub struct Context {
     caller: Caller,
     jobs: Arc<Mutex<Vec<Job>>>,
     steps: Arc<AtomicU64>,
+    hooks_started: Arc<AtomicU64>,
 }
 
 impl Context {
@@ -75,6 +76,7 @@ impl Context {
             caller: Caller::default(),
             jobs: Arc::default(),
             steps: Arc::default(),
+            hooks_started: Arc::default(),
         }
     }
 
@@ -188,6 +190,38 @@ impl Context {
 
     pub(crate) fn vars(&self) -> &BTreeMap<OsString, OsString> {
         &self.env
+    }
+
+    /// The variables whose names and values are text.
+    pub(crate) fn text_vars(&self) -> Vars {
+        let as_text = |(name, value): (&OsString, &OsString)| {
+            Some((name.to_str()?.into(), value.to_str()?.into()))
+        };
+        self.env.iter().filter_map(as_text).collect()
+    }
+
+    /// The same call with some variables set, and others taken away.
+    pub(crate) fn with_vars<'a>(
+        &self,
+        set: &Vars,
+        unset: impl IntoIterator<Item = &'a String>,
+    ) -> Self {
+        let mut cx = self.clone();
+        let env = Arc::make_mut(&mut cx.env);
+        for name in unset {
+            env.remove(OsStr::new(name));
+        }
+        env.extend(set.iter().map(|(name, value)| (name.into(), value.into())));
+        cx
+    }
+
+    pub(crate) fn count_hook(&self) {
+        self.hooks_started.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// How many hooks and commands of the user have started. Each may have written any file.
+    pub(crate) fn hooks_started(&self) -> u64 {
+        self.hooks_started.load(Ordering::Relaxed)
     }
 
     pub(crate) fn is_trusted(&self) -> bool {

@@ -54,6 +54,7 @@ mod sync;
 mod text;
 #[cfg(any(feature = "http-hooks", feature = "postgres"))]
 mod tls;
+mod wiring;
 
 pub use context::{Caller, Context};
 pub use engine::*;
@@ -64,3 +65,4 @@ pub use model::{
 };
 pub use name::{Name, PullRequest};
 pub use project::{Project, Vcs};
+pub use wiring::{Audit, Exports, Leak, Place};

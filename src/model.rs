@@ -181,6 +181,9 @@ pub struct Worktree {
     pub resources: Vec<ResourceStatus>,
     /// Absent from quick listings.
     pub work: Option<Work>,
+    /// What it still shares with other checkouts. Only `status`, `setup`, `restore` and a `new` that makes it look.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<crate::Audit>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -189,6 +192,8 @@ pub struct ResourceStatus {
     #[serde(rename = "type")]
     pub kind: String,
     pub port: Option<u16>,
+    /// Its URL or its file, without any password.
+    pub address: Option<String>,
     /// Only `status` asks, and only some types can tell.
     pub alive: Option<bool>,
 }

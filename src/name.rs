@@ -53,14 +53,14 @@ impl Name {
         &self.0
     }
 
-    /// The name as one path component.
+    /// The name as a folder's name. It has no character that a pattern or a shell would act on.
     pub fn slug(&self) -> String {
-        self.0.replace('/', "+")
+        self.0.replace('/', "-")
     }
 
-    /// The same for all names that differ only in letter case.
+    /// The name as a record's key: its own, but for letter case.
     pub(crate) fn key(&self) -> String {
-        self.slug().to_ascii_lowercase()
+        self.0.replace('/', "+").to_ascii_lowercase()
     }
 }
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::err;
-use crate::git::Layout;
-use crate::store::{self, Store};
+use crate::git::{Layout, stand_in_checkout};
+use crate::store::{self, ProjectInfo, Store, Trashed};
 use crate::{Context, Result, fs, settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,8 +47,10 @@ impl Vcs {
 
 #[derive(Clone, Debug)]
 pub struct Project {
-    /// The main checkout.
+    /// The main checkout. A bare repository has none, so one of its checkouts stands in.
     pub root: PathBuf,
+    /// The folder that ramet knows the project by: the main checkout, or else the bare repository.
+    pub(crate) anchor: PathBuf,
     /// The checkout that the call comes from: the main one, or a worktree.
     pub current: PathBuf,
     pub vcs: Option<Vcs>,
@@ -72,17 +74,22 @@ impl Project {
         for dir in dirs() {
             let recorded = store::record_at(&state, dir).ok().flatten();
             if let Some(record) = recorded.filter(|record| record.checkout.project.is_dir()) {
-                return Ok(Self::new(record.checkout.project, dir));
+                return Self::new(&record.checkout.project, dir, cx);
+            }
+            if found.is_none()
+                && let Some(owner) = owner_of_worktree_folder(dir, &state)
+            {
+                return Self::new(&owner, &owner, cx);
             }
             if found.is_none() {
-                found = Self::checkout_at(dir);
+                found = Self::checkout_at(dir, cx).transpose()?;
                 // A submodule may lie in one of ramet's worktrees, and then belongs to that.
                 if found.is_some() && !dir.join(".git").is_file() {
                     break;
                 }
             }
         }
-        let project = found.unwrap_or_else(|| {
+        let unversioned = || {
             let home = cx.home().map(|home| fs::resolve(&home));
             let has_worktrees = |dir| {
                 Store::open(&state, dir)
@@ -94,8 +101,9 @@ impl Project {
             let root = below_home
                 .find(|dir| settings::exist_in(dir) || has_worktrees(dir))
                 .unwrap_or(&start);
-            Self::new(root.into(), root)
-        });
+            Self::new(root, root, cx)
+        };
+        let project = found.map_or_else(unversioned, Ok)?;
         match project.root.to_str() {
             Some(_) if project.root.is_absolute() && project.root.is_dir() => Ok(project),
             Some(_) => Err(err!(Usage, "{} is not a directory", cx.cwd().display())
@@ -107,20 +115,47 @@ impl Project {
         }
     }
 
-    pub(crate) fn new(root: PathBuf, current: &Path) -> Self {
-        let current = if current.is_dir() {
+    /// The project whose main checkout, or bare repository, is or was at `root`.
+    pub(crate) fn new(root: &Path, current: &Path, cx: &Context) -> Result<Self> {
+        let state = cx.state_dir()?;
+        let anchor = anchor_of(root);
+        let is_not_ramets = |dir: &Path| matches!(store::record_at(&state, dir), Ok(None));
+        let root = Layout::at(&anchor)
+            .filter(|layout| !layout.is_checkout())
+            .and_then(|repository| stand_in_checkout(&repository, is_not_ramets, cx))
+            .unwrap_or_else(|| anchor.clone());
+        let current = if current.is_dir() && current != anchor {
             current.into()
         } else {
             root.clone()
         };
-        Self {
+        Ok(Self {
             vcs: Vcs::at(&root),
             root,
+            anchor,
             current,
-        }
+        })
     }
 
-    fn checkout_at(dir: &Path) -> Option<Self> {
+    /// Fails in a bare repository that has no checkout which could stand in for the main one.
+    pub(crate) fn require_main_checkout(&self) -> Result<()> {
+        if Layout::at(&self.root).is_none_or(|layout| layout.is_checkout()) {
+            return Ok(());
+        }
+        let repository = self.root.display();
+        Err(err!(
+            Usage,
+            "{repository} is a bare repository without a main checkout"
+        )
+        .hint("Make one with `git worktree add PATH BRANCH`."))
+    }
+
+    /// The project's part of ramet's state.
+    pub(crate) fn store(&self, cx: &Context) -> Result<Store> {
+        Ok(Store::open(&cx.state_dir()?, &self.anchor).with_main_checkout(&self.root))
+    }
+
+    fn checkout_at(dir: &Path, cx: &Context) -> Option<Result<Self>> {
         let vcs = Vcs::at(dir)?;
         let root = match Layout::at(dir).filter(|_| vcs == Vcs::Git) {
             // The copy of a worktree still points at the original's repository, and is no part of that.
@@ -135,9 +170,48 @@ impl Project {
             None => dir.into(),
         };
         let inside_metadata = dir.file_name().is_some_and(fs::is_metadata);
-        Some(Self::new(
-            root.clone(),
-            if inside_metadata { &root } else { dir },
-        ))
+        let current = if inside_metadata { &root } else { dir };
+        Some(Self::new(&root, current, cx))
     }
+}
+
+/// The folder that ramet knows the project of this main checkout by.
+fn anchor_of(main_checkout: &Path) -> PathBuf {
+    match Layout::at(main_checkout) {
+        Some(layout) if layout.is_linked() && layout.repository_is_bare() => layout.main_checkout(),
+        _ => main_checkout.into(),
+    }
+}
+
+/// The state of the project that has this main checkout.
+pub(crate) fn store_of(main_checkout: &Path, cx: &Context) -> Result<Store> {
+    Ok(Store::open(&cx.state_dir()?, &anchor_of(main_checkout)))
+}
+
+/// The project of a folder that is no worktree, but in which a shell ends up: the default root of the
+/// worktrees, a removed worktree's former place, or its place in the trash.
+fn owner_of_worktree_folder(dir: &Path, state: &Path) -> Option<PathBuf> {
+    if dir.extension().is_some_and(|ending| ending == "worktrees") && Vcs::at(dir).is_none() {
+        let is_known = |root: &PathBuf| Store::open(state, root).dir().is_dir() && root.is_dir();
+        return [dir.with_extension(""), dir.with_extension("git")]
+            .into_iter()
+            .find(is_known);
+    }
+    let name = dir.file_name()?.to_str()?;
+    let trash_id = name
+        .strip_prefix("trash-")
+        .filter(|_| Vcs::at(dir).is_none());
+    if trash_id.is_none() && fs::exists(dir) {
+        return None;
+    }
+    let has_removed_it = |project: &ProjectInfo| {
+        let store = Store::open(state, &project.root);
+        let (entries, _) = store.trash().all().unwrap_or_default();
+        let is_it = |entry: &Trashed| {
+            Some(entry.id.as_str()) == trash_id || entry.record.checkout.path == dir
+        };
+        entries.iter().any(is_it) || store.was_removed(dir)
+    };
+    let projects = Store::projects(state).ok()?;
+    Some(projects.into_iter().find(has_removed_it)?.root)
 }

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::error::err;
 
 /// The largest file of settings, patterns or variables that ramet reads.
-const USER_FILE_LIMIT: u64 = 1 << 20;
+pub const USER_FILE_LIMIT: u64 = 1 << 20;
 
 /// Reads a file that a person edits, in the encoding that its byte order mark names, else UTF-8.
 pub fn read_user_file(path: &Path) -> Result<Option<String>> {
@@ -17,14 +17,14 @@ pub fn read_user_file(path: &Path) -> Result<Option<String>> {
         return Ok(None);
     };
     if bytes.len() as u64 > USER_FILE_LIMIT {
-        return Err(err!(
-            LimitExceeded,
-            "{} is larger than the limit of 1 MiB",
-            path.display()
-        )
-        .hint("Shorten the file."));
+        return Err(too_large(path));
     }
     Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+}
+
+pub fn too_large(file: &Path) -> crate::Error {
+    let file = file.display();
+    err!(LimitExceeded, "{file} is larger than the limit of 1 MiB").hint("Shorten the file.")
 }
 
 /// Hides the passwords in URLs and in `password=...` assignments.

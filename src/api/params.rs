@@ -36,6 +36,17 @@ pub struct Target {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub struct OptionalTarget {
+    /// A worktree's name or path.
+    pub name: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Audits {
+    pub worktrees: Vec<crate::Audited>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub struct OptionalName {
     /// Letters, digits, `.`, `_`, `-` and `/`, at most 64. Default: a generated name.
     pub name: Option<String>,

@@ -173,9 +173,9 @@ impl Host {
         let program = process::find(program.as_ref(), self.cx.cwd(), &self.cx)
             .or_else(|_| process::find(program.as_ref(), &runnable.dir, &self.cx))?;
         let log = fs::append(&self.output_file(id)?)?;
-        let process = Process::new(program, &runnable.dir, &self.cx)?
+        let cx = runnable.context(&self.cx);
+        let process = Process::new(program, &runnable.dir, &cx)?
             .args(args)
-            .envs(&runnable.env)
             .envs([(SERVICE, id)]);
         process.start_logged(Stdio::null(), Some(log)).map(Some)
     }

@@ -20,7 +20,8 @@ const EXIT: &str = "Leave the worktree that enter_worktree made and go back to t
     asks to leave, keep or remove it, never on your own just because a task is done. It does nothing outside a worktree. \
     `remove` is refused while there is unsaved work: tell the user what that is before you set discard_changes.";
 const CREATE: &str = "Create an ephemeral worktree from the current commit, for a subagent that will edit files while others \
-    do too. This session stays where it is. Do not call it for read-only work. Give the subagent the returned path, and call \
+    do too. This session stays where it is. Do not call it for read-only work. Give the subagent the returned path, have it start programs with `ramet exec NAME -- COMMAND`, which \
+    replaces the variables that it inherits from you, and call \
     remove_worktree when it is done.";
 const LIST: &str = "List this project's worktrees with their paths, branches and unsaved work. Call it to find a worktree or \
     to see which have changes. It does not list branches.";
@@ -63,6 +64,15 @@ fn worktrees() -> Vec<Operation> {
             |host, cx, call: In<Target>| call.engine(host, cx)?.status(Some(&call.params.name)),
         )
         .route("GET", "/worktree"),
+        Operation::new(
+            "audit",
+            "What still leads from it to the main checkout or a sibling. Default: every worktree.",
+            |host, cx, call: In<OptionalTarget>| {
+                let worktrees = call.engine(host, cx)?.audit(call.params.name.as_deref())?;
+                Ok(Audits { worktrees })
+            },
+        )
+        .route("GET", "/audit"),
         Operation::new(
             "path",
             "The path of a worktree that is ready.",

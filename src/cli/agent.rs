@@ -1,6 +1,6 @@
 //! The commands that coding agents call, and the one that tells them to.
 
-use std::io::{IsTerminal, Read};
+use std::io::{IsTerminal, Read, Write};
 
 use serde_json::json;
 
@@ -99,6 +99,9 @@ impl App {
             .hint("`ramet install claude` sets that up."));
         }
         let payload = read_payload()?;
+        if payload.hook_event_name == "SessionStart" {
+            return self.follow_in_agents_shell();
+        }
         if payload.hook_event_name.starts_with("Worktree") {
             self.interrupts.listen()?;
         }
@@ -111,6 +114,21 @@ impl App {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// A subagent's commands inherit the variables of the agent, which may run in another worktree. Claude
+    /// Code runs this file before each, in the directory that the command starts in.
+    fn follow_in_agents_shell(&self) -> Exit {
+        let Some(file) = self.cx.var("CLAUDE_ENV_FILE") else {
+            return DONE;
+        };
+        let program = std::env::current_exe()?;
+        let program = shell_words::quote(&program.to_string_lossy()).into_owned();
+        writeln!(
+            fs::append(file.as_ref())?,
+            "eval \"$({program} shell-env bash)\""
+        )?;
+        DONE
     }
 
     /// It never fails: there is no place for an error in a status line.

@@ -13,7 +13,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     (
         "Worktrees",
         &[
-            "new", "list", "status", "path", "remove", "restore", "forget", "adopt",
+            "new", "list", "status", "audit", "path", "remove", "restore", "forget", "adopt",
         ],
     ),
     (
@@ -95,6 +95,12 @@ pub enum Command {
     /// Show one worktree: its unsaved work and its resources
     Status {
         /// Default: the worktree that you are in
+        #[arg(add = ArgValueCandidates::new(worktree_names))]
+        name: Option<String>,
+    },
+    /// List what still leads to the main checkout's or a sibling's databases, ports and folders
+    Audit {
+        /// Default: the worktree that you are in, or else all
         #[arg(add = ArgValueCandidates::new(worktree_names))]
         name: Option<String>,
     },
@@ -249,7 +255,7 @@ pub enum Command {
     )]
     Serve(Serve),
 
-    /// Print the shell code for `ramet cd` and completions
+    /// Print the shell code for `ramet cd`, each worktree's variables, and completions
     #[command(
         after_help = "Examples:\n  eval \"$(ramet shell-init bash)\"\n  ramet shell-init fish | source"
     )]
@@ -269,6 +275,14 @@ pub enum Command {
         dir: PathBuf,
     },
 
+    /// Prints the commands that give a shell the variables of the directory that it stands in
+    #[command(hide = true)]
+    ShellEnv {
+        shell: Shell,
+        /// Only put back what an earlier call has changed
+        #[arg(long)]
+        leave: bool,
+    },
     /// Runs the background work that another ramet left
     #[command(hide = true)]
     Background { jobs: String },

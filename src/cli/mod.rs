@@ -2,6 +2,7 @@
 
 mod agent;
 mod args;
+mod audit;
 mod project;
 mod results;
 mod run;
@@ -122,6 +123,7 @@ impl App {
             command,
             Command::Path(_)
                 | Command::Env { .. }
+                | Command::ShellEnv { .. }
                 | Command::Statusline
                 | Command::Exec { .. }
                 | Command::Logs { .. }
@@ -148,6 +150,7 @@ impl App {
             Command::New(new) => self.new_worktree(&new.request()),
             Command::List { quick, all } => self.list(*quick, *all),
             Command::Status { name } => self.status(name.as_deref()),
+            Command::Audit { name } => self.audit(name.as_deref()),
             Command::Path(target) => self.path(&target.name),
             Command::Remove {
                 names,
@@ -188,6 +191,7 @@ impl App {
             Command::Mcp => self.mcp(),
             Command::Serve(serve) => self.serve(serve),
             Command::ShellInit { shell } => self.shell_init(*shell),
+            Command::ShellEnv { shell, leave } => self.shell_env(*shell, *leave),
             Command::Completions { shell } => self.completions(*shell),
             Command::Man { dir } => self.man(dir),
             Command::Background { jobs } => self.background(jobs),

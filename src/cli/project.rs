@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::args::{Gc, ProviderCommand};
 use super::{App, Exit};
 use crate::text::count;
-use crate::{Engine, GcReport, GcRequest, settings};
+use crate::{CodeChange, Engine, GcReport, GcRequest, settings};
 
 fn indented<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> String {
     lines
@@ -24,12 +24,28 @@ impl App {
         } else {
             "and other settings here need approval too. Next: `ramet trust`."
         };
+        let mut text = format!("Found:{}\n", indented(&done.found));
+        if !done.changes.is_empty() {
+            let change = |change: &CodeChange| {
+                let place = format!(
+                    "{}:{}: {}",
+                    change.file.display(),
+                    change.line,
+                    change.reason
+                );
+                [place]
+                    .into_iter()
+                    .chain(change.text.clone())
+                    .collect::<Vec<_>>()
+                    .join("\n")
+            };
+            let changes = indented(done.changes.iter().map(change));
+            text += &format!(
+                "ramet never edits tracked code. Change these lines, and commit them:{changes}\n"
+            );
+        }
         self.ui.result(&done, || {
-            format!(
-                "Found:{}\nWrote {}, {next}",
-                indented(&done.found),
-                done.file.display()
-            )
+            format!("{text}Wrote {}, {next}", done.file.display())
         })
     }
 

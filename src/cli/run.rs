@@ -69,6 +69,7 @@ impl App {
                 outcome.worktree.name,
                 outcome.worktree.path.display()
             ));
+            self.summarise(&outcome.worktree);
             return Ok(session);
         };
         let mut session = engine.resume_session(id.as_deref())?;
@@ -88,7 +89,8 @@ impl App {
         mark: Option<&str>,
     ) -> Result<i32> {
         let runnable = session.runnable()?;
-        let process = runnable.process(&command[0], &self.cx)?.args(&command[1..]);
+        let cx = runnable.context(&self.cx);
+        let process = Process::new(&command[0], &runnable.dir, &cx)?.args(&command[1..]);
         let Some(mark) = mark else {
             return process.run_in_foreground();
         };

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::args::Shell;
 use super::{App, DONE, Exit};
 use crate::error::err;
-use crate::populate::dotenv;
 use crate::text::{age, count};
+use crate::wiring::dotenv::Quoting;
 use crate::{ListRequest, ResourceStatus, State, Worktree};
 
 impl App {
@@ -161,6 +161,17 @@ impl App {
                 .iter()
                 .map(|(name, value)| ("env", format!("{name}={value}"))),
         )
+        .chain(worktree.audit.iter().flat_map(|audit| {
+            let on_purpose = audit
+                .shared
+                .iter()
+                .map(|leak| ("shared", format!("{leak}, on purpose")));
+            audit
+                .findings
+                .iter()
+                .map(|leak| ("shared", leak.to_string()))
+                .chain(on_purpose)
+        }))
         .chain(
             work.unsaved
                 .files
@@ -196,19 +207,16 @@ impl App {
     }
 
     pub(super) fn env(&self, name: &str, shell: Option<Shell>) -> Exit {
-        let env = self.engine_of(name)?.env(name)?;
-        let line = |(name, value): (&String, &String)| match shell {
-            None => dotenv::line(name, value),
-            Some(Shell::Fish) => {
-                format!(
-                    "set -gx {name} '{}'",
-                    value.replace('\\', r"\\").replace('\'', r"\'")
-                )
-            }
-            Some(_) => format!("export {name}={}", shell_words::quote(value)),
+        let engine = self.engine_of(name)?;
+        let env = engine.env(name)?;
+        let lines: Vec<String> = match shell {
+            Some(shell) => shell.commands_for(&engine.exports(name)?),
+            None => env
+                .iter()
+                .map(|(name, value)| Quoting::line(name, value))
+                .collect(),
         };
-        self.ui
-            .result(&env, || env.iter().map(line).collect::<Vec<_>>().join("\n"))
+        self.ui.result(&env, || lines.join("\n"))
     }
 
     pub(super) fn logs(&self, name: &str, source: Option<&str>) -> Exit {

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{App, Exit};
+use crate::process::Process;
 use crate::{Code, CreateRequest, Error, RemoveRequest, Removed, RestoreRequest};
 
 #[derive(Serialize)]
@@ -18,6 +19,7 @@ struct Removals<'a> {
 impl App {
     pub(super) fn new_worktree(&self, request: &CreateRequest) -> Exit {
         let outcome = self.engine()?.create(request)?;
+        self.summarise(&outcome.worktree);
         self.ui.result(&outcome, || outcome.worktree.path.display())
     }
 
@@ -74,8 +76,9 @@ impl App {
         })?;
         if !outcome.worktree.resources.is_empty() {
             self.ui
-                .note("Its resources are new: any port may have changed, and any database is a fresh copy.");
+                .note("Its resources are new: any port may have changed, and a database on a server is a fresh copy.");
         }
+        self.summarise(&outcome.worktree);
         self.ui.result(&outcome, || outcome.worktree.path.display())
     }
 
@@ -108,13 +111,15 @@ impl App {
 
     pub(super) fn setup(&self, name: &str) -> Exit {
         let worktree = self.engine_of(name)?.set_up(name)?;
+        self.summarise(&worktree);
         self.ui
             .done(&worktree, format!("`{}` is ready.", worktree.name))
     }
 
     pub(super) fn exec(&self, name: &str, command: &[String]) -> Exit {
         let runnable = self.engine_of(name)?.runnable(name)?;
-        let process = runnable.process(&command[0], &self.cx);
+        let cx = runnable.context(&self.cx);
+        let process = Process::new(&command[0], &runnable.dir, &cx);
         let error = process.map_or_else(
             |error| error,
             |process| process.args(&command[1..]).replace_this_process(),

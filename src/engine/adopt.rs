@@ -15,7 +15,9 @@ impl Engine {
         let path = fs::resolve(&self.cx.cwd().join(path));
         let main = Layout::at(&self.project.root);
         let layout = Layout::at(&path).filter(|layout| {
-            layout.is_linked() && main.is_some_and(|main| main.common == layout.common)
+            layout.is_linked()
+                && path != self.project.root
+                && main.is_some_and(|main| main.common == layout.common)
         });
         let layout = layout.ok_or_else(|| {
             err!(
@@ -51,7 +53,7 @@ impl Engine {
             branch: Refs::open(&git).current_branch()?,
             base: main_head.and_then(|head| git.ask_line(&["merge-base", "HEAD", &head]).ok()?),
             registration: Some(file_name(&layout.git_dir)),
-            ..self.spec(&name, &*provider, &request)?.checkout
+            ..self.spec(&name, &request)?.checkout
         };
         // The settings have not been approved for this, so it gets nothing of them.
         let record = self.new_record(&*provider, checkout, &request)?;

@@ -167,6 +167,7 @@ impl Engine {
             ramet_dir,
             program: &program,
             has_status_line: request.agent == Agent::Claude,
+            has_env_file: request.agent == Agent::Claude,
         };
         // An approval follows the hooks that move, but only if it was given, and for exactly these.
         let before = self

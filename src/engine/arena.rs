@@ -163,8 +163,8 @@ impl Engine {
             crate::text::Secrets::among(&runnable.env),
             &self.cx,
         )?;
-        let process = process::Process::shell(command, &runnable.dir, &self.cx)?
-            .envs(&runnable.env)
+        let cx = runnable.context(&self.cx);
+        let process = process::Process::shell(command, &runnable.dir, &cx)?
             .envs(record.runner.iter().map(|mark| (process::OPERATION, mark)))
             .late_output(log.path());
         process.stream(&mut |stream, bytes| {

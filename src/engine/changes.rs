@@ -136,6 +136,7 @@ impl Engine {
     /// Brings the changes into the main checkout's files: wholly or, on a conflict, not at all.
     pub fn apply(&self, target: &str) -> Result<Applied> {
         let record = self.get(target)?;
+        self.project.require_main_checkout()?;
         let name = record.checkout.name.to_string();
         let scratch = fs::scratch_dir()?;
         let patch = scratch.path().join("patch");

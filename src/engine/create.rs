@@ -1,8 +1,7 @@
 //! `new`: makes a worktree, re-attaches to one, or repairs one.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,14 +9,15 @@ use serde::{Deserialize, Serialize};
 use super::{Engine, Operation};
 use crate::error::err;
 use crate::fs::{self, Lock};
-use crate::git::{Git, Layout, exclude, fetch};
+use crate::git::{Git, fetch};
 use crate::model::{BranchOrigin, Checkout, Method, State, Worktree};
+use crate::populate::Copied;
 use crate::provider::{self, Base, Created, Provider, Spec};
 use crate::resource::Phase;
 use crate::settings::{BaseRef, ProviderHooks, Span};
 use crate::store::{Record, Stage};
 use crate::text::random_hex;
-use crate::{Name, PullRequest, Result, process, sync};
+use crate::{Audit, Name, PullRequest, Result, process, sync};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -162,7 +162,7 @@ impl Engine {
             }
             State::Left => Err(super::show::not_ready(&record)),
             State::Failed => {
-                let record = self.set_up_locked(lock, record, false)?;
+                let (record, _) = self.set_up_locked(lock, record, false)?;
                 Ok(Reattached::Ready(Box::new(self.outcome(
                     &record,
                     false,
@@ -196,7 +196,7 @@ impl Engine {
             State::Creating
                 if record.stage == Stage::SetupStarted && !record.checkout.hook_based =>
             {
-                let record = self.set_up_locked(
+                let (record, _) = self.set_up_locked(
                     lock,
                     Record {
                         state: State::Failed,
@@ -227,7 +227,9 @@ impl Engine {
         self.approved_settings()?;
         let provider = self.choose_provider(request.provider.as_deref())?;
         self.check_resource_types()?;
-        let mut spec = self.spec(name, &*provider, request)?;
+        let mut spec = self.spec(name, request)?;
+        let folder = self.reserve_folder(&spec.checkout.path, name)?;
+        spec.checkout.path.clone_from(&folder.path);
         if let Some(pull_request) = &pull_request {
             spec.base = Base::Request(fetch::pull_request(
                 &Git::new(&self.project.root, &self.cx),
@@ -242,21 +244,19 @@ impl Engine {
             ..self.new_record(&*provider, planned, request)?
         };
         let operation = self.start(lock, record, provider)?;
+        drop(folder);
         match operation.build(&spec, request) {
-            Ok(method) => {
+            Ok((method, audit)) => {
                 self.schedule_sweep();
-                Ok(self.outcome(&operation.record(), true, method))
+                let mut outcome = self.outcome(&operation.record(), true, method);
+                outcome.worktree.audit = audit;
+                Ok(outcome)
             }
             Err(error) => Err(operation.fail(error, request.keep_on_failure)),
         }
     }
 
-    pub(super) fn spec(
-        &self,
-        name: &Name,
-        provider: &dyn Provider,
-        request: &CreateRequest,
-    ) -> Result<Spec> {
+    pub(super) fn spec(&self, name: &Name, request: &CreateRequest) -> Result<Spec> {
         let mut settings = self.settings()?.worktree.clone();
         settings.base_ref = settings
             .base_ref
@@ -265,7 +265,7 @@ impl Engine {
             id: format!("{}-{}", name.slug(), random_hex(4)),
             name: name.clone(),
             project: self.project.root.clone(),
-            path: self.root_for(provider)?.join(name.slug()),
+            path: self.worktree_root()?.join(name.slug()),
             branch: None,
             base: None,
             stacked: false,
@@ -332,6 +332,7 @@ impl Engine {
             provisional: request.runner.is_some(),
             env: settings.env.clone(),
             placed: Vec::new(),
+            wiring: Default::default(),
             removal: None,
             restored_from: None,
         })
@@ -345,7 +346,7 @@ impl Engine {
         provider: Arc<dyn Provider>,
     ) -> Result<Operation<'_>> {
         self.store.register(&self.cx)?;
-        self.hide_root(&record.checkout.path)?;
+        self.hide_from_enclosing_checkout(&record.checkout.path)?;
         let operation = Operation {
             provider,
             ..self.begin(lock, record)?
@@ -354,32 +355,6 @@ impl Engine {
             .update(|_| {})
             .inspect_err(|_| drop(operation.journal.delete()))?;
         Ok(operation)
-    }
-
-    /// Keeps the folder of worktrees out of the main checkout's status.
-    fn hide_root(&self, worktree: &Path) -> Result<()> {
-        let root = worktree
-            .parent()
-            .and_then(|root| root.strip_prefix(&self.project.root).ok());
-        let (Some(root), Some(layout)) = (
-            root,
-            Layout::at(&self.project.root).filter(|layout| !layout.is_bare()),
-        ) else {
-            return Ok(());
-        };
-        let mut hidden = [exclude::pattern(root), b"/".into()].concat();
-        if root != Path::new(provider::git::DEFAULT_ROOT) && !exclude::has(&layout, &hidden)? {
-            // In a folder that the project uses too, that would hide the user's new files.
-            let listed = Git::new(&self.project.root, &self.cx).literal().bytes(&[
-                Path::new("ls-files"),
-                Path::new("--"),
-                root,
-            ])?;
-            if !listed.is_empty() || !fs::is_vacant(&self.project.root.join(root)) {
-                hidden = exclude::pattern(&root.join(worktree.file_name().unwrap_or_default()));
-            }
-        }
-        exclude::add(&layout, &[hidden])
     }
 
     pub(super) fn outcome(&self, record: &Record, is_new: bool, method: Method) -> CreateOutcome {
@@ -435,43 +410,48 @@ fn check_same(
 }
 
 impl Operation<'_> {
-    fn build(&self, spec: &Spec, request: &CreateRequest) -> Result<Method> {
+    fn build(&self, spec: &Spec, request: &CreateRequest) -> Result<(Method, Option<Audit>)> {
         let planned = self.record().checkout;
         let sets_up = !request.no_setup && !planned.quarantined;
-        let check_out = || -> Result<Created> {
-            let started = Instant::now();
+        let started = Instant::now();
+        let check_out = || -> Result<(Created, Copied, Duration)> {
             let created = self.provider.create(spec, &planned, &self.cx)?;
             self.update(|record| {
-                (record.checkout, record.stage) = (created.checkout.clone(), Stage::CheckedOut)
+                record.checkout = created.checkout.clone();
+                record.stage = Stage::CheckedOut;
             })?;
-            self.populate(created.sources_dated, created.stock.as_deref())?;
-            if spec.carry {
-                self.provider.carry(
-                    &spec.current,
-                    &created.checkout,
-                    &self.record().placed,
-                    &self.cx,
-                )?;
-            }
-            self.engine
-                .after_checkout(&*self.provider, spec, &created, started.elapsed());
-            Ok(created)
+            let copied = self.copy_includes(created.sources_dated, created.stock.as_deref())?;
+            Ok((created, copied, started.elapsed()))
         };
-        let created = if sets_up && !self.engine.settings()?.resources.is_empty() {
-            let (early, created) = sync::both(|| self.make_resources(Phase::Alongside), check_out);
-            created.and_then(|created| early.map(|()| created))?
-        } else {
-            check_out()?
-        };
+        let (early_resources, checked_out) =
+            if sets_up && !self.engine.settings()?.resources.is_empty() {
+                sync::both(|| self.make_resources(Phase::Alongside), check_out)
+            } else {
+                (Ok(()), check_out())
+            };
+        let (created, copied, took) = checked_out?;
+        // The dotenv files come last, so that each is written once, with the resources' values.
+        self.finish_populating(copied)?;
+        if spec.carry {
+            let placed = self.record().placed;
+            self.provider
+                .carry(&spec.current, &created.checkout, &placed, &self.cx)?;
+            self.wire()?;
+        }
+        self.engine
+            .after_checkout(&*self.provider, spec, &created, took);
+        early_resources?;
+
+        let mut audit = None;
         if sets_up {
-            self.set_up()?;
+            audit = Some(self.set_up()?);
         } else if planned.quarantined {
             let name = &planned.name;
             self.cx.note(format!("This is a stranger's code, so it got no secrets and nothing was run. Once you have read it: ramet setup {name}"));
         }
         self.cx.check_cancelled()?;
         self.hand_out(State::Ready)?;
-        Ok(created.method)
+        Ok((created.method, audit))
     }
 
     /// From here on, whatever changes in the worktree is the user's work.

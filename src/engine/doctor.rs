@@ -6,13 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::audit::Depth;
 use super::show::state_of;
 use crate::error::err;
 use crate::fs::{self, Lock};
 use crate::git::{Git, Layout};
 use crate::model::State;
 use crate::populate::Includes;
-use crate::store::{Journal, Record, Store};
+use crate::store::{self, Journal, Record, Store};
 use crate::{Code, Error, Result, process, provider};
 
 const OLDEST_GIT: [u32; 2] = [2, 39];
@@ -130,7 +131,9 @@ impl Engine {
         let (root, cx) = (&self.project.root, &self.cx);
         let find = |program: &str| process::find(program.as_ref(), root, cx);
         match diagnosis.provider.clone().as_deref() {
-            Some("git") => drop(diagnosis.report(self.check_git())),
+            Some("git") => {
+                diagnosis.report(self.check_git());
+            }
             Some(program @ ("jj" | "hg" | "svn" | "fossil")) => {
                 drop(diagnosis.report(find(program)))
             }
@@ -145,6 +148,11 @@ impl Engine {
                 .contains(filter)
                 .then(|| diagnosis.report(find(program)));
         }
+        let env = self
+            .settings()
+            .map(|settings| settings.env.clone())
+            .unwrap_or_default();
+        let sources = self.sources(&env);
         for resource in self
             .settings()
             .iter()
@@ -152,7 +160,7 @@ impl Engine {
         {
             diagnosis.report(
                 self.resource_type(&resource.kind)
-                    .map_or(Ok(()), |kind| kind.check(resource, root, cx)),
+                    .map_or(Ok(()), |kind| kind.check(resource, &sources, cx)),
             );
             if resource.kind == "postgres" {
                 diagnosis.report(
@@ -185,7 +193,9 @@ impl Engine {
                 Err(error) if error.code == Code::DamagedRecord => {
                     diagnosis.fixable(error.message, fix, || self.set_aside(&key))
                 }
-                Err(error) => drop(diagnosis.report::<()>(Err(error))),
+                Err(error) => {
+                    diagnosis.report::<()>(Err(error));
+                }
                 Ok(record) => record
                     .into_iter()
                     .for_each(|record| self.check_worktree(&record, fix, diagnosis)),
@@ -245,13 +255,21 @@ impl Engine {
                 }
             },
             State::Failed | State::Left => {
-                drop(diagnosis.report::<()>(Err(super::show::not_ready(record))))
+                diagnosis.report::<()>(Err(super::show::not_ready(record)));
             }
             State::Ready => {
                 diagnosis.report(
                     self.provider_of(record)
                         .and_then(|provider| provider.verify(&record.checkout, &self.cx)),
                 );
+                let audit = diagnosis.report(self.audit_of(record, Depth::Everything));
+                for leak in audit.into_iter().flat_map(|audit| audit.findings) {
+                    diagnosis.findings.push(Finding {
+                        problem: format!("in `{name}`, {leak}"),
+                        hint: leak.fix,
+                        fixed: false,
+                    });
+                }
                 // Nothing need listen on a port.
                 for lease in record.resources.iter().filter(|lease| {
                     lease.settings.kind != "port" && self.is_alive(record, lease) == Some(false)
@@ -281,25 +299,38 @@ impl Engine {
             .map(|layout| layout.linked_git_dirs())
             .transpose()?
             .unwrap_or_default();
-        let mut paths = git_dirs
+        let name = key.replace('+', "/");
+        // A registration is named after its worktree, with a random ending.
+        let is_its_registration = |git_dir: &&PathBuf| {
+            let id = git_dir.file_name().unwrap_or_default().to_string_lossy();
+            id.rsplit_once('-').is_some_and(|(slug, _)| {
+                slug.replace('+', "-")
+                    .eq_ignore_ascii_case(&key.replace('+', "-"))
+            })
+        };
+        let is_unrecorded = |path: &PathBuf| {
+            path.is_dir() && !matches!(store::record_at(self.store.state(), path), Ok(Some(_)))
+        };
+        let own = git_dirs
             .iter()
-            .filter_map(|git_dir| Layout::registered_path(git_dir));
-        let own = paths.find(|path| {
-            path.file_name()
-                .is_some_and(|name| name.eq_ignore_ascii_case(key))
-                && path.is_dir()
-        });
+            .filter(is_its_registration)
+            .filter_map(|git_dir| Layout::registered_path(git_dir))
+            .find(is_unrecorded);
         own.filter(|_| {
             self.settings()
                 .is_ok_and(|settings| settings.provider_hooks.create.is_empty())
         })
-        .map_or(Ok(()), |path| self.adopt(&path, None).map(drop))
+        .map_or(Ok(()), |path| {
+            // The key has lost the name's letter case, which the folder still shows.
+            let has_slash = name.contains('/');
+            self.adopt(&path, has_slash.then_some(&*name)).map(drop)
+        })
     }
 
     /// The root that this project had, if its records are still filed under that.
     fn former_root(&self) -> Result<Option<PathBuf>> {
         let (identity, layout) = (
-            fs::identity(&self.project.root),
+            fs::identity(&self.project.anchor),
             Layout::at(&self.project.root),
         );
         let registered_here = |root: &Path| {
@@ -336,11 +367,8 @@ impl Engine {
         );
         let moved = |mut record: Record| {
             record.checkout.project.clone_from(root);
-            record.checkout.path = record
-                .checkout
-                .path
-                .strip_prefix(old_root)
-                .map_or(record.checkout.path.clone(), |inside| root.join(inside));
+            record.checkout.path =
+                moved_along(&record.checkout.path, old_root, &self.project.anchor);
             record
         };
         self.store.register(&self.cx)?;
@@ -397,4 +425,26 @@ impl Engine {
         }
         Ok(())
     }
+}
+
+/// Where a worktree is now that its project has moved. It has come along if it lay inside the project,
+/// or if the folder around both was moved, or its root was renamed to match the project.
+fn moved_along(worktree: &Path, old_project: &Path, project: &Path) -> PathBuf {
+    if let Ok(inside) = worktree.strip_prefix(old_project) {
+        return project.join(inside);
+    }
+    if worktree.parent().is_some_and(Path::is_dir) {
+        return worktree.into();
+    }
+    let in_renamed_root = worktree
+        .strip_prefix(old_project.with_added_extension("worktrees"))
+        .map(|inside| project.with_added_extension("worktrees").join(inside));
+    let in_moved_parent = worktree
+        .strip_prefix(old_project.with_file_name(""))
+        .map(|inside| project.with_file_name(inside));
+    [in_renamed_root, in_moved_parent]
+        .into_iter()
+        .flatten()
+        .find(|path| path.parent().is_some_and(Path::is_dir))
+        .unwrap_or_else(|| worktree.into())
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Engine;
 use super::remove::Removed;
 use super::show::state_of;
+use super::{Engine, Operation};
 use crate::fs::{self, Lock};
 use crate::model::State;
 use crate::process::{Mark, directories_in_use};
@@ -159,11 +159,11 @@ impl Engine {
             .collect();
         let unused_for = if light { 7 * DAY } else { Duration::ZERO };
         let collection = Collection {
-            project: &self.project.root,
+            sources: self.sources(&settings.env),
             leases: &leases,
             unused_for,
             servers,
-            env: &settings.env,
+
             dry_run: request.dry_run,
             cx: &self.cx,
         };
@@ -260,6 +260,9 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
             },
             State::Missing => self.missing(lock, record),
             State::Left => kept("its remove hook left it; `ramet remove` tries again"),
+            State::Ready | State::Failed if !engine.project.root.is_dir() => {
+                self.stranded(lock, record)
+            }
             State::Ready | State::Failed => self.present(lock, record),
         }
     }
@@ -272,14 +275,7 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
         }
         // It may be on a disk that is not mounted at the moment, or have moved with its project.
         let is_doubtful = self.light || !self.engine.project.root.is_dir();
-        if is_doubtful && record.missing_since.is_none_or(|since| age(since) < DAY) {
-            if self.request.dry_run {
-                return kept("its project is gone or has moved");
-            }
-            operation.journal.note(|record| {
-                record.missing_since = record.missing_since.or(Some(SystemTime::now()))
-            });
-            operation.finish(record.state)?;
+        if is_doubtful && !self.has_been_gone_for_a_day(&operation)? {
             return kept("its directory has been gone for less than a day");
         }
         if self.light && record.checkout.hook_based {
@@ -306,6 +302,47 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
                 }
             ),
         ))
+    }
+
+    /// Starts the clock if it is not running.
+    fn has_been_gone_for_a_day(&self, operation: &Operation) -> Result<bool> {
+        let record = operation.record();
+        if record.missing_since.is_some_and(|since| age(since) >= DAY) {
+            return Ok(true);
+        }
+        if !self.request.dry_run {
+            let since = record.missing_since.unwrap_or_else(SystemTime::now);
+            operation
+                .journal
+                .note(|record| record.missing_since = Some(since));
+            operation.finish(record.state)?;
+        }
+        Ok(false)
+    }
+
+    /// A worktree that has outlived its project. Nothing can tell its work from the rest, so its files stay.
+    fn stranded(&self, lock: Lock, record: Record) -> Result<Verdict> {
+        let operation = self.engine.begin(lock, self.engine.approve_undo(record)?)?;
+        if !self.has_been_gone_for_a_day(&operation)? {
+            return kept("its project has been gone for less than a day");
+        }
+        if self.is_in_use(&operation.record())? {
+            return kept("a process is using it");
+        }
+        if !self.request.dry_run {
+            operation.forget()?;
+        }
+        Ok((
+            true,
+            "its project is gone; its resources are released, and its folder is left".into(),
+        ))
+    }
+
+    fn is_in_use(&self, record: &Record) -> Result<bool> {
+        let busy = self.busy.as_ref().map_err(Clone::clone)?;
+        Ok(busy
+            .iter()
+            .any(|dir| dir.starts_with(&record.checkout.path)))
     }
 
     fn present(&self, lock: Lock, record: Record) -> Result<Verdict> {
@@ -338,13 +375,7 @@ impl<F: FnOnce() -> Result<Vec<PathBuf>>> Collector<'_, F> {
         if let Some(reason) = work.locked {
             return kept(reason);
         }
-        if self
-            .busy
-            .as_ref()
-            .map_err(Clone::clone)?
-            .iter()
-            .any(|dir| dir.starts_with(&record.checkout.path))
-        {
+        if self.is_in_use(&record)? {
             return kept("a process is using it");
         }
         if !operation.provider.can_remove() {

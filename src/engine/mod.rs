@@ -3,13 +3,16 @@
 mod adopt;
 mod agent;
 mod arena;
+mod audit;
 mod changes;
 mod contract;
 mod create;
 mod doctor;
+mod environment;
 mod gc;
 mod guard;
 mod init;
+mod placement;
 mod provisional;
 mod quarantine;
 mod remove;
@@ -22,23 +25,26 @@ mod teardown;
 mod tidy;
 mod trash;
 mod trust;
-mod variables;
+mod wiring;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 pub use agent::{Agent, AgentPayload, InstallRequest, Installed, Isolation};
 pub use arena::{ArenaEntry, ArenaRequest, ArenaResult};
+pub use audit::Audited;
 pub use changes::{Applied, Diff, DiffStat};
 pub use contract::{ContractCheck, ProviderInfo};
 pub use create::{CreateOutcome, CreateRequest};
 pub use doctor::{Diagnosis, Finding};
+pub use environment::Runnable;
 pub use gc::{GcItem, GcReport, GcRequest};
 pub use guard::{Whereabouts, check_write, whereabouts};
-pub use init::Initialised;
+pub use init::{CodeChange, Initialised};
 pub use remove::{RemoveRequest, Removed};
 pub use session::{Ending, ExitAction, Session, SessionInfo, SessionWorktree};
-pub use show::{Branches, Foreign, ListRequest, Listed, LogFile, Runnable};
+pub use show::{Branches, Foreign, ListRequest, Listed, LogFile};
 pub use spares::Warmed;
 pub use trash::{Restorable, RestoreRequest};
 pub use trust::Approval;
@@ -52,7 +58,7 @@ use crate::provider::git::GitProvider;
 use crate::provider::hook::HookProvider;
 use crate::provider::{self, Provider};
 use crate::resource::Resource;
-use crate::settings::{ProviderHooks, Settings};
+use crate::settings::{self, ProviderHooks, Settings};
 use crate::store::{self, Journal, Record, Store};
 use crate::{Context, Job, JobKind, Name, Result, Vars};
 
@@ -74,7 +80,7 @@ impl Engine {
     }
 
     fn of(project: Project, cx: &Context) -> Result<Self> {
-        let store = Store::open(&cx.state_dir()?, &project.root);
+        let store = project.store(cx)?;
         Ok(Self {
             cx: cx.clone(),
             project,
@@ -87,7 +93,7 @@ impl Engine {
 
     /// The project whose root is, or was, exactly here.
     pub fn at_root(root: &Path, cx: &Context) -> Result<Self> {
-        Self::of(Project::new(root.into(), root), cx)
+        Self::of(Project::new(root, root, cx)?, cx)
     }
 
     /// The project that a worktree's path belongs to, also if the worktree is gone. Anything else,
@@ -172,9 +178,19 @@ impl Engine {
 
     fn settings(&self) -> Result<&Settings> {
         self.settings
-            .get_or_init(|| Settings::load(&self.project.root, &self.cx))
+            .get_or_init(|| Settings::load(self.settings_dir(), &self.cx))
             .as_ref()
             .map_err(Clone::clone)
+    }
+
+    /// The folder whose `.ramet` counts. Only a bare repository has two to choose from.
+    fn settings_dir(&self) -> &Path {
+        let Project { root, anchor, .. } = &self.project;
+        if anchor != root && !settings::exist_in(root) && settings::exist_in(anchor) {
+            anchor
+        } else {
+            root
+        }
     }
 
     /// The record for a worktree's name or path.
@@ -187,9 +203,11 @@ impl Engine {
             return Ok(Some(record));
         }
         let path = fs::resolve(&self.cx.cwd().join(target));
-        match store::record_at(self.store.state(), &path)?
-            .filter(|record| record.checkout.project == self.project.root)
-        {
+        let own = match store::record_at(self.store.state(), &path)? {
+            Some(found) => self.store.record(&found.checkout.name)?,
+            None => None,
+        };
+        match own.filter(|record| record.checkout.path == path) {
             None if !target.contains('/') && !path.is_dir() => name.map(|_| None),
             found => Ok(found),
         }
@@ -257,7 +275,7 @@ impl Engine {
             .as_deref()
             .map(Mark::operation)
             .map_or(Ok(()), |mark| mark.end())?;
-        let cx = self.cx.clone().with_var(
+        let cx = self.context_outside().with_var(
             OPERATION,
             record.operation.insert(Mark::new_operation()).as_str(),
         );
@@ -265,6 +283,7 @@ impl Engine {
             provider: self.provider_of(&record)?,
             journal: Journal::new(&self.store, lock, record),
             engine: self,
+            searched_at: cx.hooks_started().into(),
             cx,
         })
     }
@@ -335,16 +354,6 @@ impl Engine {
         };
         self.provider_with(name, settings.provider_hooks.clone(), settings.env.clone())
     }
-
-    /// The folder for a provider's new worktrees.
-    fn root_for(&self, provider: &dyn Provider) -> Result<PathBuf> {
-        Ok(self
-            .settings()?
-            .worktree
-            .root
-            .clone()
-            .unwrap_or_else(|| fs::resolve(&provider.default_root(&self.project.root))))
-    }
 }
 
 /// One locked worktree, while something is done to it.
@@ -352,6 +361,8 @@ struct Operation<'a> {
     engine: &'a Engine,
     journal: Journal,
     provider: Arc<dyn Provider>,
+    /// How many hooks had started when the worktree was last searched for dotenv files.
+    searched_at: AtomicU64,
     /// Marks every child process as this operation's.
     cx: Context,
 }

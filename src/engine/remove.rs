@@ -183,17 +183,7 @@ impl Engine {
             ..record
         }
         .without_teardown();
-        let operation = self.begin(lock, self.approve_undo(record)?)?;
-        let record = operation.record();
-        let mut outcome = Removed {
-            removed: false,
-            ..Removed::of(&record, None, self)
-        };
-        operation.release_resources(&record, &mut outcome)?;
-        operation.provider.forget(&record.checkout, &self.cx)?;
-        fs::remove(&store::data_dir(&record.checkout.id, &self.cx)?)?;
-        operation.journal.delete()?;
-        Ok(outcome)
+        self.begin(lock, self.approve_undo(record)?)?.forget()
     }
 
     /// Gives up on the resources of a removed worktree that still cannot be released.
@@ -234,6 +224,18 @@ impl Engine {
 }
 
 impl Operation<'_> {
+    pub(super) fn forget(&self) -> Result<Removed> {
+        let record = self.record();
+        let mut outcome = Removed {
+            removed: false,
+            ..Removed::of(&record, None, self.engine)
+        };
+        self.release_resources(&record, &mut outcome)?;
+        self.provider.forget(&record.checkout, &self.cx)?;
+        fs::remove(&store::data_dir(&record.checkout.id, &self.cx)?)?;
+        self.journal.delete()?;
+        Ok(outcome)
+    }
     fn check_and_remove(&self, request: &RemoveRequest) -> Result<Removed> {
         let (record, mut work) = (self.record(), self.inspect());
         self.cx.check_cancelled()?;

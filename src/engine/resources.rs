@@ -1,10 +1,11 @@
 //! Makes and releases a worktree's resources, each recorded before it is made.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::{Engine, Operation};
 use crate::error::err;
-use crate::resource::{self, Lease, Phase, Resource, ResourceSettings, Site};
+use crate::resource::{self, Category, Lease, Phase, Resource, ResourceSettings, Site};
 use crate::store::Record;
 use crate::{Context, Error, Result, Vars, sync};
 
@@ -28,11 +29,13 @@ impl Engine {
         })
     }
 
+    /// Refuses settings whose resources could not be made, or would put data at risk.
     pub(super) fn check_resource_types(&self) -> Result<()> {
-        self.settings()?
-            .resources
-            .values()
-            .try_for_each(|settings| self.resource_type(&settings.kind).map(drop))
+        for (name, settings) in &self.settings()?.resources {
+            self.resource_type(&settings.kind)?;
+            self.refuse_url_for_rails_tests(name, settings)?;
+        }
+        Ok(())
     }
 
     /// Calls one of a resource's methods, and names the resource in any error.
@@ -43,11 +46,21 @@ impl Engine {
         cx: &Context,
         call: impl FnOnce(&dyn Resource, &Site) -> Result<T>,
     ) -> Result<T> {
+        let is_ignored = |path: &Path| {
+            let provider = self.provider_of(record)?;
+            Ok(provider
+                .ignored(&record.checkout, &[path.into()], cx)?
+                .contains(path))
+        };
         let site = Site {
             checkout: &record.checkout,
             vars: record.all_env(),
             others: &record.resources,
             expires_at: record.expires_at,
+            sources: self.sources(&record.env),
+            is_new: !record.handed_out && record.checkout.fresh,
+            is_ignored: &is_ignored,
+            worktree_context: &|| self.context_in(record, cx),
             cx,
         };
         call(self.resource_type(&lease.settings.kind)?, &site)
@@ -129,6 +142,8 @@ impl Operation<'_> {
             template: None,
             env: Vars::new(),
             made: false,
+            address: None,
+            stands_for: Vec::new(),
         };
         let put = |lease: &Lease| {
             self.update(|record| {
@@ -142,6 +157,13 @@ impl Operation<'_> {
             put(&lease)?;
             resource.create(&mut lease, site)?;
             self.cx.step("resource made");
+            respell_variable(&mut lease, resource, site)?;
+            if let Some(file) = lease
+                .address()
+                .and_then(|path| Path::new(path).strip_prefix(&record.checkout.path).ok())
+            {
+                self.journal.note(|record| record.placed.push(file.into()));
+            }
             put(&Lease {
                 made: true,
                 ..lease
@@ -217,4 +239,22 @@ impl Operation<'_> {
             }
         }
     }
+}
+
+/// Gives a resource's variable the spelling that it has in the main checkout, and notes what it stands for.
+fn respell_variable(lease: &mut Lease, resource: &dyn Resource, site: &Site) -> Result<()> {
+    let variable = lease.settings.variable();
+    if resource.category() == Category::Anything {
+        // A command may have printed a value of its own for the variable.
+        let printed = variable.and_then(|name| lease.env.get(name)).cloned();
+        lease.address = printed.or(lease.address.take());
+        return Ok(());
+    }
+    let source = site.sources.find(&lease.settings, resource.category())?;
+    if let Some(address) = &lease.address {
+        variable.map(|name| lease.env.remove(name));
+        lease.env.extend(source.variables_for(address));
+    }
+    lease.stands_for = source.things;
+    Ok(())
 }

@@ -337,6 +337,7 @@ impl Session {
             None => Runnable {
                 dir: self.info.cwd.clone(),
                 env: Vars::new(),
+                unset: Default::default(),
             },
         };
         runnable
@@ -409,7 +410,7 @@ impl Session {
     fn project_git(&self) -> Option<Git<'_>> {
         let checkout = &self.engine.project.current;
         Layout::at(checkout)
-            .filter(|layout| !layout.is_bare())
+            .filter(Layout::is_checkout)
             .map(|_| Git::new(checkout, &self.engine.cx))
     }
 

@@ -1,18 +1,19 @@
 //! From a checkout to a place to work in: includes, links, variables, setup hooks. Each step can be
 //! repeated, which is all that `ramet setup` does.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use super::{Engine, Operation};
-use crate::Result;
 use crate::fs::{self, Lock};
 use crate::hook::{self, Call};
 use crate::model::{Checkout, State, Worktree};
-use crate::populate::{Copier, Includes, links};
+use crate::populate::{Copied, Copier, Includes, links};
 use crate::resource::Phase;
+use crate::settings::Hook;
 use crate::store::{Record, Stage};
+use crate::{Audit, Result, Vars};
 
 impl Engine {
     /// Finishes or repeats a worktree's setup, and restarts its services. For a pull request, this
@@ -41,7 +42,11 @@ impl Engine {
         if !matches!(super::show::state_of(&record), State::Ready | State::Failed) {
             return Err(super::show::not_ready(&record));
         }
-        Ok(self.describe(&self.set_up_locked(lock, record, lift_quarantine)?))
+        let (record, audit) = self.set_up_locked(lock, record, lift_quarantine)?;
+        Ok(Worktree {
+            audit,
+            ..self.describe(&record)
+        })
     }
 
     pub(super) fn set_up_locked(
@@ -49,7 +54,7 @@ impl Engine {
         lock: Lock,
         record: Record,
         lift_quarantine: bool,
-    ) -> Result<Record> {
+    ) -> Result<(Record, Option<Audit>)> {
         let (settings, before) = (self.approved_settings()?, record.state);
         self.check_resource_types()?;
         let (approved, operation) = (
@@ -73,24 +78,21 @@ impl Engine {
             self.clear_stranger(&record.checkout)?;
         }
         let result = operation
-            .populate(sources_dated(&record), None)
-            .and_then(|()| {
-                if record.checkout.quarantined {
-                    Ok(())
-                } else {
-                    operation.set_up()
-                }
+            .populate()
+            .and_then(|()| match record.checkout.quarantined {
+                true => Ok(None),
+                false => operation.set_up().map(Some),
             });
         // A worktree that was ready stays so: the user is at work in it.
         operation.hand_out(if result.is_ok() { State::Ready } else { before })?;
-        result?;
+        let audit = result?;
         self.drop_restored_entry(&operation)?;
-        Ok(operation.record())
+        Ok((operation.record(), audit))
     }
 }
 
 /// For includes that come later than the checkout. A spare's files can be older than the record.
-pub(super) fn sources_dated(record: &Record) -> SystemTime {
+fn sources_dated(record: &Record) -> SystemTime {
     let top = fs::children(&record.checkout.path).unwrap_or_default();
     let sources = top.iter().filter(|path| {
         path.is_file() && !record.placed.iter().any(|placed| path.ends_with(placed))
@@ -103,22 +105,38 @@ pub(super) fn sources_dated(record: &Record) -> SystemTime {
 }
 
 impl Operation<'_> {
-    pub(super) fn populate(&self, sources_dated: SystemTime, stock: Option<&Path>) -> Result<()> {
-        let (
-            settings,
-            Record {
-                checkout, stage, ..
-            },
-        ) = (self.engine.settings()?, self.record());
-        let mut placed = self
-            .provider
-            .prepare(&checkout, stage < Stage::Populated, &self.cx)?;
-        let mut added = Vec::new();
-        let withheld: BTreeSet<String> = settings
-            .resources
-            .values()
-            .filter_map(|resource| Some(resource.variable()?.into()))
-            .collect();
+    /// For a worktree that has been in use, and so may have any file that its user has added.
+    pub(super) fn populate(&self) -> Result<()> {
+        self.searched_at.store(u64::MAX, Ordering::Relaxed);
+        let copied = self.copy_includes(sources_dated(&self.record()), None)?;
+        self.finish_populating(copied)
+    }
+
+    /// The provider's own setup, the includes and the links. The dotenv files are left for later.
+    pub(super) fn copy_includes(
+        &self,
+        sources_dated: SystemTime,
+        stock: Option<&Path>,
+    ) -> Result<Copied> {
+        let settings = self.engine.settings()?;
+        self.journal.note(|record| {
+            let variables = settings
+                .resources
+                .values()
+                .filter_map(|resource| resource.variable());
+            record
+                .resource_variables
+                .extend(variables.map(String::from));
+        });
+        let record = self.record();
+        let checkout = &record.checkout;
+        let in_worktree = self.engine.context_in(&record, &self.cx);
+        let prepared =
+            self.provider
+                .prepare(checkout, record.stage < Stage::Populated, &in_worktree)?;
+        self.journal.note(|record| record.placed.extend(prepared));
+
+        let mut copied = Copied::default();
         if !checkout.quarantined && (!checkout.hook_based || settings.worktree.include_for_hooks) {
             let includes = Includes::load(&checkout.project, &settings.worktree, &self.cx)?;
             let copier = Copier {
@@ -127,36 +145,39 @@ impl Operation<'_> {
                 to: &checkout.path,
                 sources_dated,
                 stock,
-                withheld: &withheld,
                 cx: &self.cx,
             };
-            added = copier.copy(&self.safe_to_add(&checkout, includes.find()?)?)?;
+            copied = copier.copy(&self.safe_to_add(checkout, includes.find()?)?)?;
             self.cx.step("includes copied");
         }
-        if checkout.hook_based && stage < Stage::Populated {
-            placed.extend(self.withhold_from_hooks_dotenv(&checkout, &added, &withheld)?);
-        }
         if !checkout.hook_based {
-            added.extend(links::link_all(
+            let folders = &settings.worktree.symlink_directories;
+            copied.placed.extend(links::link_all(
                 &checkout.project,
                 &checkout.path,
-                &settings.worktree.symlink_directories,
+                folders,
                 &self.cx,
             ));
         }
-        if let Some(hiding) = self.provider.hiding().filter(|_| !added.is_empty()) {
-            hiding.hide(&checkout, &added, &self.cx)?;
-        }
-        placed.extend(
-            added
-                .into_iter()
-                .filter(|path| fs::exists(&checkout.path.join(path))),
-        );
+        Ok(copied)
+    }
+
+    /// Writes the dotenv files, and keeps all that was added out of commits.
+    pub(super) fn finish_populating(&self, copied: Copied) -> Result<()> {
         self.journal.note(|record| {
-            record.placed.extend(placed);
-            record.placed.sort();
-            record.placed.dedup();
-            record.resource_variables.extend(withheld);
+            record.placed.extend(copied.placed.clone());
+            record.wiring.pending = copied.to_wire.into_iter().collect();
+            record.wiring.files.extend(copied.aliases);
+            record.wiring.other_copies.extend(copied.to_audit);
+        });
+        let to_hide = self.rewrite_files()?;
+        self.hide(&[copied.placed, to_hide].concat())?;
+        self.journal.note(|record| {
+            let root = record.checkout.path.clone();
+            let pending = &record.wiring.pending;
+            record
+                .placed
+                .retain(|path| fs::exists(&root.join(path)) || pending.contains(path));
             record.stage = record.stage.max(Stage::Populated);
         });
         Ok(())
@@ -178,36 +199,53 @@ impl Operation<'_> {
         Ok(ignored.into_iter().collect())
     }
 
-    /// Resources, variables, setup hooks, services.
-    pub(super) fn set_up(&self) -> Result<()> {
+    /// Resources, wiring, setup hooks, services. Returns what is still shared.
+    pub(super) fn set_up(&self) -> Result<Audit> {
         let settings = self.engine.settings()?;
+        let wired_for = self.record().resources;
         self.follow_settings()?;
         self.revive_resources(|phase| phase < Phase::AfterSetup)?;
         self.make_resources(Phase::AfterCheckout)?;
-        self.start_dotenv()?;
+        if self.record().resources != wired_for {
+            self.wire()?;
+        }
+        // Before the hooks, which must not run on the main checkout's data.
+        let mut audit = self.engine.audit_after_setup(&self.record())?;
+
         let started = |record: &mut Record| {
-            (record.stage, record.teardown) = (Stage::SetupStarted, settings.teardown.clone())
+            record.stage = Stage::SetupStarted;
+            record.teardown = settings.teardown.clone();
         };
         if settings.setup.is_empty() && settings.resources.is_empty() {
             self.journal.note(started);
-            return Ok(());
+            return Ok(audit);
         }
         self.update(started)?;
-        let record = self.record();
-        let call = Call::new(hook::SETUP, &record.checkout, record.all_env());
-        let ran = Call {
-            dir: &record.checkout.path,
-            ..call
+        for hook in &settings.setup {
+            let ran = self.run_in_worktree(hook::SETUP, hook, &self.record());
+            // It may have made a dotenv file, from an example or from the main checkout's.
+            let wired = self.wire();
+            ran.and(wired)?;
         }
-        .run_all(&settings.setup, &self.cx);
-        // A hook may have made its own dotenv file, from an example or from the main checkout's.
-        ran.and(if settings.setup.is_empty() {
-            Ok(())
-        } else {
-            self.write_dotenv()
-        })?;
+        if !settings.setup.is_empty() {
+            audit = self.engine.audit_after_setup(&self.record())?;
+        }
         self.cx.step("setup hooks done");
         self.revive_resources(|phase| phase == Phase::AfterSetup)?;
-        self.make_resources(Phase::AfterSetup)
+        self.make_resources(Phase::AfterSetup)?;
+        Ok(audit)
+    }
+
+    /// Runs a setup or teardown hook with the worktree's variables.
+    pub(super) fn run_in_worktree(&self, event: &str, hook: &Hook, record: &Record) -> Result<()> {
+        let call = Call {
+            dir: &record.checkout.path,
+            hidden: record.all_env(),
+            ..Call::new(event, &record.checkout, Vars::new())
+        };
+        call.run_all(
+            std::slice::from_ref(hook),
+            &self.engine.context_in(record, &self.cx),
+        )
     }
 }

@@ -1,21 +1,23 @@
 //! The operations that only look.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::audit::Depth;
 use crate::error::err;
 use crate::fs::{self, Lock};
 use crate::git::{Git, Layout, Refs};
 use crate::model::{ResourceStatus, State, Unsaved, Vars, Work, Worktree};
 use crate::provider::Provider;
+use crate::resource::Category;
 use crate::settings::Setting;
 use crate::store::{self, Record};
-use crate::text::{Secrets, mask_variable};
+use crate::text::{Secrets, mask_passwords, mask_variable};
 use crate::{Error, Result, hook, sync};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -46,30 +48,6 @@ pub struct Foreign {
 pub struct Branches {
     pub branches: Vec<String>,
     pub current: Option<String>,
-}
-
-/// What a command needs to run in a worktree.
-#[derive(Clone, Debug)]
-pub struct Runnable {
-    pub dir: PathBuf,
-    pub env: Vars,
-}
-
-impl Runnable {
-    /// A program, looked up on the `PATH` that it will have.
-    #[cfg(feature = "cli")]
-    pub(crate) fn process<'a>(
-        &self,
-        program: &str,
-        cx: &'a crate::Context,
-    ) -> Result<crate::process::Process<'a>> {
-        let lookup = self
-            .env
-            .get("PATH")
-            .map_or_else(|| cx.clone(), |path| cx.clone().with_var("PATH", path));
-        let found = crate::process::find(program.as_ref(), &self.dir, &lookup)?;
-        Ok(crate::process::Process::new(found, &self.dir, cx)?.envs(&self.env))
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -196,6 +174,9 @@ impl Engine {
         for (status, lease) in worktree.resources.iter_mut().zip(&record.resources) {
             status.alive = self.is_alive(&record, lease);
         }
+        if worktree.state == State::Ready {
+            worktree.audit = self.audit_of(&record, Depth::Everything).ok();
+        }
         Ok(worktree)
     }
 
@@ -214,43 +195,6 @@ impl Engine {
         Ok(self.get(target)?.resource_env())
     }
 
-    /// Where and with which variables to run a command.
-    pub fn runnable(&self, target: &str) -> Result<Runnable> {
-        let record = self.ready(target)?;
-        self.mark_used(&record);
-        let mut env = hook::own_tools(&record.checkout, &self.cx);
-        let is_mains = |venv: &&String| {
-            Path::new(venv).starts_with(&record.checkout.project)
-                && !Path::new(venv).starts_with(&record.checkout.path)
-        };
-        if let Some(venv) = env.get("VIRTUAL_ENV").filter(is_mains) {
-            self.cx.warn(format!(
-                "the active virtualenv {venv} is not this worktree's, so its editable installs run other code; add it to `worktree.include`"
-            ));
-        }
-        // Until a resource is made, the caller's own value would aim the command at the main checkout's.
-        let inherited = record
-            .resource_variables
-            .iter()
-            .filter(|name| self.cx.var(name).is_some());
-        env.extend(inherited.map(|name| (name.clone(), String::new())));
-        env.extend(if record.checkout.quarantined {
-            Vars::new()
-        } else {
-            record.all_env()
-        });
-        // An agent that is started here must take the worktree for its project, not the main checkout.
-        env.extend(
-            hook::worktree_vars(&record.checkout)
-                .into_iter()
-                .filter(|(name, _)| name.starts_with("RAMET_")),
-        );
-        Ok(Runnable {
-            dir: record.checkout.path,
-            env,
-        })
-    }
-
     pub fn logs(&self, target: &str) -> Result<Vec<LogFile>> {
         let record = self.get(target)?;
         let (files, secrets) = (
@@ -266,10 +210,7 @@ impl Engine {
     /// The settings in force, with their origins.
     pub fn config(&self) -> Result<Vec<Setting>> {
         let mut shown = self.settings()?.show();
-        let root = self
-            .choose_provider(None)
-            .and_then(|provider| self.root_for(&*provider))
-            .ok();
+        let root = self.worktree_root().ok();
         shown
             .iter_mut()
             .filter(|setting| setting.key == "worktree.root" && setting.value.is_null())
@@ -320,7 +261,7 @@ impl Engine {
         })
     }
 
-    fn ready(&self, target: &str) -> Result<Record> {
+    pub(super) fn ready(&self, target: &str) -> Result<Record> {
         let record = self.get(target)?;
         if state_of(&record) != State::Ready {
             return Err(not_ready(&record));
@@ -338,6 +279,7 @@ impl Engine {
             name: lease.name.clone(),
             kind: lease.settings.kind.clone(),
             port: lease.port,
+            address: self.shown_address(lease),
             alive: None,
         };
         Worktree {
@@ -361,6 +303,16 @@ impl Engine {
             quarantined: checkout.quarantined,
             resources: record.resources.iter().map(status).collect(),
             work: None,
+            audit: None,
+        }
+    }
+
+    /// A URL for a port, and nothing for what a command has made, which may be a secret of any shape.
+    fn shown_address(&self, lease: &store::Lease) -> Option<String> {
+        match self.category_of(&lease.settings) {
+            Category::Anything => None,
+            Category::Port => Some(format!("http://localhost:{}", lease.port?)),
+            _ => lease.address().map(mask_passwords),
         }
     }
 
@@ -415,7 +367,7 @@ impl Engine {
         let paths = git_dirs
             .iter()
             .filter_map(|git_dir| Layout::registered_path(git_dir))
-            .filter(|path| !known.contains(path) && path.is_dir());
+            .filter(|path| !known.contains(path) && *path != self.project.root && path.is_dir());
         let foreign = paths.map(|path| {
             let branch = Refs::open(&Git::new(&path, &self.cx))
                 .current_branch()

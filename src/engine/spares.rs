@@ -135,7 +135,6 @@ impl Engine {
         let provider = self.choose_provider(None)?;
         let spec = self.spec(
             &Name::new("spare")?,
-            &*provider,
             &CreateRequest {
                 fetch: Some(false),
                 ..CreateRequest::default()

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::remove::Removed;
 use super::{Engine, Operation};
 use crate::fs::{self, Lock};
-use crate::hook::{self, Call};
+use crate::hook;
 use crate::model::{State, Unsaved, Work};
 use crate::process::Mark;
 use crate::store::{self, Orphan, Record, Removal, Stage, TrashState, Trashed};
@@ -275,12 +275,8 @@ impl Operation<'_> {
 
     /// A failure is only a warning, or a broken hook would make a worktree impossible to remove.
     fn run_teardown_hooks(&self, record: &Record) {
-        let call = Call {
-            dir: &record.checkout.path,
-            ..Call::new(hook::TEARDOWN, &record.checkout, record.all_env())
-        };
         for hook in record.teardown.iter().filter(|_| self.has_teardown(record)) {
-            if let Err(error) = call.run_all(std::slice::from_ref(hook), &self.cx) {
+            if let Err(error) = self.run_in_worktree(hook::TEARDOWN, hook, record) {
                 self.cx.warn(error.message);
             }
         }
@@ -298,6 +294,7 @@ impl Operation<'_> {
             // Leases hold passwords, and a restore makes new ones anyway.
             record: Record {
                 resources: Vec::new(),
+                wiring: record.wiring.for_the_trash(&record.checkout.path),
                 removal: None,
                 operation: None,
                 ..record.clone()

@@ -125,7 +125,7 @@ impl Engine {
                 record.filter(|record| record.restored_from.as_ref() == Some(&entry.id))
             {
                 return Ok(self.outcome(
-                    &self.set_up_locked(lock, record, false)?,
+                    &self.set_up_locked(lock, record, false)?.0,
                     true,
                     Method::Restore,
                 ));
@@ -166,7 +166,7 @@ impl Engine {
         let old = &entry.record;
         // Its create hook runs again, and only the current one is known to be approved.
         let provider = self.choose_provider(Some(&old.provider))?;
-        let mut spec = self.spec(name, &*provider, request)?;
+        let mut spec = self.spec(name, request)?;
         spec.checkout.quarantined = old.checkout.quarantined;
         spec.base = entry
             .head
@@ -181,6 +181,8 @@ impl Engine {
                 old.checkout.path.with_file_name(name.slug())
             };
         }
+        let folder = self.reserve_folder(&spec.checkout.path, name)?;
+        spec.checkout.path.clone_from(&folder.path);
         let planned = self.with_saved(entry, |_, saved| {
             provider
                 .rescue()
@@ -190,6 +192,7 @@ impl Engine {
             restored_from: Some(entry.id.clone()),
             pull_request: old.pull_request.clone(),
             placed: old.placed.clone(),
+            wiring: old.wiring.for_a_restore(&old.checkout.path),
             resource_variables: old.resource_variables.clone(),
             ..self.new_record(&*provider, planned.clone(), request)?
         };
@@ -202,6 +205,7 @@ impl Engine {
             },
         )?;
         let operation = self.start(lock, record, provider.clone())?;
+        drop(folder);
         let stage = if entry.had_directory {
             Stage::Populated
         } else {
@@ -228,19 +232,19 @@ impl Engine {
             operation.update(|record| {
                 (record.checkout, record.stage, record.handed_out) = (checkout, stage, true)
             })?;
-            operation.populate(super::setup::sources_dated(&operation.record()), None)?;
-            if !request.no_setup && !planned.quarantined {
-                operation.set_up()?;
-            } else {
-                operation.clear_dotenv()?;
-            }
-            operation.hand_out(State::Ready)
+            operation.populate()?;
+            let sets_up = !request.no_setup && !planned.quarantined;
+            let audit = sets_up.then(|| operation.set_up()).transpose()?;
+            operation.hand_out(State::Ready).map(|()| audit)
         };
-        if let Err(error) = bring_back() {
-            return Err(operation.fail(error, false));
-        }
+        let audit = match bring_back() {
+            Ok(audit) => audit,
+            Err(error) => return Err(operation.fail(error, false)),
+        };
         self.drop_restored_entry(&operation)?;
-        Ok(self.outcome(&operation.record(), true, Method::Restore))
+        let mut outcome = self.outcome(&operation.record(), true, Method::Restore);
+        outcome.worktree.audit = audit;
+        Ok(outcome)
     }
 
     /// Returns to the trash what an unfinished restore took out of it.

@@ -187,6 +187,23 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         .map_err(at(path))
 }
 
+/// Makes a file with the mode and the time of another, and always writable for its owner.
+pub fn create_like(path: &Path, bytes: &[u8], original: &Stamp) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let mut file = std::fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(path)?;
+        file.write_all(bytes)?;
+        file.set_permissions(std::fs::Permissions::from_mode(
+            original.mode & 0o777 | 0o600,
+        ))?;
+        set_mtime(&file, original.mtime)
+    };
+    write().map_err(at(path))
+}
+
 /// Deletes a file, link or folder, read-only folders too. Links are never followed.
 pub fn remove(path: &Path) -> Result<()> {
     let Some(metadata) = if_present(path.symlink_metadata()).map_err(at(path))? else {
@@ -278,6 +295,14 @@ pub fn obstacle(root: &Path, relative: &Path) -> Option<PathBuf> {
 fn nearest_existing(path: &Path) -> Option<(&Path, std::fs::Metadata)> {
     path.ancestors()
         .find_map(|dir| Some((dir, dir.metadata().ok()?)))
+}
+
+/// Whether this user may make entries in `dir`, which need not exist yet.
+pub fn can_create_in(dir: &Path) -> bool {
+    let needed = rustix::fs::Access::WRITE_OK | rustix::fs::Access::EXEC_OK;
+    nearest_existing(dir).is_some_and(|(existing, metadata)| {
+        metadata.is_dir() && rustix::fs::access(existing, needed).is_ok()
+    })
 }
 
 /// Whether a rename can move something from one place to the other. Neither need exist yet.

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, openat, statat};
+use rustix::fs::{Access, AtFlags, CWD, Dir, FileType, Mode, OFlags, accessat, openat, statat};
 
 use super::{Stamp, at, if_present, path_from};
 use crate::Result;
@@ -24,6 +24,12 @@ impl Entry<'_> {
     /// `None` if it has vanished meanwhile.
     pub fn stamp(&self) -> Result<Option<Stamp>> {
         stamp_in(self.dir, self.c_name).map_err(at(self.path))
+    }
+
+    /// Whether this user may list the folder and look at what is in it.
+    pub fn is_open_to_user(&self) -> bool {
+        let needed = Access::READ_OK | Access::EXEC_OK;
+        accessat(self.dir, self.c_name, needed, AtFlags::empty()).is_ok()
     }
 }
 

@@ -117,6 +117,28 @@ impl Layout {
             .unwrap_or_else(|| self.common.clone())
     }
 
+    /// Whether the repository has no checkout of its own, whichever of its worktrees this is.
+    pub fn repository_is_bare(&self) -> bool {
+        if self.is_bare() && !self.is_linked() {
+            return true;
+        }
+        // A bare repository has no index, and looking for one is cheaper than reading config.
+        if self.common.join("index").exists() {
+            return false;
+        }
+        let says_bare = |name: &str| {
+            git2::Config::open(&self.common.join(name))
+                .and_then(|config| config.get_bool("core.bare"))
+                .unwrap_or(false)
+        };
+        says_bare("config") || says_bare("config.worktree")
+    }
+
+    /// Whether this folder holds a working tree, and is not a bare repository or the folder around one.
+    pub fn is_checkout(&self) -> bool {
+        self.is_linked() || !self.repository_is_bare()
+    }
+
     /// Whether a submodule's repository has a checkout, which `git submodule deinit` takes away.
     pub fn names_a_checkout(repository: &Path) -> bool {
         configured_checkout(repository).is_some()

@@ -1,6 +1,7 @@
 //! What ramet knows of git, for the git provider and for any other worktree that is a git checkout.
 
 mod apply;
+mod bare;
 pub mod changes;
 pub mod checkout;
 mod config;
@@ -19,6 +20,7 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use apply::apply;
+pub use bare::stand_in_checkout;
 pub use config::Config;
 pub use history::{ahead_behind, is_held, is_stacked};
 pub use index::{Index, has_content};

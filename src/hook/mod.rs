@@ -59,24 +59,6 @@ pub fn worktree_vars(checkout: &Checkout) -> Vars {
     vars
 }
 
-/// `PATH` and `VIRTUAL_ENV` with the main checkout's folders swapped for the worktree's own. Otherwise
-/// a shell with the project's virtualenv active would have `pip` install into the main checkout.
-pub fn own_tools(checkout: &Checkout, cx: &Context) -> Vars {
-    let swap = |dir: PathBuf| {
-        let own = dir
-            .strip_prefix(&checkout.project)
-            .map(|inside| checkout.path.join(inside))
-            .ok();
-        own.filter(|own| !checkout.quarantined && own.is_dir())
-            .unwrap_or(dir)
-    };
-    let swapped = ["PATH", "VIRTUAL_ENV"].into_iter().filter_map(|name| {
-        let value = std::env::join_paths(std::env::split_paths(cx.var(name)?).map(swap)).ok()?;
-        Some((name.into(), value.into_string().ok()?))
-    });
-    swapped.collect()
-}
-
 pub fn log_dir(checkout: &Checkout, cx: &Context) -> Result<PathBuf> {
     Ok(store::data_dir(&checkout.id, cx)?.join("logs"))
 }
@@ -87,6 +69,8 @@ pub struct Call<'a> {
     pub checkout: &'a Checkout,
     pub dir: &'a Path,
     pub env: Vars,
+    /// Variables that the hook gets from its context, and whose values must not show in its output.
+    pub hidden: Vars,
     /// Only for imported hooks.
     pub imported_env: Vars,
     /// Its stdout is an answer for ramet, which is neither shown nor logged.
@@ -154,6 +138,7 @@ impl<'a> Call<'a> {
             checkout,
             dir: &checkout.project,
             env,
+            hidden: Vars::new(),
             imported_env: Vars::new(),
             private_stdout: false,
         }
@@ -191,7 +176,12 @@ impl<'a> Call<'a> {
         cx: &Context,
         on_stdout: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Outcome> {
-        let secrets = Secrets::among(self.env.iter().chain(&self.imported_env));
+        let secrets = Secrets::among(
+            self.env
+                .iter()
+                .chain(&self.imported_env)
+                .chain(&self.hidden),
+        );
         let mut log = Log::of(self.checkout, self.event, secrets.clone(), cx)?;
         let (mut stdout, mut stderr) = (Tail::default(), Tail::default());
         let log_file = log.path().to_owned();
@@ -233,9 +223,7 @@ impl<'a> Call<'a> {
         } else {
             Vars::new()
         };
-        if self.dir == self.checkout.path {
-            env.extend(own_tools(self.checkout, cx));
-        }
+        cx.count_hook();
         env.extend(self.env.clone());
         env.extend(worktree_vars(self.checkout));
         env.insert("HOOK_EVENT".into(), self.event.into());

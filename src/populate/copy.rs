@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Includes, dotenv, virtualenv};
+use super::{Includes, links, virtualenv};
 use crate::error::err;
 use crate::fs::{self, Listing, Stamp};
-use crate::text::short_hash;
+use crate::text::{USER_FILE_LIMIT, short_hash};
+use crate::wiring::files::read_dotenv;
+use crate::wiring::search;
 use crate::{Context, Result};
 
 /// A smaller folder is copied in less time than a claim would save.
@@ -19,15 +21,29 @@ pub struct Copier<'a> {
     pub to: &'a Path,
     pub sources_dated: SystemTime,
     pub stock: Option<&'a Path>,
-    /// Variables whose values in a dotenv file belong to the main checkout.
-    pub withheld: &'a BTreeSet<String>,
+
     pub cx: &'a Context,
 }
 
+/// What has been included.
+#[derive(Default)]
+pub struct Copied {
+    /// The topmost paths that were added, or will be once those `to_wire` are.
+    pub placed: Vec<PathBuf>,
+    /// The dotenv and configuration files. They are not copied as they are, which would name the main
+    /// checkout's databases for a moment.
+    pub to_wire: Vec<PathBuf>,
+    /// Links from one of those to another.
+    pub aliases: Vec<PathBuf>,
+    /// Other files that could hold an application's settings.
+    pub to_audit: Vec<PathBuf>,
+}
+
 impl Copier<'_> {
-    /// Nothing that is there already is replaced. Returns the topmost paths that it added.
-    pub fn copy(&self, roots: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let (mut placed, mut undated) = (Vec::new(), Vec::new());
+    /// Nothing that is there already is replaced.
+    pub fn copy(&self, roots: &[PathBuf]) -> Result<Copied> {
+        let mut copied = Copied::default();
+        let mut undated = Vec::new();
         for root in roots {
             let failed =
                 |error: crate::Error| error.during(format!("cannot include {}", root.display()));
@@ -41,20 +57,57 @@ impl Copier<'_> {
                     "Nothing is written through a link. Change the patterns, or start from another base.",
                 ));
             }
-            placed.extend(self.copy_root(root, &mut undated).map_err(failed)?);
+            self.copy_root(root, &mut undated, &mut copied)
+                .map_err(failed)?;
         }
         self.copy_entries(&Listing::sorted(undated), 0)
             .map_err(|error| error.during("cannot copy an include"))?;
-        Ok(placed)
+        self.link_aliases(&mut copied)?;
+        Ok(copied)
+    }
+
+    /// A link to another dotenv file of the worktree stays a link. Any other is replaced by what it
+    /// leads to, which can then be wired.
+    fn link_aliases(&self, copied: &mut Copied) -> Result<()> {
+        let all: BTreeSet<PathBuf> = copied.to_wire.drain(..).collect();
+        for path in &all {
+            let source = self.from.join(path);
+            let target = fs::resolve(&source);
+            let is_an_alias = source.is_symlink()
+                && target.strip_prefix(self.from).is_ok_and(|inside| {
+                    search::is_wirable(inside)
+                        && (all.contains(inside) || self.to.join(inside).is_file())
+                });
+            if is_an_alias {
+                let link = source.read_link()?;
+                let aimed = links::aimed_for(self.from, self.to, path, &link).unwrap_or(link);
+                fs::symlink(&aimed, &self.to.join(path))?;
+                copied.aliases.push(path.clone());
+            } else {
+                copied.to_wire.push(path.clone());
+            }
+        }
+        Ok(())
     }
 
     fn copy_entries(&self, entries: &Listing, backdate: i64) -> Result<()> {
         fs::copy_entries(self.from, self.to, entries, backdate, self.cx)?;
-        virtualenv::repoint_all(self.from, self.to, entries)
+        self.repoint(entries)
+    }
+
+    /// Makes what names the main checkout's folders name the worktree's.
+    fn repoint(&self, entries: &Listing) -> Result<()> {
+        virtualenv::repoint_all(self.from, self.to, entries)?;
+        links::aim_all(self.from, self.to, entries)
     }
 
     /// Entries that keep their times are only added to `undated`, for one parallel copy of them all.
-    fn copy_root(&self, root: &Path, undated: &mut Vec<(PathBuf, Stamp)>) -> Result<Vec<PathBuf>> {
+    fn copy_root(
+        &self,
+        root: &Path,
+        undated: &mut Vec<(PathBuf, Stamp)>,
+        copied: &mut Copied,
+    ) -> Result<()> {
         let (source, target) = (self.from.join(root), self.to.join(root));
         let is_there = fs::exists(&target);
         if is_there && !(fs::is_real_dir(&target) && fs::is_real_dir(&source)) {
@@ -64,30 +117,41 @@ impl Copier<'_> {
                     root.display()
                 ));
             }
-            return Ok(Vec::new());
+            return Ok(());
         }
         self.make_parents(root)?;
-        let withheld = dotenv::governed(self.from, root, self.withheld, self.cx)?;
-        if !withheld.is_empty() && source.is_file() {
-            return dotenv::copy_without(&source, &target, withheld.keys())
-                .map(|()| vec![root.into()]);
-        }
-        let whole = self.includes.list(root)?;
+        let mut whole = self.includes.list(root)?;
+        // By all of it, so that what is added to a folder later fits with the rest.
         let backdate = backdate(self.from, root, &whole, self.sources_dated);
-        let (placed, missing) = if is_there {
-            let missing = whole.absent_from(self.to);
-            (missing.topmost(), missing)
-        } else if let Some(rest) = self.take_from_stock(root, &whole, backdate)? {
-            fs::copy_entries(self.from, self.to, &rest, backdate, self.cx)?;
-            return virtualenv::repoint_all(self.from, self.to, &whole).map(|()| vec![root.into()]);
-        } else {
-            (vec![root.into()], whole)
-        };
-        match backdate {
-            0 => undated.extend(missing.0),
-            _ => self.copy_entries(&missing, backdate)?,
+        if is_there {
+            whole = whole.absent_from(self.to);
         }
-        Ok(placed)
+        copied.placed.extend(whole.topmost());
+        copied.to_wire.extend(take_wirable(self.from, &mut whole));
+        if whole.0.len() < WORTH_STOCKING {
+            let files = whole
+                .0
+                .iter()
+                .filter(|(path, stamp)| stamp.is_file() && search::may_hold_settings(path));
+            copied.to_audit.extend(files.map(|(path, _)| path.clone()));
+        }
+
+        let rest = if is_there {
+            None
+        } else {
+            self.take_from_stock(root, &whole, backdate)?
+        };
+        match (rest, backdate) {
+            (Some(rest), _) => {
+                fs::copy_entries(self.from, self.to, &rest, backdate, self.cx)?;
+                self.repoint(&whole)
+            }
+            (None, 0) => {
+                undated.extend(whole.0);
+                Ok(())
+            }
+            (None, _) => self.copy_entries(&whole, backdate),
+        }
     }
 
     /// With the modes of the originals: a private folder must not become a public one.
@@ -137,6 +201,25 @@ impl Copier<'_> {
     }
 }
 
+/// Takes the dotenv and configuration files out of a listing, and returns them.
+fn take_wirable(project: &Path, listing: &mut Listing) -> Vec<PathBuf> {
+    let is_installed = |dir: &Path| project.join(dir).join(virtualenv::MARKER).exists();
+    let is_wirable = |(path, stamp): &mut (PathBuf, Stamp)| {
+        // A dotenv file past the limit is refused when it is read. A large `sky.env` is none.
+        let fits = || stamp.size <= USER_FILE_LIMIT || read_dotenv(&project.join(&*path)).is_err();
+        !stamp.is_dir()
+            && search::is_wirable(path)
+            && fits()
+            && !path.ancestors().skip(1).any(is_installed)
+            && project.join(&*path).is_file()
+    };
+    listing
+        .0
+        .extract_if(.., is_wirable)
+        .map(|(path, _)| path)
+        .collect()
+}
+
 /// How far back to move all times below `root`, so that no build in it passes for newer than the
 /// sources. One constant keeps their order, and with it the dependencies that are built already.
 fn backdate(project: &Path, root: &Path, listing: &Listing, sources_dated: SystemTime) -> i64 {
@@ -167,7 +250,9 @@ pub fn stock(
     cx: &Context,
 ) -> Result<()> {
     for root in includes.find()? {
-        let (listing, shelf) = (includes.list(&root)?, shelf(spare, &root));
+        let shelf = shelf(spare, &root);
+        let mut listing = includes.list(&root)?;
+        take_wirable(project, &mut listing);
         if listing.0.len() >= WORTH_STOCKING {
             listing.settle();
             fs::create_parent(&shelf.join(&root))?;

@@ -131,7 +131,7 @@ impl<'a> Includes<'a> {
     fn matching(&self) -> Result<Vec<PathBuf>> {
         let git = Git::new(self.project, self.cx);
         let layout = Layout::at(self.project);
-        if layout.as_ref().is_some_and(Layout::is_bare) {
+        if layout.as_ref().is_some_and(|layout| !layout.is_checkout()) {
             return Ok(Vec::new());
         }
         let index = layout

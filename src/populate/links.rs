@@ -1,8 +1,10 @@
-//! `symlinkDirectories`: folders that a worktree shares with the main checkout.
+//! Links in a worktree: those of `symlinkDirectories`, which share a folder with the main checkout,
+//! and those among the includes.
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Context, fs};
+use crate::fs::Listing;
+use crate::{Context, Result, fs};
 
 /// Returns the links that it made. Whatever goes wrong is a warning.
 pub fn link_all(project: &Path, worktree: &Path, dirs: &[String], cx: &Context) -> Vec<PathBuf> {
@@ -51,4 +53,36 @@ fn link(project: &Path, worktree: &Path, dir: &str) -> Result<Option<PathBuf>, S
 fn is_shareable(path: &Path) -> bool {
     let is_ordinary = |part| matches!(part, Component::Normal(name) if !fs::is_metadata(name) && !name.eq_ignore_ascii_case(".ramet"));
     !path.as_os_str().is_empty() && path.components().all(is_ordinary)
+}
+
+/// Gives each copied link the target that it needs in its new place.
+pub fn aim_all(project: &Path, worktree: &Path, copied: &Listing) -> Result<()> {
+    for (path, _) in copied.0.iter().filter(|(_, stamp)| stamp.is_symlink()) {
+        let link = worktree.join(path);
+        if let Some(target) = aimed_for(project, worktree, path, &link.read_link()?) {
+            fs::remove(&link)?;
+            fs::symlink(&target, &link)?;
+        }
+    }
+    Ok(())
+}
+
+/// The new target for the link at `path`, if it needs one. An absolute link into the main checkout
+/// would share what it names, and a relative one out of it would lead nowhere.
+pub fn aimed_for(project: &Path, worktree: &Path, path: &Path, target: &Path) -> Option<PathBuf> {
+    if target.is_absolute() {
+        let inside = target
+            .strip_prefix(project)
+            .ok()
+            .filter(|_| !target.starts_with(worktree))?;
+        // An interpreter that lies in the project is not copied along with its virtualenv.
+        let is_an_interpreter = path.parent()?.ends_with("bin") && target.is_file();
+        return (is_shareable(inside) && !is_an_interpreter).then(|| worktree.join(inside));
+    }
+    let depth = path.components().count() - 1;
+    let steps_up = target
+        .components()
+        .take_while(|part| *part == Component::ParentDir)
+        .count();
+    (steps_up > depth).then(|| fs::resolve(&project.join(path).with_file_name(target)))
 }

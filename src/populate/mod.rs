@@ -2,11 +2,11 @@
 
 mod copy;
 mod disposable;
-pub mod dotenv;
+
 mod includes;
 pub mod links;
 pub mod virtualenv;
 
-pub use copy::{Copier, stock};
+pub use copy::{Copied, Copier, stock};
 pub use disposable::Disposable;
 pub use includes::Includes;

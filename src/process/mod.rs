@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub mod foreground;
+mod open;
 mod pump;
 mod table;
 
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
+pub use open::{Opened, opened_in};
 pub use pump::Stream;
 use rustix::process::Signal;
 pub use table::{Mark, OPERATION, SERVICE, directories_in_use};
@@ -89,7 +91,10 @@ impl<'a> Process<'a> {
             .env_clear()
             .envs(cx.vars())
             .env("PWD", dir);
-        command.env_remove("RAMET_KILL_AT");
+        // Both are meant for this call of ramet alone.
+        command
+            .env_remove("RAMET_KILL_AT")
+            .env_remove("RAMET_SHELL");
         Ok(Self {
             command,
             cx,

@@ -104,11 +104,6 @@ pub trait Provider: Send + Sync {
     /// Must be safe to repeat, and to call on a creation that stopped halfway.
     fn remove(&self, checkout: &Checkout, cx: &Context) -> Result<Removal>;
 
-    /// The folder for worktrees when the settings name none.
-    fn default_root(&self, project: &Path) -> PathBuf {
-        beside(project)
-    }
-
     /// Checks the request and says what will be made, changing nothing. The engine records the
     /// answer first, so that a creation that is killed can be undone.
     fn plan(&self, spec: &Spec, _cx: &Context) -> Result<Checkout> {
@@ -150,6 +145,17 @@ pub trait Provider: Send + Sync {
         _cx: &Context,
     ) -> Result<BTreeSet<PathBuf>> {
         Ok(paths.iter().cloned().collect())
+    }
+
+    /// The tracked files that `is_wanted` picks, if the provider can name them without a look at the
+    /// whole tree. `is_wanted` is always the same function, so the answer may be remembered.
+    fn tracked(
+        &self,
+        _checkout: &Checkout,
+        _is_wanted: fn(&Path) -> bool,
+        _cx: &Context,
+    ) -> Result<Option<Vec<PathBuf>>> {
+        Ok(None)
     }
 
     /// For a provider that can keep any added path out of commits.
@@ -307,11 +313,6 @@ pub trait Spares {
 
     /// Deletes all but `keep` spares, and what claims and kills have left behind.
     fn sweep(&self, spec: &Spec, keep: usize, cx: &Context) -> Result<()>;
-}
-
-/// `<project>.worktrees`. Inside a checkout, its own clean-up commands would delete them.
-fn beside(project: &Path) -> PathBuf {
-    project.with_added_extension("worktrees")
 }
 
 fn refuse_git_options(provider: &str, spec: &Spec) -> Result<()> {

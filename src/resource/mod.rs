@@ -3,19 +3,20 @@
 mod command;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 mod database;
-mod port;
+pub(crate) mod port;
 mod redis;
 mod service;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::error::err;
 use crate::model::{Checkout, Vars};
-pub use crate::settings::{ResourceSettings, Seed};
+pub use crate::settings::{ResourceSettings, Seed, Variable};
 pub use crate::store::Lease;
+pub use crate::wiring::{Category, Server, Source, Sources, System, Thing};
 use crate::{Context, Result, hook, store};
 
 /// When a resource is made. One that comes `after` another is made no earlier than that.
@@ -38,6 +39,14 @@ pub struct Site<'a> {
     pub others: &'a [Lease],
     /// From an explicit `--ttl`.
     pub expires_at: Option<SystemTime>,
+    /// Finds what a resource stands for in the main checkout.
+    pub sources: Sources<'a>,
+    /// Nobody has worked in the worktree yet.
+    pub is_new: bool,
+    /// Whether version control ignores a path in the worktree, and does not track it.
+    pub is_ignored: &'a dyn Fn(&Path) -> Result<bool>,
+    /// The call's context with the variables that a process in the worktree gets.
+    pub worktree_context: &'a dyn Fn() -> Context,
     pub cx: &'a Context,
 }
 
@@ -57,13 +66,18 @@ pub trait Resource: Send + Sync {
     }
 
     /// Fails if such a resource could not be made, as far as that shows without reaching any server.
-    fn check(
-        &self,
-        _settings: &ResourceSettings,
-        _project: &std::path::Path,
-        _cx: &Context,
-    ) -> Result<()> {
+    fn check(&self, _settings: &ResourceSettings, _sources: &Sources, _cx: &Context) -> Result<()> {
         Ok(())
+    }
+
+    /// The kind of thing that it stands for. References to that thing follow to what [`Lease::provide`] was given.
+    fn category(&self) -> Category {
+        Category::Anything
+    }
+
+    /// Who is connected to its server over TCP: each client's port, with the database that it uses.
+    fn clients(&self, _lease: &Lease, _site: &Site) -> Result<Vec<(u16, Thing)>> {
+        Ok(Vec::new())
     }
 
     /// Puts into the lease what `release` will need, changing nothing else.
@@ -100,14 +114,14 @@ pub trait Resource: Send + Sync {
 /// What `gc` tells a resource type.
 #[non_exhaustive]
 pub struct Collection<'a> {
-    pub project: &'a std::path::Path,
+    pub sources: Sources<'a>,
     /// The leases of all the project's worktrees.
     pub leases: &'a [Lease],
     /// How long a template must have been unused.
     pub unused_for: Duration,
     /// With `gc --server`, the resources whose servers to search for expired databases of any machine.
     pub servers: Vec<&'a ResourceSettings>,
-    pub env: &'a Vars,
+
     pub dry_run: bool,
     pub cx: &'a Context,
 }
@@ -155,13 +169,13 @@ pub(crate) fn new_id(worktree: &str, expires_at: Option<SystemTime>) -> String {
 }
 
 impl Lease {
-    /// Sets the variable that the settings name.
-    pub fn provide(&mut self, value: impl Into<String>) {
-        self.env.extend(
-            self.settings
-                .variable()
-                .map(|name| (name.to_owned(), value.into())),
-        );
+    /// Says what has been made, by its URL, path or number, and sets the variable that the settings name.
+    pub fn provide(&mut self, address: impl Into<String>) {
+        let address = address.into();
+        if let Some(variable) = self.settings.variable() {
+            self.env.insert(variable.into(), address.clone());
+        }
+        self.address = Some(address);
     }
 }
 
@@ -173,60 +187,23 @@ impl Site<'_> {
 
     /// All the variables for a command of this resource.
     pub fn command_vars(&self, lease: &Lease) -> Vars {
-        let own = [
-            ("RAMET_RESOURCE_ID".into(), lease.id.clone()),
-            ("RAMET_RESOURCE".into(), lease.name.clone()),
-        ];
-        self.vars
-            .clone()
-            .into_iter()
-            .chain(lease.env.clone())
-            .chain(hook::worktree_vars(self.checkout))
-            .chain(own)
-            .collect()
+        let mut vars = self.vars.clone();
+        vars.extend(self.own_vars(lease));
+        vars
     }
-}
 
-/// `from` with each `${NAME}` filled in, or else the main checkout's value of the resource's variable.
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
-fn source_of(
-    settings: &ResourceSettings,
-    project: &std::path::Path,
-    env: &Vars,
-    cx: &Context,
-) -> Result<String> {
-    let dotenv = crate::populate::dotenv::read(project, cx)?;
-    let value = |name: &str| {
-        let in_files = [&dotenv, env]
-            .into_iter()
-            .find_map(|vars| vars.get(name).filter(|value| !value.is_empty()).cloned());
-        in_files.or_else(|| Some(cx.var(name)?.to_string_lossy().into_owned()))
-    };
-    let variable = settings.variable().unwrap_or_default();
-    let Some(from) = &settings.from else {
-        return value(variable).ok_or_else(|| {
-            err!(
-                InvalidSettings,
-                "there is no database to copy: the main checkout does not set {variable}"
-            )
-            .hint(format!(
-                "Set {variable} in its .env, or give the resource a `from`."
-            ))
-        });
-    };
-    let mut unset = None;
-    let filled = crate::text::regex(r"\$\{(\w+)\}").replace_all(
-        from.trim(),
-        |found: &regex_lite::Captures| {
-            value(&found[1]).unwrap_or_else(|| unset.insert(found[1].to_owned()).clone())
-        },
-    );
-    match unset {
-        Some(name) => Err(
-            err!(InvalidSettings, "`from` names {name}, which is not set")
-                .hint("Set it, or correct `from`."),
-        ),
-        None => Ok(filled.into_owned()),
+    /// The variables of this resource, and of those that it needs.
+    fn own_vars(&self, lease: &Lease) -> Vars {
+        let is_needed = |other: &&Lease| lease.settings.needs().any(|name| name == other.name);
+        let needed = self.others.iter().filter(is_needed);
+        let mut vars: Vars = needed
+            .chain([lease])
+            .flat_map(|lease| lease.env.clone())
+            .collect();
+        vars.extend(hook::worktree_vars(self.checkout));
+        vars.insert("RAMET_RESOURCE_ID".into(), lease.id.clone());
+        vars.insert("RAMET_RESOURCE".into(), lease.name.clone());
+        vars
     }
 }
 

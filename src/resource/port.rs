@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Lease, Phase, Resource, ResourceSettings, Site, failed};
+use super::{Category, Lease, Phase, Resource, ResourceSettings, Site, failed};
 use crate::{Context, Result, fs};
 
 /// Above the ports that programs usually pick, and below those that the kernel hands out.
-const RANGE: Range<u16> = 20_000..32_768;
+pub const RANGE: Range<u16> = 20_000..32_768;
 
 pub struct Port;
 
@@ -21,6 +21,10 @@ impl Resource for Port {
 
     fn phase(&self, _: &ResourceSettings) -> Phase {
         Phase::Alongside
+    }
+
+    fn category(&self) -> Category {
+        Category::Port
     }
 
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {

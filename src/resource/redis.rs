@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::service::{self, Service};
-use super::{Lease, Phase, Resource, ResourceSettings, Site, port};
+use super::{Category, Lease, Phase, Resource, ResourceSettings, Site, Sources, port};
 use crate::error::err;
 use crate::{Context, Result, fs, process};
 
@@ -33,8 +33,12 @@ impl Resource for Redis {
         Phase::Alongside
     }
 
-    fn check(&self, _: &ResourceSettings, project: &Path, cx: &Context) -> Result<()> {
-        program(project, cx).map(drop)
+    fn check(&self, _: &ResourceSettings, sources: &Sources, cx: &Context) -> Result<()> {
+        program(sources.project, cx).map(drop)
+    }
+
+    fn category(&self) -> Category {
+        Category::Redis
     }
 
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
@@ -52,7 +56,7 @@ impl Resource for Redis {
         let (dir, port) = (site.dir(lease)?, lease.port.unwrap_or_default());
         fs::create_private_dir(&dir)?;
         service::start(
-            &format!("{program} --port {port} --bind 127.0.0.1 --save '' --appendonly no"),
+            &format!("{program} --port {port} --bind 127.0.0.1 -::1 --save '' --appendonly no"),
             &dir,
             lease.port,
             lease,

@@ -72,10 +72,10 @@ pub fn start(
     site: &Site,
 ) -> Result<()> {
     let log = hook::log_dir(site.checkout, site.cx)?.join(format!("{}.service.log", lease.name));
-    let process = Process::shell(WRAPPER, dir, site.cx)?.args(["service", command]);
+    let cx = (site.worktree_context)();
+    let process = Process::shell(WRAPPER, dir, &cx)?.args(["service", command]);
     process
-        .envs(hook::own_tools(site.checkout, site.cx))
-        .envs(site.command_vars(lease))
+        .envs(site.own_vars(lease))
         .envs([(SERVICE, &lease.id)])
         .detach(Some(fs::append(&log)?))?;
     site.cx.step("service started");

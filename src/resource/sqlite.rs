@@ -6,8 +6,11 @@ use std::time::Duration;
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 
-use super::{Lease, Phase, Resource, ResourceSettings, Site, failed, source_of};
-use crate::{Context, Result, Vars, fs};
+use super::{Category, Lease, Resource, ResourceSettings, Site, Sources, Thing, failed};
+use crate::{Context, Result, fs};
+
+/// The files that SQLite keeps beside a database.
+const SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 pub struct Sqlite;
 
@@ -16,38 +19,22 @@ impl Resource for Sqlite {
         "sqlite"
     }
 
-    fn phase(&self, _: &ResourceSettings) -> Phase {
-        Phase::Alongside
+    fn category(&self) -> Category {
+        Category::Sqlite
     }
 
-    fn check(&self, settings: &ResourceSettings, project: &Path, cx: &Context) -> Result<()> {
-        Reference::find(&source_of(settings, project, &Vars::new(), cx)?, project).map(drop)
+    fn check(&self, settings: &ResourceSettings, sources: &Sources, _: &Context) -> Result<()> {
+        source_file(settings, sources).map(drop)
     }
 
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
-        let project = &site.checkout.project;
-        let from = source_of(&lease.settings, project, &site.vars, site.cx)?;
-        let source = Reference::find(&from, project)?;
-        let target = site
-            .dir(lease)?
-            .join(source.file.file_name().unwrap_or_default());
-        fs::create_private_dir(&site.dir(lease)?)?;
-        copy(&source.file, &target)
-            .map_err(|cause| failed(format!("cannot copy {}: {cause}", source.file.display())))?;
-
-        // The application reads the variable, so the value keeps the form that the main checkout's has.
-        let mains = source_of(
-            &ResourceSettings {
-                from: None,
-                ..lease.settings.clone()
-            },
-            project,
-            &site.vars,
-            site.cx,
-        )
-        .unwrap_or_default();
-        let form = Reference::find(&mains, project).unwrap_or(source);
-        lease.provide(format!("{}{}{}", form.prefix, target.display(), form.query));
+        let source = source_file(&lease.settings, &site.sources)?;
+        let target = place_for(&source, lease, site)?;
+        // One that is there already was restored, or is the work of whoever used the worktree before its setup.
+        if source.is_file() && (site.is_new || !fs::exists(&target)) {
+            replace(&source, &target)?;
+        }
+        lease.provide(target.to_string_lossy());
         Ok(())
     }
 
@@ -64,57 +51,82 @@ impl Resource for Sqlite {
     }
 
     fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
-        site.dir(lease).ok().map(|dir| !fs::is_vacant(&dir))
+        match in_worktree(lease, site) {
+            Some(file) if file.is_file() => Some(true),
+            Some(_) if may_be_absent(&lease.settings) => None,
+            Some(_) => Some(false),
+            None => site.dir(lease).ok().map(|dir| !fs::is_vacant(&dir)),
+        }
     }
 
+    /// A copy in the worktree goes into the trash with the other ignored files.
     fn data(&self, lease: &Lease) -> Option<String> {
-        Some(format!("the SQLite database of `{}`", lease.name))
+        let is_in_own_folder = lease.address().is_none_or(|path| path.contains(&lease.id));
+        is_in_own_folder.then(|| format!("the SQLite database of `{}`", lease.name))
     }
 }
 
-/// A path or a URL such as `file:./dev.db?x=1` or `sqlite:///app.db`, taken apart.
-struct Reference<'a> {
-    prefix: &'a str,
-    file: PathBuf,
-    query: &'a str,
+fn in_worktree<'a>(lease: &'a Lease, site: &Site) -> Option<&'a Path> {
+    let file = Path::new(lease.address()?);
+    file.starts_with(&site.checkout.path).then_some(file)
 }
 
-impl<'a> Reference<'a> {
-    /// Libraries disagree on how many slashes belong to the scheme, so the file that exists decides.
-    fn find(text: &'a str, project: &Path) -> Result<Self> {
-        let scheme = crate::text::regex(r"^(jdbc:)?(sqlite[\w+]*|file):")
-            .find(text)
-            .map_or(0, |found| found.end());
-        let (location, query) =
-            text.split_at(text.find('?').filter(|_| scheme > 0).unwrap_or(text.len()));
-        let slashes = if scheme == 0 {
-            0
-        } else {
-            location[scheme..]
-                .bytes()
-                .take_while(|byte| *byte == b'/')
-                .count()
-                .min(3)
-        };
-        let found = (0..=slashes).rev().find_map(|skipped| {
-            let (prefix, path) = location.split_at(scheme + skipped);
-            // Symfony's name for the project's root.
-            let path = path.trim_start_matches("%kernel.project_dir%/");
-            // Prisma reads a relative path from the folder of its schema.
-            let file = [project.join(path), project.join("prisma").join(path)]
-                .into_iter()
-                .find(|file| file.is_file())?;
-            Some(Self {
-                prefix,
-                file,
-                query,
-            })
-        });
-        found.ok_or_else(|| {
-            failed(format!("there is no SQLite file at {text}"))
-                .hint("Create the main checkout's database first, or correct `from`.")
-        })
+/// Without a variable to point anywhere, the application makes the file where it expects one.
+fn may_be_absent(settings: &ResourceSettings) -> bool {
+    settings.scratch || settings.variable().is_none()
+}
+
+fn source_file(settings: &ResourceSettings, sources: &Sources) -> Result<PathBuf> {
+    let source = sources.find(settings, Category::Sqlite)?;
+    let address = source.require_address()?;
+    if source.things.first() == Some(&Thing::Sqlite(address.into())) {
+        return Ok(address.into());
     }
+    if may_be_absent(settings) && fs::is_downward(Path::new(address)) && !address.contains(':') {
+        return Ok(sources.project.join(address));
+    }
+    Err(failed(format!("there is no SQLite file at {address}"))
+        .hint("Create the main checkout's database first, or correct `from`."))
+}
+
+/// Where the project has the file, so that relative paths and a framework's default find the copy
+/// too. If a commit could take it from there, it lies in ramet's own folder.
+fn place_for(source: &Path, lease: &Lease, site: &Site) -> Result<PathBuf> {
+    let worktree = &site.checkout.path;
+    if let Ok(inside) = source.strip_prefix(&site.checkout.project)
+        && fs::obstacle(worktree, inside).is_none()
+        && !worktree.join(inside).is_symlink()
+        && (site.is_ignored)(inside)?
+    {
+        return Ok(worktree.join(inside));
+    }
+    fs::create_private_dir(&site.dir(lease)?)?;
+    Ok(site
+        .dir(lease)?
+        .join(source.file_name().unwrap_or_default()))
+}
+
+/// The copy gets its name only once it is whole.
+fn replace(source: &Path, target: &Path) -> Result<()> {
+    let staged = fs::staging_name(target);
+    fs::create_parent(target)?;
+    fs::remove(&staged)?;
+    let copied = copy(source, &staged);
+    if let Err(cause) = copied {
+        fs::remove(&staged)?;
+        return Err(failed(format!("cannot copy {}: {cause}", source.display())));
+    }
+    fs::set_mode(
+        &staged,
+        fs::Stamp::of(source).unwrap_or_default().mode | 0o600,
+    )?;
+    for ending in SIDE_FILES {
+        let mut side_file = target.as_os_str().to_owned();
+        side_file.push(ending);
+        fs::remove(side_file.as_ref())?;
+    }
+    fs::remove(target)?;
+    Ok(fs::rename(&staged, target)?)
 }
 
 /// In one step, which is one snapshot: a copy in many steps starts again at each write.

@@ -25,8 +25,10 @@ pub struct File {
     pub import: Option<bool>,
     pub worktree: WorktreeFile,
     pub hooks: HooksFile,
-    /// Variables for hooks and for commands run in a worktree.
+    /// Variables for hooks and for commands run in a worktree. They may use `${resource.field}`.
     pub env: BTreeMap<String, Scalar>,
+    /// The variables to set in each ignored dotenv file, by its path. They may use `${resource.field}`.
+    pub files: BTreeMap<String, BTreeMap<String, Scalar>>,
     /// What each worktree gets for itself, by name.
     pub resources: BTreeMap<String, ResourceSettings>,
 }
@@ -50,6 +52,8 @@ pub struct WorktreeFile {
     pub include_for_hooks: Option<bool>,
     /// Folders to link to the main checkout's.
     pub symlink_directories: Vec<String>,
+    /// What worktrees share with the main checkout on purpose: variables, databases, ports or paths.
+    pub shared: Vec<Scalar>,
     /// Check out only these folders and the top-level files.
     pub sparse_paths: Vec<String>,
     /// Patterns of more ignored paths that removal need not keep.
@@ -117,7 +121,7 @@ impl From<Span> for String {
 }
 
 /// A variable's value. Whole numbers and booleans count as their text. `3.10` would lose its zero.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "expected text in quotes, a whole number or a boolean"

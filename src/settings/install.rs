@@ -18,6 +18,7 @@ use crate::{Result, fs};
 
 const PROVIDER_EVENTS: [&str; 2] = ["WorktreeCreate", "WorktreeRemove"];
 const GUARD_EVENT: &str = "PreToolUse";
+const SESSION_EVENT: &str = "SessionStart";
 const WRITING_TOOLS: &str = "Write|Edit|MultiEdit|NotebookEdit";
 
 /// One agent's folder, and ramet's settings folder at the same level.
@@ -28,6 +29,8 @@ pub struct Installation<'a> {
     /// How the agent is to call ramet, quoted for a shell.
     pub program: &'a str,
     pub has_status_line: bool,
+    /// A hook can add lines that the agent runs before each shell command.
+    pub has_env_file: bool,
 }
 
 struct JsonFile {
@@ -237,11 +240,18 @@ impl Installation<'_> {
         let slow = json!({"hooks": [{"type": "command", "command": command, "timeout": 600}]});
         let guard =
             json!({"matcher": WRITING_TOOLS, "hooks": [{"type": "command", "command": command}]});
-        for (event, group) in [
+        let mut groups = vec![
             (PROVIDER_EVENTS[0], slow.clone()),
             (PROVIDER_EVENTS[1], slow),
             (GUARD_EVENT, guard),
-        ] {
+        ];
+        if self.has_env_file {
+            groups.push((
+                SESSION_EVENT,
+                json!({"hooks": [{"type": "command", "command": command}]}),
+            ));
+        }
+        for (event, group) in groups {
             if !shared
                 .groups(event)?
                 .elements()
@@ -273,7 +283,7 @@ impl Installation<'_> {
         for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
             PROVIDER_EVENTS
                 .iter()
-                .chain([&GUARD_EVENT])
+                .chain([&GUARD_EVENT, &SESSION_EVENT])
                 .for_each(|event| file.remove_handlers(event, is_ours));
             let layer =
                 read_layer(&self.ramet_dir, stem, Origin::default())?.filter(|_| was_installed);

@@ -7,6 +7,7 @@ mod install;
 mod parse;
 mod resource;
 mod show;
+mod template;
 mod trust;
 
 use std::collections::BTreeMap;
@@ -19,9 +20,10 @@ use hooks::is_ramet_hook;
 pub(crate) use hooks::{Action, DEFAULT_TIMEOUT, Hook, Origin, ProviderHooks};
 pub(crate) use import::AGENT_DIRS;
 pub(crate) use install::Installation;
-pub use resource::{ResourceSettings, Seed};
+pub use resource::{ResourceSettings, Seed, Variable};
 use serde::Serialize;
 pub use show::Setting;
+pub(crate) use template::{Field, Gap, Template};
 pub(crate) use trust::{Claim, digest_of_named_files, undo_commands};
 
 use crate::error::err;
@@ -35,7 +37,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorktreeSettings {
-    /// `None` leaves the place to the provider.
+    /// `None` stands for `<project>.worktrees`, beside the project.
     pub root: Option<PathBuf>,
     pub branch_prefix: String,
     /// `None` leaves it to the interface: `fresh`, but `head` for the daemon and for subagents.
@@ -45,6 +47,7 @@ pub struct WorktreeSettings {
     pub include: Vec<String>,
     pub include_for_hooks: bool,
     pub symlink_directories: Vec<String>,
+    pub shared: Vec<String>,
     pub sparse_paths: Vec<String>,
     pub disposable: Vec<String>,
     pub spares: Spares,
@@ -63,6 +66,7 @@ impl Default for WorktreeSettings {
             include: Vec::new(),
             include_for_hooks: false,
             symlink_directories: Vec::new(),
+            shared: Vec::new(),
             sparse_paths: Vec::new(),
             disposable: Vec::new(),
             spares: Spares::Auto,
@@ -85,7 +89,12 @@ pub(crate) struct Settings {
     pub provider_hooks: ProviderHooks,
     pub setup: Vec<Hook>,
     pub teardown: Vec<Hook>,
+    /// The variables of `[env]` that are plain text.
     pub env: Vars,
+    /// Those that are templates.
+    pub env_templates: Vars,
+    /// The variables to set in each dotenv file.
+    pub file_variables: BTreeMap<PathBuf, Vars>,
     /// Often API keys: only imported hooks get these, and they are never stored or shown.
     pub imported_env: Vars,
     pub resources: BTreeMap<String, ResourceSettings>,
@@ -155,12 +164,40 @@ impl Settings {
                 .add(layer, project, home.as_deref())
                 .map_err(in_file)?;
         }
+        resource::yield_usual_variables(&mut settings.resources);
+        let (templates, plain) = std::mem::take(&mut settings.env)
+            .into_iter()
+            .partition(|(_, value)| Template::is_one(value));
+        settings.env_templates = templates;
+        settings.env = plain;
         resource::check_together(&settings.resources)
+            .and_then(|()| settings.check_templates())
             .map_err(|cause| err!(InvalidSettings, "{cause}"))?;
         if settings.provider_hooks.create.is_empty() {
             settings.provider_hooks = ProviderHooks::default();
         }
         Ok(Self { layers, ..settings })
+    }
+
+    fn check_templates(&self) -> Result<(), String> {
+        let in_files = self.file_variables.values().flatten();
+        for (variable, text) in self.env_templates.iter().chain(in_files) {
+            for field in Template::parse(text).fields() {
+                if !self.resources.contains_key(field.resource) {
+                    return Err(format!(
+                        "{variable} uses {field}, but there is no resource `{}`; write `$${{` for a plain `${{`",
+                        field.resource
+                    ));
+                }
+                if !template::FIELDS.contains(&field.name) && !field.name.starts_with("env.") {
+                    let fields = template::FIELDS.join(", ");
+                    return Err(format!(
+                        "{variable} uses {field}, but a resource has only {fields} and env.NAME"
+                    ));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn events(&self) -> [(&'static str, &[Hook]); 6] {
@@ -192,6 +229,7 @@ impl Settings {
             worktree: new,
             hooks,
             env,
+            files,
             resources,
             ..
         } = layer.file.clone();
@@ -219,6 +257,9 @@ impl Settings {
         worktree.keep_removed = new.keep_removed.unwrap_or(worktree.keep_removed);
         worktree.include.extend(new.include);
         worktree.symlink_directories.extend(new.symlink_directories);
+        worktree
+            .shared
+            .extend(new.shared.iter().map(ToString::to_string));
         worktree.sparse_paths.extend(new.sparse_paths);
         worktree.disposable.extend(new.disposable);
 
@@ -253,6 +294,20 @@ impl Settings {
                 (true, false) => {}
                 (false, true) => drop(self.env.insert(name, value)),
                 (false, false) => return Err(format!("env.{name} cannot be a variable")),
+            }
+        }
+        for (file, variables) in files {
+            let file = PathBuf::from(file.trim().trim_start_matches("./"));
+            resource::check_file(&file)?;
+            for (name, value) in variables {
+                let value = value.to_string();
+                if !is_variable_name(&name) || value.contains('\0') {
+                    return Err(format!("files.{file:?}.{name} cannot be a variable"));
+                }
+                self.file_variables
+                    .entry(file.clone())
+                    .or_default()
+                    .insert(name, value);
             }
         }
         for (name, resource) in resources {

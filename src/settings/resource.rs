@@ -1,12 +1,15 @@
 //! One `[resources.NAME]` table, and the order in which such tables are made.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::file::Scalar;
 use super::hooks::timeout_from;
+use crate::fs;
 use crate::text::is_variable_name;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,13 +18,20 @@ pub struct ResourceSettings {
     /// `port`, `postgres`, `mysql`, `sqlite`, `redis`, `service` or `command`.
     #[serde(rename = "type")]
     pub kind: String,
-    /// The variable that gets the port or the URL.
-    pub env: Option<String>,
+    /// The variable that gets the port or the URL, or `false` for none.
+    pub env: Option<Variable>,
+    /// The dotenv file that has this variable, if that is not one at the project's top.
+    pub file: Option<PathBuf>,
     /// Resources to make first. Their variables reach this one's commands.
     #[serde(default)]
     pub after: Vec<String>,
-    /// The database to copy: a URL, or a file for `sqlite`. Default: the main checkout's value of `env`.
+    /// What it stands for: a URL, an SQLite file or a port. Default: the main checkout's value of `env`.
+    #[serde(default, deserialize_with = "text_or_number")]
+    #[schemars(with = "Option<Scalar>")]
     pub from: Option<String>,
+    /// The database's content does not matter, as that for tests does not. It starts empty if there is none to copy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scratch: bool,
     /// Builds a template to clone, in place of a copy of `from`.
     pub seed: Option<Seed>,
     /// A service's command.
@@ -39,6 +49,22 @@ pub struct ResourceSettings {
     pub options: BTreeMap<String, String>,
 }
 
+/// The `env` of a resource.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a variable's name in quotes, or false")]
+pub enum Variable {
+    Named(String),
+    /// Whether it has the usual variable of its type.
+    Usual(bool),
+}
+
+fn text_or_number<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<String>, D::Error> {
+    let scalar = Option::<Scalar>::deserialize(deserializer)?;
+    Ok(scalar.map(|scalar| scalar.to_string()))
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Seed {
@@ -52,12 +78,14 @@ pub struct Seed {
 impl ResourceSettings {
     /// `env`, or the name that this type usually goes by.
     pub fn variable(&self) -> Option<&str> {
-        self.env.as_deref().or(match self.kind.as_str() {
-            "port" => Some("PORT"),
-            "postgres" | "mysql" | "sqlite" => Some("DATABASE_URL"),
-            "redis" => Some("REDIS_URL"),
+        match (&self.env, self.kind.as_str()) {
+            (Some(Variable::Named(name)), _) => Some(name),
+            (Some(Variable::Usual(false)), _) => None,
+            (_, "port") => Some("PORT"),
+            (_, "postgres" | "mysql" | "sqlite") => Some("DATABASE_URL"),
+            (_, "redis") => Some("REDIS_URL"),
             _ => None,
-        })
+        }
     }
 
     pub fn timeout_or(&self, default: Duration) -> Duration {
@@ -84,6 +112,7 @@ impl ResourceSettings {
         let given = [
             ("from", self.from.is_some()),
             ("seed", self.seed.is_some()),
+            ("scratch", self.scratch),
             ("command", self.command.is_some()),
             ("port", self.port.is_some()),
             ("create", self.create.is_some()),
@@ -91,9 +120,9 @@ impl ResourceSettings {
             ("options", !self.options.is_empty()),
         ];
         let (required, optional): (&[&str], &[&str]) = match self.kind.as_str() {
-            "port" | "redis" => (&[], &[]),
-            "postgres" | "mysql" => (&[], &["from", "seed"]),
-            "sqlite" => (&[], &["from"]),
+            "port" | "redis" => (&[], &["from"]),
+            "postgres" | "mysql" => (&[], &["from", "seed", "scratch"]),
+            "sqlite" => (&[], &["from", "scratch"]),
             "service" => (&["command"], &["port"]),
             "command" => (&["create"], &["destroy"]),
             _ => return Ok(()),
@@ -107,11 +136,54 @@ impl ResourceSettings {
             }
         }
         self.timeout.map(timeout_from).transpose()?;
-        match &self.env {
+        self.file.as_deref().map(check_file).transpose()?;
+        let is_no_port =
+            |from: &&String| !from.contains("${") && from.trim().parse::<u16>().is_err();
+        if let Some(from) = self
+            .from
+            .as_ref()
+            .filter(|_| self.kind == "port")
+            .filter(is_no_port)
+        {
+            return Err(format!(
+                "`from` must be the main checkout's port, not {from:?}"
+            ));
+        }
+        match self.variable() {
             Some(name) if !is_variable_name(name) => {
                 Err(format!("{name:?} is not a variable name"))
             }
             _ => Ok(()),
+        }
+    }
+}
+
+/// A file that settings name must lie in the project.
+pub(super) fn check_file(file: &Path) -> Result<(), String> {
+    if fs::is_downward(file) && !file.iter().any(fs::is_metadata) {
+        return Ok(());
+    }
+    Err(format!(
+        "the file {file:?} must be relative to the project's top, without `./` and `..`"
+    ))
+}
+
+/// A resource that names its source in `from` needs no variable, and leaves the usual one to a
+/// resource that does.
+pub(super) fn yield_usual_variables(all: &mut BTreeMap<String, ResourceSettings>) {
+    let is_optional =
+        |resource: &ResourceSettings| resource.env.is_none() && resource.from.is_some();
+    let place = |resource: &ResourceSettings| {
+        (resource.variable().map(String::from), resource.file.clone())
+    };
+    let taken: Vec<_> = all
+        .values()
+        .filter(|resource| !is_optional(resource))
+        .map(place)
+        .collect();
+    for resource in all.values_mut() {
+        if is_optional(resource) && taken.contains(&place(resource)) {
+            resource.env = Some(Variable::Usual(false));
         }
     }
 }
@@ -121,10 +193,10 @@ pub(super) fn check_together(all: &BTreeMap<String, ResourceSettings>) -> Result
     let mut variables = BTreeMap::new();
     for (name, resource) in all {
         if let Some(variable) = resource.variable()
-            && let Some(other) = variables.insert(variable, name)
+            && let Some(other) = variables.insert((variable, &resource.file), name)
         {
             return Err(format!(
-                "resources `{other}` and `{name}` both set {variable}; give one another `env`"
+                "resources `{other}` and `{name}` both set {variable}; give one another `env` or `file`, or `env = false`"
             ));
         }
         for need in resource.needs() {

@@ -64,13 +64,28 @@ impl Settings {
                     .is_ok_and(|own| own.iter().any(|hook| in_force.contains(hook)))
             });
         }
-        for (name, value) in &self.env {
+        for (name, value) in self.env.iter().chain(&self.env_templates) {
             let sets = |layer: &Layer| !layer.origin.imported && layer.file.env.contains_key(name);
             add(
                 format!("env.{name}"),
                 json!(mask_variable(name, value)),
                 &sets,
             );
+        }
+        for (file, variables) in &self.file_variables {
+            for (name, value) in variables {
+                let sets = |layer: &Layer| {
+                    let mut tables = layer.file.files.iter();
+                    tables.any(|(key, table)| {
+                        key.trim().ends_with(&*file.to_string_lossy()) && table.contains_key(name)
+                    })
+                };
+                add(
+                    format!("files.{file:?}.{name}"),
+                    json!(mask_variable(name, value)),
+                    &sets,
+                );
+            }
         }
         for (name, resource) in &self.resources {
             add(

@@ -73,6 +73,12 @@ impl Settings {
                 true => format!("env: {name}=***"),
                 false => mask_command(&format!("env: {name}={value}")),
             }));
+            for (file, variables) in &layer.file.files {
+                items.extend(variables.iter().map(|(name, value)| match is_secret(name) {
+                    true => format!("in {file}: {name}=***"),
+                    false => mask_command(&format!("in {file}: {name}={value}")),
+                }));
+            }
             for (name, resource) in &layer.file.resources {
                 items.push(mask_command(&format!(
                     "resource {name}: {}",
@@ -86,17 +92,15 @@ impl Settings {
             .layers
             .iter()
             .rfind(|layer| layer.file.worktree.root.is_some());
-        let root = self
-            .worktree
-            .root
-            .clone()
-            .unwrap_or_else(|| fs::resolve(&project.join(".ramet/worktrees")));
-        if chosen_by.is_none_or(|layer| layer.origin.in_project) && !root.starts_with(project) {
+        if let Some(root) = &self.worktree.root
+            && chosen_by.is_some_and(|layer| layer.origin.in_project)
+            && !root.starts_with(project)
+        {
             items.push(format!(
                 "worktrees outside the project, in {}",
                 root.display()
             ));
-            digest.update(fs::bytes_of(&root));
+            digest.update(fs::bytes_of(root));
         }
         if items.is_empty() {
             return Ok(None);

@@ -2,7 +2,6 @@
 
 mod record;
 
-use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -73,14 +72,15 @@ pub(crate) fn write<T: Serialize>(file: &Path, content: &T) -> Result<()> {
 /// A folder of records of one type.
 pub(crate) struct Table<T> {
     dir: PathBuf,
-    content: PhantomData<T>,
+    /// Brings each record up to date as it is read.
+    refresh: Box<dyn Fn(&mut T) + Send + Sync>,
 }
 
 impl<T: Serialize + DeserializeOwned> Table<T> {
     pub fn new(dir: PathBuf) -> Self {
         Self {
             dir,
-            content: PhantomData,
+            refresh: Box::new(|_| {}),
         }
     }
 
@@ -89,7 +89,9 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
     }
 
     pub fn get(&self, key: &str) -> Result<Option<T>> {
-        read(&self.file(key))
+        let mut content = read(&self.file(key))?;
+        content.iter_mut().for_each(&self.refresh);
+        Ok(content)
     }
 
     pub fn put(&self, key: &str, content: &T) -> Result<()> {
@@ -140,6 +142,8 @@ pub(crate) struct Store {
     state: PathBuf,
     dir: PathBuf,
     root: PathBuf,
+    /// Differs from `root` in a bare repository, where it may also change over time.
+    main_checkout: Option<PathBuf>,
 }
 
 /// The private folder of one worktree or trash entry: logs, listings, saved files.
@@ -149,7 +153,19 @@ pub(crate) fn data_dir(id: &str, cx: &Context) -> Result<PathBuf> {
 
 /// The record of the worktree at exactly this resolved path, in whichever project.
 pub(crate) fn record_at(state: &Path, path: &Path) -> Result<Option<Record>> {
-    Ok(read::<Record>(&path_link(state, path))?.filter(|record| record.checkout.path == path))
+    let link = path_link(state, path);
+    let Some(mut record) = read::<Record>(&link)?.filter(|record| record.checkout.path == path)
+    else {
+        return Ok(None);
+    };
+    // The checkout that stood in for a bare repository's main one may have been deleted.
+    if !record.checkout.project.is_dir() {
+        let filed_under = fs::resolve(&link.join("../../project.json"));
+        if let Ok(Some(project)) = read::<ProjectInfo>(&filed_under) {
+            record.checkout.project = project.root;
+        }
+    }
+    Ok(Some(record))
 }
 
 /// The record of the innermost worktree that holds this resolved path.
@@ -177,6 +193,29 @@ impl Store {
             state: state.into(),
             dir,
             root: root.into(),
+            main_checkout: None,
+        }
+    }
+
+    /// Makes every record that is read name this main checkout, whichever it was written with.
+    pub fn with_main_checkout(self, main_checkout: &Path) -> Self {
+        Self {
+            main_checkout: Some(main_checkout.into()),
+            ..self
+        }
+    }
+
+    /// A table whose entries each hold a worktree's record.
+    fn table<T: 'static>(&self, name: &str, record_in: fn(&mut T) -> &mut Record) -> Table<T> {
+        let main_checkout = self.main_checkout.clone();
+        let refresh = move |entry: &mut T| {
+            if let Some(main_checkout) = &main_checkout {
+                record_in(entry).checkout.project.clone_from(main_checkout);
+            }
+        };
+        Table {
+            dir: self.dir.join(name),
+            refresh: Box::new(refresh),
         }
     }
 
@@ -198,15 +237,15 @@ impl Store {
     }
 
     pub fn worktrees(&self) -> Table<Record> {
-        Table::new(self.dir.join("worktrees"))
+        self.table("worktrees", |record| record)
     }
 
     pub fn trash(&self) -> Table<Trashed> {
-        Table::new(self.dir.join("trash"))
+        self.table("trash", |entry| &mut entry.record)
     }
 
     pub fn orphans(&self) -> Table<Orphan> {
-        Table::new(self.dir.join("orphans"))
+        self.table("orphans", |orphan| &mut orphan.record)
     }
 
     /// The record of this name in any letter case.

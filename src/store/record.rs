@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Checkout, State, Unsaved, Vars};
 use crate::settings::{Hook, ProviderHooks, ResourceSettings, undo_commands};
+use crate::wiring::{Thing, WiringState};
 use crate::{Name, PullRequest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub struct Record {
     pub env: Vars,
     /// The files, folders and links that ramet added.
     pub placed: Vec<PathBuf>,
+    #[serde(default)]
+    pub wiring: WiringState,
     pub removal: Option<Removal>,
     /// The trash entry that it is being restored from.
     pub restored_from: Option<String>,
@@ -98,6 +101,23 @@ pub struct Lease {
     /// The variables that it gives.
     pub env: Vars,
     pub made: bool,
+    /// The URL, path or number of what it has made.
+    #[serde(default)]
+    pub(crate) address: Option<String>,
+    /// What it stood for in the main checkout when it was made.
+    #[serde(default)]
+    pub(crate) stands_for: Vec<Thing>,
+}
+
+impl Lease {
+    /// The URL, path or number of what it has made. Format 1 has that only in its variable.
+    pub fn address(&self) -> Option<&str> {
+        let in_variable = || self.env.get(self.settings.variable()?);
+        self.address
+            .as_ref()
+            .or_else(in_variable)
+            .map(String::as_str)
+    }
 }
 
 /// A resource whose worktree is gone, but which could not be released yet.
@@ -154,12 +174,25 @@ impl Record {
         }
     }
 
-    /// The resources' variables.
+    /// The resources' variables, and the templates of `[env]`. A variable to which several packages'
+    /// resources give a value has no single one, and is left out.
     pub fn resource_env(&self) -> Vars {
-        self.resources
+        let (for_one_file, for_all): (Vec<&Lease>, Vec<&Lease>) = self
+            .resources
             .iter()
-            .flat_map(|lease| lease.env.clone())
-            .collect()
+            .partition(|lease| lease.settings.file.is_some());
+        let mut vars = Vars::new();
+        for (name, value) in for_one_file.iter().flat_map(|lease| &lease.env) {
+            let givers = for_one_file
+                .iter()
+                .filter(|lease| lease.env.contains_key(name));
+            if givers.count() == 1 {
+                vars.insert(name.clone(), value.clone());
+            }
+        }
+        vars.extend(for_all.iter().flat_map(|lease| lease.env.clone()));
+        vars.extend(self.wiring.templates.clone());
+        vars
     }
 
     /// The settings' variables and the resources'.

@@ -67,7 +67,7 @@ fn the_guard_denies_the_main_checkout_and_siblings_whatever_the_settings_say() {
         ("../../b/new/f", "new/f"),
         ("../link/b.txt", "src/b.txt"),
         ("../dangling", "absent"),
-        ("$W/a/x/../../../../a.txt", "a.txt"),
+        ("$W/a/x/../../../app/a.txt", "a.txt"),
     ] {
         let denied = s.says(
             2,
@@ -118,7 +118,7 @@ fn install_keeps_the_file_and_uninstall_gives_it_back() {
     let installed = s.sh("ramet install claude; cat .claude/settings.json");
     assert!(
         installed.starts_with("{\n    // mine\n    \"model\": \"x\",")
-            && installed.matches("\"ramet hook\"").count() == 3,
+            && installed.matches("\"ramet hook\"").count() == 4,
         "{installed}"
     );
     assert_eq!(

@@ -8,17 +8,17 @@ use crate::support::{Sandbox, unique_sleep};
 fn new_prints_only_the_path_and_leaves_the_main_checkout_as_it_was() {
     let s = Sandbox::git();
     let config = s.sh("cat .git/config");
-    assert_eq!(s.sh("ramet new feat/x"), s.sh("echo $W/feat+x"));
-    assert_eq!(s.sh("git -C $W/feat+x status -sb"), "## worktree-feat/x");
+    assert_eq!(s.sh("ramet new feat/x"), s.sh("echo $W/feat-x"));
+    assert_eq!(s.sh("git -C $W/feat-x status -sb"), "## worktree-feat/x");
     assert_eq!(s.sh("git status --porcelain"), "");
     assert_eq!(s.sh("cat .git/config"), config);
     assert_eq!(
         s.sh("ramet exec feat/x -- sh -c 'echo $PWD $RAMET_NAME'"),
-        s.sh("echo $W/feat+x feat/x")
+        s.sh("echo $W/feat-x feat/x")
     );
-    s.says(7, "", "ramet exec $W/feat+x -- sh -c 'exit 7'");
+    s.says(7, "", "ramet exec $W/feat-x -- sh -c 'exit 7'");
     s.says(127, "not found", "ramet exec feat/x -- no-such-program");
-    s.sh("git worktree remove $W/feat+x");
+    s.sh("git worktree remove $W/feat-x");
 }
 
 #[test]

@@ -1,38 +1,7 @@
-//! `init`, shells, `adopt`, and how output behaves.
+//! Shells, `adopt`, and how output behaves.
 
 use crate::support::Sandbox;
 use crate::support::terminal::Terminal;
-
-#[test]
-fn init_writes_settings_that_work_as_they_are() {
-    let s = Sandbox::git();
-    s.write(".env", "PORT=3000\nDB_PORT=5432\nDATABASE_URL=sqlite:///dev.db\nREPORTS=postgres://db.invalid/x\nREDIS_URL=redis://localhost:6379\n");
-    let found = s.sh("touch dev.db compose.yaml; ramet init");
-    assert!(
-        found.contains("a git checkout") && found.contains("REPORTS: left shared"),
-        "{found}"
-    );
-    let made = s.json("ramet new a --json; ramet remove a");
-    assert_eq!(
-        Vec::from_iter(made["env"].as_object().unwrap().keys()),
-        ["COMPOSE_PROJECT_NAME", "DATABASE_URL", "PORT", "REDIS_URL"]
-    );
-    s.says(1, "exists already", "ramet init");
-    assert_eq!(
-        Sandbox::plain().json("echo PORT=1 > .env; ramet init >&2; ramet new a --json")["provider"],
-        "copy"
-    );
-}
-
-#[test]
-fn init_approves_only_what_it_wrote() {
-    let s = Sandbox::git();
-    s.write(
-        ".ramet/settings.local.toml",
-        "hooks.WorktreeSetup = 'touch $ROOT/ran'",
-    );
-    s.says(4, "approval", "ramet init --trust; ramet new a");
-}
 
 #[test]
 fn each_shell_changes_directory_completes_names_and_leaves_a_removed_worktree() {
@@ -100,41 +69,5 @@ fn output_suits_where_it_goes() {
             && screen.contains("dirty")
             && screen.lines().all(|line| line.chars().count() <= 70),
         "{screen}"
-    );
-}
-
-#[test]
-fn init_copies_what_a_project_needs_and_names_what_it_leaves_out() {
-    let s = Sandbox::git();
-    let found = s.sh(
-        "printf 'venv\\nCargo.lock\\n*.sqlite3\\n' >> .gitignore; git commit -qam ignores
-        python3 -m venv --without-pip venv; touch Cargo.lock db.sqlite3 x.log; ramet init",
-    );
-    assert!(found.contains("add them to `include`: x.log\n"), "{found}");
-    assert_eq!(
-        s.sh("ls $(ramet new a) | xargs"),
-        "Cargo.lock a.txt db.sqlite3 src venv"
-    );
-    assert_eq!(s.run("VIRTUAL_ENV=$P/venv ramet exec a -- true").stderr, "");
-    s.says(
-        0,
-        "is not this worktree's",
-        "rm -r $W/a/venv; VIRTUAL_ENV=$P/venv ramet exec a -- true",
-    );
-}
-
-#[test]
-fn the_virtualenv_that_inits_setup_makes_is_no_unsaved_work() {
-    let s = Sandbox::git();
-    s.sh("touch requirements.txt; git add .; git commit -qm python; ramet init; test -x $(ramet new a)/.venv/bin/python; ramet remove a");
-}
-
-#[test]
-fn init_finds_a_virtualenv_that_ignores_itself_and_each_sqlite_file() {
-    let s = Sandbox::git();
-    s.sh("mkdir .venv; touch .venv/pyvenv.cfg my.db y.db; echo '*' > .venv/.gitignore; echo '*.db' >> .git/info/exclude; echo DATABASE_URL=sqlite:///my.db > .env");
-    assert_eq!(
-        s.sh("ramet init >&2; cd $(ramet new a); ls .venv/* *.db | xargs"),
-        ".venv/pyvenv.cfg y.db"
     );
 }

@@ -6,7 +6,8 @@ const FILL: &str = r#"fill() { mkdir -p $(dirname $store/$2); sed "s|@PROJECT@|$
 
 #[test]
 fn format_1_of_git_worktrees() {
-    let s = Sandbox::git();
+    let mut s = Sandbox::git();
+    s.env.insert("W".into(), s.sh("echo $P/.ramet/worktrees"));
     s.write(
         ".ramet/settings.toml",
         "resources.web.type = 'port'\nhooks.WorktreeTeardown = 'touch $ROOT/torn-down'\n",
@@ -14,7 +15,7 @@ fn format_1_of_git_worktrees() {
     s.sh(&format!("ramet trust --revoke; store=$(echo $STATE/projects/*); rm -r $store/stamps; base=$(git rev-parse HEAD); {FILL}
         fill approvals.json approvals.json; fill record.json worktrees/live.json; fill trashed.json trash/gone-00000002.json
         for name in live gone; do git worktree add -q -b worktree-$name $W/$name-00000001; git worktree move $W/$name-00000001 $W/$name; done
-        echo work > $W/gone/notes; mkdir .git/ramet; mv $W/gone .git/ramet/trash-gone-00000002; mv .git/worktrees/gone-00000001 .git/ramet/trash-gone-00000002.git
+        echo work > $W/gone/notes; printf 'PORT=20002\\nAPP=http://localhost:20002\\n' > $W/gone/.env; mkdir .git/ramet; mv $W/gone .git/ramet/trash-gone-00000002; mv .git/worktrees/gone-00000001 .git/ramet/trash-gone-00000002.git
         for pin in head branch; do git update-ref refs/ramet/trash/gone-00000002/$pin HEAD; done; git branch -qD worktree-gone"));
 
     assert_eq!(s.json("ramet trust --show --json")["trusted"], true);
@@ -23,6 +24,11 @@ fn format_1_of_git_worktrees() {
             "ramet exec live -- printenv PORT; cd $(ramet restore gone); git status -sb; cat notes"
         ),
         "20001\n## worktree-gone\n?? notes\nwork"
+    );
+    let port = s.own("gone", "web");
+    assert_eq!(
+        s.sh("cat $W/gone/.env"),
+        format!("PORT={port}\nAPP=http://localhost:{port}")
     );
     s.sh("ramet remove live; test -e $ROOT/torn-down; ramet remove --discard gone");
     s.assert_no_debris();

@@ -150,6 +150,6 @@ fn gc_all_releases_what_a_deleted_project_had() {
     s.sh("ramet new a; cd ..; rm -rf app; ramet gc --all; test -e held");
     s.project = s.root.clone();
     s.sh(&format!(
-        "{GONE_FOR_LONG}; ramet gc --all; test ! -e $ROOT/held"
+        "{GONE_FOR_LONG}; ramet gc --all; test ! -e $ROOT/held; test -e $W/a/a.txt"
     ));
 }

@@ -40,7 +40,7 @@ fn payloads_and_variables_are_exactly_the_protocols() {
     );
     assert_eq!(
         s.sh("cat $ROOT/vars"),
-        s.sh("echo $P $P $P WorktreeCreate $W/a+b r7")
+        s.sh("echo $P $P $P WorktreeCreate $W/a-b r7")
     );
     s.sh("ramet remove a/b");
     for (file, key, value) in [

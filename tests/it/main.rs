@@ -1,6 +1,8 @@
 //! The tests that drive the real binary, against real tools in temporary folders. Run them with `scripts/test`.
 
 mod agents;
+mod applications;
+mod audit;
 mod changes;
 mod checkout;
 mod crashes;
@@ -8,12 +10,16 @@ mod create;
 mod daemon;
 mod databases;
 mod docs;
+mod environment;
 mod everyday;
 mod formats;
 mod gc;
 mod hooks;
+mod init;
 mod layouts;
+mod loaders;
 mod model;
+mod placement;
 mod populate;
 mod providers;
 mod removal;
@@ -24,3 +30,4 @@ mod sessions;
 mod settings;
 mod spares;
 mod support;
+mod wiring;

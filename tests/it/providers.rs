@@ -44,9 +44,9 @@ fn contract(system: &System) {
     assert_eq!(
         made["path"],
         s.sh(if system.provider == "git" {
-            "echo $W/a+b"
+            "echo $W/a-b"
         } else {
-            "echo $P.worktrees/a+b"
+            "echo $P.worktrees/a-b"
         })
     );
     assert_eq!(

@@ -173,7 +173,7 @@ fn ignored_files_come_back_and_what_can_be_made_again_is_freed() {
         "ramet remove a; ramet gc",
     );
     assert_eq!(
-        s.sh("cd .git/ramet/trash-a-????????; find . -type f | sort | xargs"),
+        s.sh("cd $W/.ramet-trees/trash-a-????????; find . -type f | sort | xargs"),
         "./.git ./edited.log ./ignored/up/1"
     );
     assert_eq!(
@@ -295,7 +295,7 @@ fn a_full_disk_is_a_clear_error_and_loses_nothing() {
         head -c 700000 /dev/urandom > big; git add big; git commit -qm big; git clone -q . $ROOT/small/p; cd $ROOT/small/p
         w=$(ramet new a); echo work > $w/new
         head -c 300000 /dev/zero > ../ballast; if ramet new b 2> $ROOT/error; then exit 8; fi
-        grep -q 'No space left' $ROOT/error; test ! -e .ramet/worktrees/b -a -z "$(git branch --list worktree-b)"
+        grep -q 'No space left' $ROOT/error; test ! -e $PWD.worktrees/b -a -z "$(git branch --list worktree-b)"
         head -c 2000000 /dev/urandom > $(ramet new h --provider hook)/large
         if ramet remove --discard h 2> $ROOT/error; then exit 9; fi
         grep -q 'cannot be saved' $ROOT/error; test -s $(ramet path h)/large

@@ -47,7 +47,7 @@ fn variables_reach_commands_shells_and_dotenv_files_as_text() {
         "# mine\r\nPORT={port}\r\nURL=http://localhost:${{PORT}}\r\n"
     )));
     assert!(
-        dotenvy::from_path_iter(s.project.join(".ramet/worktrees/a/.env"))
+        dotenvy::from_path_iter(s.root.join("app.worktrees/a/.env"))
             .unwrap()
             .any(|pair| pair.unwrap().1 == odd)
     );
@@ -235,15 +235,13 @@ fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
 }
 
 #[test]
-fn a_tracked_dotenv_that_names_the_main_database_is_pointed_out_and_so_is_a_lost_copy() {
+fn a_lost_copy_is_pointed_out() {
     let s = Sandbox::git();
-    s.settings("resources.db.type = 'sqlite'").says(
-        0,
-        "its DATABASE_URL is still the shared one",
-        "touch dev.db; echo DATABASE_URL=dev.db > .env; echo .env.local >> .gitignore; git add -f .env .gitignore; git commit -qm env; ramet new a",
-    );
+    s.settings("resources.db.type = 'sqlite'");
+    s.sh("touch dev.db; echo DATABASE_URL=dev.db > .env; ramet new a");
+    s.sh("ramet exec a -- sh -c 'rm $DATABASE_URL'");
     assert!(
-        s.run("ramet exec a -- sh -c 'rm $DATABASE_URL'; ramet doctor")
+        s.run("ramet doctor")
             .stdout
             .contains("the resource `db` of `a` is down")
     );
@@ -262,10 +260,10 @@ fn no_untracked_dotenv_file_keeps_the_main_checkouts_url() {
             "cd $(ramet new a {options}); cat .env* src/.env | xargs; ramet remove a"
         ))
     };
-    assert_eq!(values("--no-setup"), "URL= DIRECT= URL=db://test URL=");
+    assert_eq!(values("--no-setup"), "URL= DIRECT=$URL URL=db://test URL=");
     assert_eq!(
         values(""),
-        "URL=db://own DIRECT=db://own URL=db://own URL=db://test URL=db://own"
+        "URL=db://own DIRECT=$URL URL=db://own URL=db://test URL=db://own"
     );
     s.settings(resource)
         .sh("git worktree add -q ../w; cp .env .env.local ../w; ramet adopt ../w; ramet setup w");

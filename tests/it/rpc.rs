@@ -68,7 +68,7 @@ fn waves_methods_trust_the_record_and_not_the_client() {
     let s = Sandbox::with_origin();
     let mut client = Client::start(&s, "env -C / ramet serve --stdio");
     let made = client.send(json!({"id": 1, "method": "createWorktree", "params": {"workdir": s.project, "name": "a", "extra": 1}})).response()["result"].clone();
-    let path = s.project.join(".ramet/worktrees/a");
+    let path = s.root.join("app.worktrees/a");
     assert_eq!(
         made,
         json!({"name": "a", "path": path, "branch": "worktree-a", "repoRoot": s.project, "baseBranch": "origin/main", "isNew": true, "hookBased": false})

@@ -140,7 +140,8 @@ fn nothing_runs_before_approval_and_a_change_asks_again() {
 fn whatever_reaches_outside_the_project_needs_approval() {
     for setup in [
         "echo \"worktree.root = '../out'\" > .ramet/settings.toml",
-        "ln -s $ROOT .ramet/worktrees",
+        "ln -s $ROOT out; echo \"worktree.root = 'out'\" > .ramet/settings.toml",
+        "echo \"files.'.env'.A = 1\" > .ramet/settings.toml",
         "echo 'env.A = 1' > .ramet/settings.toml",
         "echo \"resources.p.type = 'port'\" > .ramet/settings.toml",
     ] {

@@ -3,7 +3,7 @@
 use crate::checkout::state_of;
 use crate::support::Sandbox;
 
-const READY: &str = "ls .git/ramet/spares | grep -c ready- || true";
+const READY: &str = "ls $W/.ramet-trees/spares-* | grep -c ready- || true";
 
 fn with_modules() -> Sandbox {
     let s = Sandbox::git();
@@ -55,7 +55,7 @@ fn a_spare_that_cannot_be_trusted_is_dropped() {
         let s = Sandbox::git();
         assert_ne!(
             s.json(&format!(
-                "ramet warm; spare=$(echo .git/ramet/spares/ready-*); {damage}; ramet new a --json"
+                "ramet warm; spare=$(echo $W/.ramet-trees/spares-*/ready-*); {damage}; ramet new a --json"
             ))["method"],
             "spare",
             "{damage}"

@@ -1,4 +1,6 @@
-//! Shell integration: `cd`, completions and man pages.
+//! Shell integration: `cd`, variables, completions and man pages.
+
+mod variables;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -97,14 +99,8 @@ impl App {
 
     pub(super) fn shell_init(&self, shell: Shell) -> Exit {
         let script = match shell {
-            Shell::Bash => concat!(
-                include_str!("init.sh"),
-                "[[ ${PROMPT_COMMAND-} == *_ramet_return* ]] || PROMPT_COMMAND=\"_ramet_return${PROMPT_COMMAND:+;$PROMPT_COMMAND}\"\n"
-            ),
-            Shell::Zsh => concat!(
-                include_str!("init.sh"),
-                "autoload -Uz add-zsh-hook compinit\nadd-zsh-hook precmd _ramet_return\n(( $+functions[compdef] )) || compinit -i\n"
-            ),
+            Shell::Bash => concat!(include_str!("init.sh"), include_str!("init.bash")),
+            Shell::Zsh => concat!(include_str!("init.sh"), include_str!("init.zsh")),
             Shell::Fish => include_str!("init.fish"),
         };
         self.ui.out().write_all(script.as_bytes())?;

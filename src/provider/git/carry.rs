@@ -10,7 +10,7 @@ use crate::model::Checkout;
 use crate::{Context, Result, fs};
 
 pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context) -> Result<()> {
-    let layout = Layout::at(from).filter(|layout| !layout.is_bare());
+    let layout = Layout::at(from).filter(Layout::is_checkout);
     let layout = layout.ok_or_else(|| {
         err!(
             Usage,

@@ -6,6 +6,7 @@ mod prepare;
 mod registration;
 mod spares;
 mod submodules;
+mod tracked;
 mod trash;
 
 use std::collections::BTreeSet;
@@ -25,7 +26,6 @@ use crate::model::{BranchOrigin, Checkout, Method, Unsaved, Work};
 use crate::{Context, Result, fs};
 
 pub const NAME: &str = "git";
-pub const DEFAULT_ROOT: &str = ".ramet/worktrees";
 
 /// Made anew for each operation.
 #[derive(Default)]
@@ -37,10 +37,6 @@ pub struct GitProvider {
 impl Provider for GitProvider {
     fn name(&self) -> &str {
         NAME
-    }
-
-    fn default_root(&self, project: &Path) -> PathBuf {
-        project.join(DEFAULT_ROOT)
     }
 
     fn plan(&self, spec: &Spec, cx: &Context) -> Result<Checkout> {
@@ -142,7 +138,28 @@ impl Provider for GitProvider {
         paths: &[PathBuf],
         cx: &Context,
     ) -> Result<BTreeSet<PathBuf>> {
-        git::ignored_and_untracked(&Git::new(&checkout.path, cx), paths)
+        // The index is as large as the tree, and has nothing to say about a path that is not there.
+        let git = Git::new(&checkout.path, cx);
+        if paths
+            .iter()
+            .any(|path| fs::exists(&checkout.path.join(path)))
+        {
+            git::ignored_and_untracked(&git, paths)
+        } else {
+            git::ignored(&git, paths)
+        }
+    }
+
+    fn tracked(
+        &self,
+        checkout: &Checkout,
+        is_wanted: fn(&Path) -> bool,
+        cx: &Context,
+    ) -> Result<Option<Vec<PathBuf>>> {
+        let Some(commit) = &checkout.base else {
+            return Ok(None);
+        };
+        tracked::files(&Site::of(checkout, cx)?, commit, is_wanted).map(Some)
     }
 
     fn hiding(&self) -> Option<&dyn Hiding> {

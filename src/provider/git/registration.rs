@@ -13,7 +13,12 @@ use crate::model::{BranchOrigin, Checkout};
 use crate::provider::Spec;
 use crate::store::Store;
 use crate::text::short_hash;
-use crate::{Context, Result, fs};
+use crate::{Context, Result, fs, project};
+
+/// The shelf in the folder that holds this worktree.
+pub fn shelf_beside(checkout: &Checkout) -> PathBuf {
+    checkout.path.with_file_name(".ramet-trees")
+}
 
 /// A worktree's places on disk.
 pub struct Site<'a> {
@@ -52,19 +57,35 @@ impl<'a> Site<'a> {
     }
 
     pub fn store(&self) -> Result<Store> {
-        Ok(Store::open(&self.cx.state_dir()?, &self.checkout.project))
+        project::store_of(&self.checkout.project, self.cx)
     }
 
-    /// Where whole trees wait: on the worktree's filesystem, so that a rename moves them.
+    /// Where whole trees wait: on the worktree's filesystem, so that a rename moves them. That is
+    /// beside the worktrees, where a search and replace in the project does not reach them. If the
+    /// user keeps the worktrees inside the project, it is in the repository.
     pub fn shelf(&self) -> PathBuf {
-        let root = self.checkout.path.parent().unwrap_or(&self.checkout.path);
-        match fs::same_device(root, &self.layout.common) {
-            true => self.layout.vault(),
-            false => root.join(format!(
-                ".ramet-{}",
-                short_hash(fs::bytes_of(&self.checkout.project))
-            )),
+        let root = self.root();
+        let is_in_project = root.starts_with(&self.checkout.project);
+        if is_in_project && fs::same_device(root, &self.layout.common) {
+            self.layout.vault()
+        } else {
+            shelf_beside(self.checkout)
         }
+    }
+
+    /// All the places in which a tree of this project may wait: those of format 1 too.
+    pub fn shelves(&self) -> [PathBuf; 3] {
+        let by_project = self.root().join(format!(".ramet-{}", self.project_key()));
+        [self.shelf(), self.layout.vault(), by_project]
+    }
+
+    /// Tells this project from others that keep their worktrees in the same folder.
+    pub fn project_key(&self) -> String {
+        short_hash(fs::bytes_of(&self.layout.main_checkout()))
+    }
+
+    fn root(&self) -> &Path {
+        self.checkout.path.parent().unwrap_or(&self.checkout.path)
     }
 
     /// A place for a private git directory. It is as deep as a real one, so `commondir` stays right.

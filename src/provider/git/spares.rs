@@ -19,6 +19,8 @@ use crate::model::Method;
 use crate::provider::{Spare, Spares, Spec};
 use crate::{Context, Result, store, text};
 
+const ABANDONED_AFTER: Duration = Duration::from_secs(14 * 86_400);
+
 /// What a spare was made from, and how it was left.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,7 +57,7 @@ fn named(shelf: &Path, prefix: &str) -> Vec<PathBuf> {
 }
 
 fn spares_dir(site: &Site) -> PathBuf {
-    site.shelf().join("spares")
+    site.shelf().join(format!("spares-{}", site.project_key()))
 }
 
 /// Puts a spare out of reach for deletion, so that no claim can get it half deleted.
@@ -188,6 +190,8 @@ impl Spares for Shelf {
                 dir: dir.clone(),
                 sources_dated: SystemTime::UNIX_EPOCH + Duration::from_nanos(dated as u64),
             })?;
+            // So that a claim finds them remembered.
+            super::tracked::files(&site, &commit, crate::wiring::search::is_wirable_if_tracked)?;
             let fingerprint = Fingerprint {
                 tree,
                 attributes: tuned.fingerprint(),
@@ -213,7 +217,19 @@ impl Spares for Shelf {
         let Ok(site) = Site::of(&spec.checkout, cx) else {
             return Ok(());
         };
+        // Nobody claims those of format 1, or of a project that has moved since.
         let shelf = spares_dir(&site);
+        for other in site
+            .shelves()
+            .iter()
+            .flat_map(|shelf| named(shelf, "spares"))
+        {
+            if other.ends_with("spares")
+                || (other != shelf && !fs::touched_within(&other, ABANDONED_AFTER))
+            {
+                fs::remove(&other)?;
+            }
+        }
         let (trusted, untrusted): (Vec<_>, Vec<_>) = named(&shelf, "ready-")
             .into_iter()
             .partition(|dir| read_fingerprint(dir).is_some());
@@ -225,6 +241,8 @@ impl Spares for Shelf {
         [named(&shelf, "dropped-"), named(&shelf, "building-")]
             .iter()
             .flatten()
-            .try_for_each(|dir| fs::remove(dir))
+            .try_for_each(|dir| fs::remove(dir))?;
+        fs::remove_if_empty(&shelf);
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gix_index::entry::Mode;
 use rayon::prelude::*;
 
-use super::registration::Site;
+use super::registration::{Site, shelf_beside};
 use super::submodules;
 use crate::fs::{self, Stamp};
 use crate::git::pins::Pins;
@@ -32,13 +32,18 @@ struct Entry<'a> {
     pins: Pins<'a>,
 }
 
+fn tree_name(saved: &Saved) -> String {
+    format!("trash-{}", saved.id)
+}
+
 impl<'a> Entry<'a> {
     fn of(saved: &Saved<'a>, cx: &'a Context) -> Result<Self> {
         let site = Site::of(saved.checkout, cx)?;
-        let (tree, git_dir) = (
-            site.shelf().join(format!("trash-{}", saved.id)),
-            site.aside("trash", saved.id),
-        );
+        let name = tree_name(saved);
+        let places = site.shelves().map(|shelf| shelf.join(&name));
+        let tree = places.into_iter().find(|place| fs::exists(place));
+        let tree = tree.unwrap_or_else(|| site.shelf().join(&name));
+        let git_dir = site.aside("trash", saved.id);
         Ok(Self {
             pins: Pins::new(&site.main(), saved.id),
             site,
@@ -360,9 +365,9 @@ impl Rescue for Trash {
     }
 
     fn discard(&self, saved: &Saved, cx: &Context) -> Result<()> {
-        // With the repository, the trash inside it has gone.
+        // With the repository, the part of the trash that lay inside it has gone.
         let Ok(entry) = Entry::of(saved, cx) else {
-            return Ok(());
+            return fs::remove(&shelf_beside(saved.checkout).join(tree_name(saved)));
         };
         fs::remove(&entry.scrap())?;
         fs::remove(&entry.tree)?;

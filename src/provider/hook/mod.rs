@@ -5,7 +5,7 @@ mod status;
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use answer::Answer;
@@ -103,16 +103,6 @@ impl HookProvider {
 impl Provider for HookProvider {
     fn name(&self) -> &str {
         &self.name
-    }
-
-    fn default_root(&self, project: &Path) -> PathBuf {
-        let is_nested_safe =
-            self.name == NAME && Vcs::at(project).is_none_or(|vcs| vcs == Vcs::Git);
-        if is_nested_safe {
-            project.join(super::git::DEFAULT_ROOT)
-        } else {
-            super::beside(project)
-        }
     }
 
     fn plan(&self, spec: &Spec, _: &Context) -> Result<Checkout> {

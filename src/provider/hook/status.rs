@@ -1,6 +1,7 @@
 //! What removing a hook-based worktree would lose: by its status hook, its version control, or its listing.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -11,7 +12,7 @@ use crate::git::{self, Git, Inspection, Layout, nested_repositories};
 use crate::hook::{self, MESSAGE_LIMIT};
 use crate::model::{Checkout, Unsaved, Work};
 use crate::project::Vcs;
-use crate::provider::inspect_by_listing;
+use crate::provider::{inspect_by_listing, listing};
 use crate::settings::Hook;
 use crate::text::read_user_file;
 use crate::{Context, Result, fs};
@@ -188,14 +189,33 @@ pub fn ignored(
             .into_iter()
             .try_for_each(|probe| fs::touch(&root.join(probe)))?;
     }
-    let ignored = match hook.filter(|_| Vcs::at(root) != Some(Vcs::Git)) {
+    let hook = hook.filter(|_| Vcs::at(root) != Some(Vcs::Git));
+    // Of a file that is there already, silence may just as well mean that it is tracked, unless it has
+    // changed. Before anybody works in the worktree, it can be changed for the moment.
+    let is_unused = checkout.fresh && listing::sealed(checkout, cx).is_none();
+    let mut lengthened = Vec::new();
+    for file in paths
+        .iter()
+        .map(|path| root.join(path))
+        .filter(|_| hook.is_some() && is_unused)
+    {
+        if !fs::is_within(&file, &made)
+            && let Some(stamp) = fs::Stamp::of(&file).filter(fs::Stamp::is_file)
+        {
+            fs::append(&file)?.write_all(b"\n")?;
+            lengthened.push((file, stamp));
+        }
+    }
+    let ignored = match hook {
         None => git::ignored_and_untracked(&Git::new(root, cx), paths),
         Some(hook) => ask(provider, &hook, checkout, cx).map(|work| {
             let named: BTreeSet<&Path> = work.unsaved.files.iter().map(Path::new).collect();
             let above: BTreeSet<&Path> = named.iter().flat_map(|file| file.ancestors()).collect();
             let shows = |path: &PathBuf| above.contains(&**path) || fs::is_within(path, &named);
-            // Of a file that was there already, silence may just as well mean that it is tracked.
-            let was_probed = |path: &PathBuf| fs::is_within(&root.join(path), &made);
+            let was_probed = |path: &PathBuf| {
+                let file = root.join(path);
+                fs::is_within(&file, &made) || lengthened.iter().any(|(other, _)| *other == file)
+            };
             paths
                 .iter()
                 .filter(|path| was_probed(path) && !shows(path))
@@ -204,5 +224,8 @@ pub fn ignored(
         }),
     };
     made.iter().try_for_each(|path| fs::remove(path))?;
+    for (file, stamp) in &lengthened {
+        fs::append(file)?.set_len(stamp.size)?;
+    }
     ignored
 }

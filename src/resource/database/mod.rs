@@ -11,18 +11,19 @@ mod postgres;
 #[cfg(feature = "postgres")]
 mod postgres_connection;
 mod template;
-mod url;
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use url::DatabaseUrl;
 
-use super::{Collection, Lease, Phase, Resource, ResourceSettings, Site, failed, source_of};
+use super::{
+    Category, Collection, Lease, Phase, Resource, ResourceSettings, Site, Sources, System, Thing,
+    failed,
+};
 use crate::error::err;
-use crate::model::Vars;
-use crate::populate::dotenv;
+use crate::wiring::spellings::{Store, store_in};
+use crate::wiring::url::DatabaseUrl;
 use crate::{Context, Result};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
@@ -30,13 +31,13 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 #[cfg(feature = "postgres")]
 pub const POSTGRES: Database = Database {
     kind: "postgres",
-    schemes: &["postgres", "postgis", "psql"],
+    store: Store::Postgres,
     connect: postgres::connect,
 };
 #[cfg(feature = "mysql")]
 pub const MYSQL: Database = Database {
     kind: "mysql",
-    schemes: &["mysql", "mariadb", "trilogy"],
+    store: Store::MySql,
     connect: mysql::connect,
 };
 
@@ -59,14 +60,16 @@ trait Server {
 
     /// The databases whose names start with `ramet_`, each with its owner's note.
     fn list(&mut self) -> Result<Vec<(String, Option<String>)>>;
+
+    /// The port of each client that is connected over TCP, with its database.
+    fn clients(&mut self) -> Result<Vec<(u16, String)>>;
 }
 
 type Connect = for<'a> fn(&DatabaseUrl, &'a Context) -> Result<Box<dyn Server + 'a>>;
 
 pub struct Database {
     kind: &'static str,
-    /// How its URLs start.
-    schemes: &'static [&'static str],
+    store: Store,
     connect: Connect,
 }
 
@@ -124,20 +127,18 @@ impl Database {
     fn source(
         &self,
         settings: &ResourceSettings,
-        project: &Path,
-        env: &Vars,
+        sources: &Sources,
         cx: &Context,
     ) -> Result<DatabaseUrl> {
-        let url = DatabaseUrl::parse(&source_of(settings, project, env, cx)?)?;
-        if !self
-            .schemes
-            .iter()
-            .any(|scheme| url.scheme.starts_with(scheme))
-        {
+        let source = sources.find(settings, self.category())?;
+        let url = DatabaseUrl::parse(source.require_address()?)?;
+        if store_in(&url.scheme) != Some(self.store) {
             return Err(err!(InvalidSettings, "{url} is not a {} URL", self.kind)
                 .hint("Correct the resource's `type` or `from`."));
         }
-        if settings.from.is_none() && !url.is_local(cx) {
+        let libpq_host = cx.var("PGHOST").and_then(|host| host.to_str());
+        let host = url.host.as_deref().or(libpq_host);
+        if settings.from.is_none() && super::Server::new(host, None).host.is_some() {
             return Err(err!(
                 InvalidSettings,
                 "the main checkout's database {url} is not on this machine"
@@ -157,7 +158,7 @@ impl Database {
         lease
             .source
             .as_deref()
-            .map(|url| self.reconnect(url, &site.checkout.project, site.cx))
+            .map(|url| self.reconnect(url, &lease.settings, &site.sources, site.cx))
             .transpose()
     }
 
@@ -165,13 +166,17 @@ impl Database {
     fn reconnect<'a>(
         &self,
         recorded: &str,
-        project: &Path,
+        settings: &ResourceSettings,
+        sources: &Sources,
         cx: &'a Context,
     ) -> Result<(DatabaseUrl, Box<dyn Server + 'a>)> {
         let open = |url: DatabaseUrl| (self.connect)(&url, cx).map(|server| (url, server));
         let recorded = DatabaseUrl::parse(recorded)?;
         open(recorded.clone()).or_else(|error| {
-            let current = dotenv::read(project, cx).unwrap_or_default().into_values();
+            let current = sources
+                .urls(settings, &self.category())
+                .unwrap_or_default()
+                .into_iter();
             let mut current = current.filter_map(|value| DatabaseUrl::parse(&value).ok());
             let renewed = current
                 .find(|url| url.to_string() == recorded.to_string() && url.text != recorded.text);
@@ -184,7 +189,7 @@ impl Database {
         settings: &ResourceSettings,
         collection: &Collection,
     ) -> Result<Vec<String>> {
-        let url = self.source(settings, collection.project, collection.env, collection.cx)?;
+        let url = self.source(settings, &collection.sources, collection.cx)?;
         let (mut server, mut dropped) = ((self.connect)(&url, collection.cx)?, Vec::new());
         for (database, note) in server.list()? {
             // This machine's own go with their worktrees, which may hold unsaved work.
@@ -213,17 +218,36 @@ impl Resource for Database {
         }
     }
 
-    fn check(&self, settings: &ResourceSettings, project: &Path, cx: &Context) -> Result<()> {
-        self.source(settings, project, &Vars::new(), cx).map(drop)
+    fn check(&self, settings: &ResourceSettings, sources: &Sources, cx: &Context) -> Result<()> {
+        self.source(settings, sources, cx).map(drop)
+    }
+
+    fn category(&self) -> Category {
+        Category::Database(match self.store {
+            Store::Postgres => System::Postgres,
+            _ => System::MySql,
+        })
+    }
+
+    fn clients(&self, lease: &Lease, site: &Site) -> Result<Vec<(u16, Thing)>> {
+        let Some((url, mut server)) = self.server_of(lease, site)? else {
+            return Ok(Vec::new());
+        };
+        let thing_named = |database: &str| self.category().own(&url.with_database(database)).thing;
+        let clients = server.clients()?.into_iter();
+        Ok(clients
+            .map(|(port, database)| (port, thing_named(&database)))
+            .collect())
     }
 
     /// A server that is down fails here, before there is anything on record to release.
     fn plan(&self, lease: &mut Lease, site: &Site) -> Result<()> {
-        let url = self.source(&lease.settings, &site.checkout.project, &site.vars, site.cx)?;
+        let url = self.source(&lease.settings, &site.sources, site.cx)?;
         let mut server = (self.connect)(&url, site.cx)?;
-        if lease.settings.seed.is_none() && !server.exists(&url.database)? {
+        let needs_source = lease.settings.seed.is_none() && !lease.settings.scratch;
+        if needs_source && !server.exists(&url.database)? {
             return Err(failed(format!("the database {url} does not exist"))
-                .hint("Create it, correct `from`, or give the resource a `seed`."));
+                .hint("Create it, correct `from`, give the resource a `seed`, or let it start empty with `scratch = true`."));
         }
         if server.exists(&lease.id)? {
             return Err(failed(format!(
@@ -244,16 +268,16 @@ impl Resource for Database {
             .settings
             .seed
             .clone()
-            .map(|seed| template::obtain(self.kind, &seed, &url, &mut *server, lease, site))
+            .map(|seed| template::obtain(self, &seed, &url, &mut *server, lease, site))
             .transpose()?;
         lease.template = seeded.as_ref().map(|seeded| seeded.database.clone());
         let from = lease.template.as_ref().unwrap_or(&url.database);
-        server.copy(
-            from,
-            &lease.id,
-            &owner_note(&lease.id, site),
-            &site.dir(lease)?,
-        )?;
+        let owner = owner_note(&lease.id, site);
+        if lease.settings.scratch && !server.exists(from)? {
+            server.create_empty(&lease.id, from, &owner)?;
+        } else {
+            server.copy(from, &lease.id, &owner, &site.dir(lease)?)?;
+        }
         lease.provide(url.with_database(&lease.id));
         Ok(())
     }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, Opts, OptsBuilder, SslOpts};
 
-use super::url::DatabaseUrl;
 use super::{CONNECT_LIMIT, Server, answer_in_time, mysql_copy};
 use crate::resource::failed;
+use crate::wiring::url::DatabaseUrl;
 use crate::{Context, Error, Result};
 
 /// MySQL has no comments on databases. A procedure's is invisible to anything that lists tables.
@@ -162,6 +162,15 @@ impl Server for MySql<'_> {
         self.connection
             .query_drop(format!("DROP DATABASE IF EXISTS {}", quoted(database)))
             .map_err(sql_error)
+    }
+
+    fn clients(&mut self) -> Result<Vec<(u16, String)>> {
+        let sql = "SELECT host, db FROM information_schema.processlist WHERE db IS NOT NULL";
+        let rows: Vec<(String, String)> = self.connection.query(sql).map_err(sql_error)?;
+        let client = |(host, database): (String, String)| {
+            Some((host.rsplit_once(':')?.1.parse().ok()?, database))
+        };
+        Ok(rows.into_iter().filter_map(client).collect())
     }
 
     fn list(&mut self) -> Result<Vec<(String, Option<String>)>> {

@@ -7,9 +7,9 @@ use postgres::types::ToSql;
 
 use super::Server;
 use super::postgres_connection::Parameters;
-use super::url::DatabaseUrl;
 use crate::process::Process;
 use crate::resource::failed;
+use crate::wiring::url::DatabaseUrl;
 use crate::{Code, Context, Error, Result, fs};
 
 /// Above this size, copying files beats writing the pages to the log, despite two checkpoints.
@@ -275,6 +275,14 @@ impl Server for Postgres<'_> {
             "DROP DATABASE IF EXISTS {} WITH (FORCE)",
             quoted(database)
         ))
+    }
+
+    fn clients(&mut self) -> Result<Vec<(u16, String)>> {
+        let sql = "SELECT client_port, datname::text FROM pg_stat_activity WHERE client_port > 0 AND datname IS NOT NULL";
+        let rows = self.client.query(sql, &[]).map_err(sql_error)?;
+        let client =
+            |row: &postgres::Row| Some((row.get::<_, i32>(0).try_into().ok()?, row.get(1)));
+        Ok(rows.iter().filter_map(client).collect())
     }
 
     fn list(&mut self) -> Result<Vec<(String, Option<String>)>> {

@@ -12,10 +12,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use super::url::DatabaseUrl;
 use super::{CONNECT_LIMIT, answer_in_time};
 use crate::Context;
 use crate::model::Vars;
+use crate::wiring::url::DatabaseUrl;
 
 const SOCKET_DIRS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 

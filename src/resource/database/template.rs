@@ -4,14 +4,14 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::url::DatabaseUrl;
 use super::{Database, Server, owner_note};
 use crate::error::err;
 use crate::fs::{self, Lock};
 use crate::hook::Call;
-use crate::resource::{Collection, Lease, Seed, Site, new_id};
+use crate::resource::{Collection, Lease, Resource, ResourceSettings, Seed, Site, new_id};
 use crate::settings::{DEFAULT_TIMEOUT, Hook};
 use crate::store::{Store, Table, Template};
+use crate::wiring::url::DatabaseUrl;
 use crate::{Context, Result};
 
 /// A template that `gc` leaves alone for as long as this is held.
@@ -21,20 +21,20 @@ pub struct Seeded {
 }
 
 fn open(kind: &str, project: &Path, cx: &Context) -> Result<(Store, Table<Template>)> {
-    let store = Store::open(&cx.state_dir()?, project);
+    let store = crate::project::store_of(project, cx)?;
     let table = Table::new(store.dir().join("templates").join(kind));
     Ok((store, table))
 }
 
 pub fn obtain(
-    kind: &str,
+    database: &Database,
     seed: &Seed,
     url: &DatabaseUrl,
     server: &mut dyn Server,
     lease: &Lease,
     site: &Site,
 ) -> Result<Seeded> {
-    let (store, table) = open(kind, &site.checkout.project, site.cx)?;
+    let (store, table) = open(database.kind, &site.checkout.project, site.cx)?;
     let key = content_key(seed, url, &site.checkout.path)?;
     let in_use = Lock::acquire_shared(
         &store.lock_file(&format!("{key}.template")),
@@ -69,19 +69,22 @@ pub fn obtain(
         &url.database,
         &owner_note(&template.database, site),
     )?;
-    let mut seeding = lease.clone();
-    seeding.provide(url.with_database(&template.database));
+    // The dotenv files name no database yet, so every variable for this one is exported.
+    let source = site.sources.find(&lease.settings, database.category())?;
+    let mut vars = site.own_vars(lease);
+    vars.extend(source.followers_for(&url.with_database(&template.database)));
     let event = format!("seed {}", lease.name);
     let call = Call {
         dir: &site.checkout.path,
-        ..Call::new(&event, site.checkout, site.command_vars(&seeding))
+        hidden: site.vars.clone(),
+        ..Call::new(&event, site.checkout, vars)
     };
     if let Err(error) = call.run_all(
         &[Hook::shell(
             &seed.command,
             lease.settings.timeout_or(DEFAULT_TIMEOUT),
         )],
-        site.cx,
+        &(site.worktree_context)(),
     ) {
         server.drop_database(&template.database)?;
         return table.delete(&key).and(Err(error));
@@ -137,7 +140,7 @@ fn content_key(seed: &Seed, url: &DatabaseUrl, root: &Path) -> Result<String> {
 }
 
 pub fn collect(database: &Database, collection: &Collection) -> Result<Vec<String>> {
-    let (store, table) = open(database.kind, collection.project, collection.cx)?;
+    let (store, table) = open(database.kind, collection.sources.project, collection.cx)?;
     let mut dropped = Vec::new();
     for key in table.keys()? {
         let Some(_unused) = Lock::try_acquire(&store.lock_file(&format!("{key}.template")))? else {
@@ -156,8 +159,12 @@ pub fn collect(database: &Database, collection: &Collection) -> Result<Vec<Strin
             continue;
         }
         if !collection.dry_run {
-            let (_, mut server) =
-                database.reconnect(&template.source, collection.project, collection.cx)?;
+            let (_, mut server) = database.reconnect(
+                &template.source,
+                &ResourceSettings::default(),
+                &collection.sources,
+                collection.cx,
+            )?;
             server.drop_database(&template.database)?;
             table.delete(&key)?;
         }

@@ -62,7 +62,7 @@ impl Sandbox {
             ("HOME", text(&home)),
             ("ROOT", text(&root)),
             ("P", text(&project)),
-            ("W", text(&project.join(".ramet/worktrees"))),
+            ("W", text(&root.join("app.worktrees"))),
             ("STATE", text(&home.join(".local/state/ramet"))),
             ("REPO", REPO.into()),
             ("USER", "tester".into()),
@@ -108,6 +108,37 @@ impl Sandbox {
         let path = self.project.join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, content).unwrap();
+    }
+
+    /// Writes each file, and commits those that are not ignored.
+    pub fn commit(&self, files: &[(&str, &str)]) {
+        for (path, content) in files {
+            self.write(path, content);
+        }
+        self.sh("git add -A; git commit -qm more --allow-empty");
+    }
+
+    /// A file of the worktree with this name.
+    #[track_caller]
+    pub fn read(&self, worktree: &str, path: &str) -> String {
+        std::fs::read_to_string(self.root.join("app.worktrees").join(worktree).join(path)).unwrap()
+    }
+
+    /// The URL, port or file of a worktree's resource.
+    #[track_caller]
+    pub fn address(&self, worktree: &str, resource: &str) -> String {
+        let status = self.json(&format!("ramet path {worktree} --json"));
+        let mut resources = status["resources"].as_array().unwrap().iter();
+        let found = resources.find(|found| found["name"] == resource).unwrap();
+        found["address"].as_str().unwrap().into()
+    }
+
+    /// The number of a worktree's port or Redis, or the name of its database.
+    #[track_caller]
+    pub fn own(&self, worktree: &str, resource: &str) -> String {
+        let address = self.address(worktree, resource);
+        let location = address.split('?').next().unwrap();
+        location.rsplit([':', '/']).next().unwrap().into()
     }
 
     pub fn script(&self, path: &str, body: &str) {
@@ -202,9 +233,9 @@ impl Sandbox {
     #[track_caller]
     pub fn assert_no_debris(&self) {
         let left = "ramet gc --empty-trash >&2
-            find $W $P.worktrees -mindepth 1 2>/dev/null || true
+            find $W $P/.ramet/worktrees -mindepth 1 ! -name .ramet-trees ! -name 'spares-*' 2>/dev/null || true
             if [ -d .git ]; then
-                find .git/worktrees .git/ramet -mindepth 1 ! -name spares 2>/dev/null || true
+                find .git/worktrees .git/ramet -mindepth 1 ! -name 'spares-*' 2>/dev/null || true
                 git for-each-ref 'refs/heads/worktree-*' 'refs/heads/worktree-*/**' refs/ramet
                 git fsck --no-dangling --no-progress 2>&1 | grep -v ^notice || true
             fi
@@ -278,6 +309,11 @@ pub fn is_root() -> bool {
 pub fn python() -> String {
     real_var("RAMET_TEST_PYTHON")
         .expect("run the tests with scripts/test, which installs their Python packages")
+}
+
+pub fn node_modules() -> String {
+    real_var("RAMET_TEST_NODE_MODULES")
+        .expect("run the tests with scripts/test, which installs their npm packages")
 }
 
 pub const GIT_HOOKS: &str = "[hooks]\nWorktreeCreate = '$REPO/hooks/git-create.sh'\nWorktreeRemove = '$REPO/hooks/git-remove.sh'\n";

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::IpAddr;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{
+    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
+};
 
+use crate::Result;
 use crate::error::err;
-use crate::{Context, Result};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DatabaseUrl {
@@ -21,6 +22,41 @@ pub struct DatabaseUrl {
     pub database: String,
     /// By names in lower case without `-` and `_`, since every driver spells them in its own way.
     options: BTreeMap<String, String>,
+}
+
+/// How to reach a database, in whichever spelling that was given.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Connection {
+    /// A name, an address, or the path of a socket.
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+    pub password: Option<String>,
+    pub name: String,
+}
+
+impl Connection {
+    pub fn to_url(&self, scheme: &str) -> String {
+        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+        let encode = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
+        let mut url = format!("{scheme}://");
+        if self.user.is_some() || self.password.is_some() {
+            url += &encode(self.user.as_deref().unwrap_or_default());
+            if let Some(password) = &self.password {
+                url += &format!(":{}", encode(password));
+            }
+            url += "@";
+        }
+        match self.host.as_deref() {
+            Some(address) if address.contains(':') => url += &format!("[{address}]"),
+            Some(host) => url += &encode(host),
+            None => {}
+        }
+        if let Some(port) = self.port {
+            url += &format!(":{port}");
+        }
+        format!("{url}/{}", encode(&self.name))
+    }
 }
 
 /// The text before the path, the path, and the query.
@@ -95,25 +131,49 @@ impl DatabaseUrl {
     /// The same text, for another database on the same server.
     pub fn with_database(&self, database: &str) -> String {
         let (authority, _, query) = split(&self.text).unwrap_or_default();
-        let query = crate::text::regex(r"([?&]dbname=)[^&]*")
-            .replace_all(query, format!("${{1}}{database}"));
-        format!("{authority}/{database}{query}")
+        let renamed: Vec<String> = query
+            .split('&')
+            .map(|pair| match pair.split_once('=') {
+                Some((key @ ("dbname" | "?dbname"), _)) => format!("{key}={database}"),
+                _ => pair.into(),
+            })
+            .collect();
+        format!("{authority}/{database}{}", renamed.join("&"))
     }
 
-    pub fn is_local(&self, cx: &Context) -> bool {
-        let host = self
-            .host
-            .clone()
-            .or_else(|| Some(cx.var("PGHOST")?.to_string_lossy().into()));
-        host.is_none_or(|host| {
-            let is_loopback = host
-                .parse::<IpAddr>()
-                .is_ok_and(|address| address.is_loopback() || address.is_unspecified());
-            host.starts_with('/')
-                || is_loopback
-                || host == "localhost"
-                || host.ends_with(".localhost")
-        })
+    /// The path and the query as they are written.
+    pub fn path_and_query(&self) -> (&str, &str) {
+        let (_, path, query) = split(&self.text).unwrap_or_default();
+        (path, query)
+    }
+
+    /// The same text with a password that every loader of dotenv files reads alike.
+    pub fn with_plain_password(&self) -> String {
+        let (authority, path, query) = split(&self.text).unwrap_or_default();
+        let Some((credentials, address)) = authority.rsplit_once('@') else {
+            return self.text.clone();
+        };
+        const TROUBLESOME: &AsciiSet = &CONTROLS
+            .add(b' ')
+            .add(b'"')
+            .add(b'#')
+            .add(b'$')
+            .add(b'\'')
+            .add(b'\\')
+            .add(b'`');
+        let credentials = utf8_percent_encode(credentials, TROUBLESOME);
+        format!("{credentials}@{address}{path}{query}")
+    }
+
+    /// Its parts, apart from their spelling.
+    pub fn connection(&self) -> Connection {
+        Connection {
+            host: self.host.clone(),
+            port: self.port,
+            user: self.user.clone(),
+            password: self.password.clone(),
+            name: self.database.clone(),
+        }
     }
 }
 

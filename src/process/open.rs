@@ -1,0 +1,72 @@
+//! What the processes in a folder have open: files, and connections over TCP. Only Linux tells.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+
+pub struct Opened {
+    pub pid: u32,
+    pub program: String,
+    pub files: Vec<PathBuf>,
+    /// Each connection's own end, and the other.
+    pub connections: Vec<(SocketAddr, SocketAddr)>,
+}
+
+/// For each other process whose directory lies in `folder`.
+#[cfg(target_os = "linux")]
+pub fn opened_in(folder: &Path) -> Result<Vec<Opened>> {
+    use std::collections::BTreeMap;
+
+    use procfs::net::TcpState;
+    use procfs::process::FDTarget;
+
+    let unreadable = |cause| crate::error::err!(Io, "cannot read the table of processes: {cause}");
+    let mut processes: Vec<_> = procfs::process::all_processes()
+        .map_err(unreadable)?
+        .flatten()
+        .filter(|process| process.cwd().is_ok_and(|dir| dir.starts_with(folder)))
+        .collect();
+    processes.retain(|process| process.pid as u32 != std::process::id());
+    if processes.is_empty() {
+        return Ok(Vec::new());
+    }
+    // A machine without IPv6 has no such table.
+    let tables = [
+        procfs::net::tcp().map_err(unreadable)?,
+        procfs::net::tcp6().unwrap_or_default(),
+    ];
+    let established: BTreeMap<u64, _> = tables
+        .into_iter()
+        .flatten()
+        .filter(|socket| socket.state == TcpState::Established)
+        .map(|socket| (socket.inode, (socket.local_address, socket.remote_address)))
+        .collect();
+
+    let mut all = Vec::new();
+    for process in processes {
+        let mut opened = Opened {
+            pid: process.pid as u32,
+            program: process.stat().map(|stat| stat.comm).unwrap_or_default(),
+            files: Vec::new(),
+            connections: Vec::new(),
+        };
+        for descriptor in process.fd().into_iter().flatten().flatten() {
+            match descriptor.target {
+                FDTarget::Path(file) => opened.files.push(file),
+                FDTarget::Socket(inode) => opened.connections.extend(established.get(&inode)),
+                _ => {}
+            }
+        }
+        all.push(opened);
+    }
+    Ok(all)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn opened_in(_: &Path) -> Result<Vec<Opened>> {
+    Err(crate::error::err!(
+        Io,
+        "this system does not show the connections of processes"
+    ))
+}

@@ -1,0 +1,201 @@
+//! `audit` names what is shared, and nothing else.
+
+use serde_json::Value;
+
+use crate::support::servers::{Postgres, free_port};
+use crate::support::{Sandbox, unique_sleep};
+
+const WEB: &str = "worktree.include = ['.env*']\nresources.web.type = 'port'\n";
+
+fn project() -> Sandbox {
+    let s = Sandbox::git();
+    s.commit(&[(".gitignore", ".env*\n*.db\n")]);
+    s
+}
+
+#[track_caller]
+fn findings(s: &Sandbox, command: &str) -> Vec<Value> {
+    let ran = s.run(&format!("{command} --json"));
+    let audit: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let findings = audit["findings"].as_array().unwrap().clone();
+    assert_eq!(ran.code, if findings.is_empty() { 0 } else { 3 }, "{ran:?}");
+    findings
+}
+
+fn field(findings: &[Value], name: &str) -> Vec<String> {
+    findings
+        .iter()
+        .map(|finding| finding[name].to_string().replace('"', ""))
+        .collect()
+}
+
+#[test]
+fn what_no_resource_stands_for_is_named_until_it_is_declared_or_shared() {
+    let s = project();
+    s.write(
+        ".env",
+        "PORT=3000\nMONGO=mongodb://u:hunter2@localhost/shop\nDATABASE_URL=postgres://u:hunter2@db.example/shop\nCACHE=redis://localhost\n",
+    );
+    s.settings("worktree.include = ['.env']");
+    s.says(
+        0,
+        ".env:1: PORT names the main checkout's port 3000",
+        "ramet new a",
+    );
+    let found = findings(&s, "ramet audit a");
+    assert_eq!(
+        field(&found, "variable"),
+        ["PORT", "MONGO", "DATABASE_URL", "CACHE"]
+    );
+    assert_eq!(field(&found, "line"), ["1", "2", "3", "4"]);
+    let everywhere =
+        s.run("ramet audit; ramet status a; ramet doctor").stdout + &s.sh("ramet status a");
+    assert!(
+        !everywhere.contains("hunter2") && everywhere.matches("MONGO names").count() == 2,
+        "{everywhere}"
+    );
+    assert!(
+        s.run("ramet doctor")
+            .stdout
+            .contains("in `a`, .env:4: CACHE")
+    );
+
+    let resource = found[0]["fix"].as_str().unwrap().split('`').nth(1).unwrap();
+    s.settings(&format!(
+        "worktree.shared = ['MONGO', 'shop', 'redis']\n[resources]\n{resource}"
+    ));
+    s.says(0, "on purpose", "ramet setup a");
+    assert_eq!(findings(&s, "cd $W/a/src; ramet audit").len(), 0);
+}
+
+#[test]
+fn what_only_looks_shared_raises_no_alarm() {
+    let s = project();
+    s.commit(&[
+        (
+            "examples/demo/app.env",
+            "DATABASE_URL=postgres://localhost/demo\n",
+        ),
+        (
+            "example.env",
+            "DATABASE_URL=postgres://localhost/shop\nPORT=3000\n",
+        ),
+        (
+            "config/cable.yml",
+            "development:\n  adapter: async\nproduction:\n  url: redis://localhost:6379/1\n",
+        ),
+        (
+            "site/settings/production.py",
+            "CACHE = 'redis://localhost:6379'\n",
+        ),
+        (
+            "site/settings/base.py",
+            "# See http://localhost:3000\nV = [{'NAME': 'validator'}]\n",
+        ),
+        (
+            "vite.config.js",
+            "export default { /* localhost:3000 */ } // 'http://localhost:3000'\n",
+        ),
+    ]);
+    s.write(
+        ".env",
+        "PORT=3000\nDB_CONNECTION=sqlite\nREDIS_HOST=127.0.0.1\nREDIS_PORT=6379\nMAIL_PORT=2525\nSEARCH=http://localhost:9200\n\
+         REPORTS=postgres://reports.example/shop\nDATABASE_URL=postgres://db/shop\nPOSTGRES_DB=shop\nFILE=./dev.db\nBIN=/usr/bin\n",
+    );
+    s.write(
+        ".env.production",
+        "DATABASE_URL=postgres://live.example/shop\n",
+    );
+    s.sh("touch dev.db");
+    let made = s.settings(WEB).says(0, "", "ramet new a");
+    assert_eq!(made.stderr, format!("web  {}", s.address("a", "web")));
+
+    s.sh("echo MINE=postgres://localhost/made_by_hand >> $W/a/.env");
+    assert_eq!(findings(&s, "ramet audit a"), [Value::Null; 0]);
+}
+
+#[test]
+fn a_later_edit_that_names_the_main_checkout_or_a_sibling_is_found() {
+    let s = project();
+    s.write(".env", "PORT=3000\n");
+    s.settings(WEB).sh("ramet new a; ramet new b");
+    let lines = format!(
+        "A=http://localhost:3000\nB={}\nC=$W/b/src\nD=$P/src",
+        s.address("b", "web")
+    );
+    s.sh(&format!(
+        "mkdir $W/a/new; echo \"{lines}\" > $W/a/new/.env.local"
+    ));
+
+    let found = findings(&s, "ramet audit a");
+    assert_eq!(field(&found, "file"), ["new/.env.local"; 4]);
+    assert_eq!(field(&found, "sibling"), ["null", "b", "b", "null"]);
+    assert!(field(&found, "fix")[0].contains(&format!("Set A={}", s.address("a", "web"))));
+    s.sh("ramet setup a");
+    assert_eq!(
+        field(&findings(&s, "ramet audit a"), "variable"),
+        ["B", "C"]
+    );
+}
+
+#[test]
+fn an_inherited_variable_is_found_unless_ramet_has_replaced_it() {
+    let s = project();
+    s.write(".env", "PORT=3000\n");
+    s.settings(WEB).sh("ramet new a; ramet new b");
+    let found = findings(
+        &s,
+        "API=http://localhost:3000 VIRTUAL_ENV=$P/.venv OTHER=$P ramet audit a",
+    );
+    assert_eq!(field(&found, "variable"), ["API", "VIRTUAL_ENV"]);
+    assert_eq!(field(&found, "kind"), ["inherited"; 2]);
+    assert_eq!(
+        field(&findings(&s, "ramet exec b -- ramet audit a"), "sibling"),
+        ["b"]
+    );
+    assert_eq!(
+        findings(&s, "API=http://localhost:3000 ramet exec a -- ramet audit").len(),
+        0
+    );
+}
+
+#[test]
+fn a_live_connection_is_found_by_the_database_or_port_that_it_reaches() {
+    let mut s = project();
+    let _server = Postgres::start(&mut s);
+    let port = free_port();
+    s.sh(&format!(
+        "printf 'DATABASE_URL=%s/app\nPORT={port}\n' $PG > .env; touch main.db"
+    ));
+    s.settings(&format!("{WEB}resources.db.type = 'postgres'"))
+        .sh("ramet new a");
+    let wait = "psql -c 'select pg_sleep(300)'";
+    let sleeping = |count: u8| {
+        s.wait_until(&format!("test $(psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep -c ^select.pg_sleep) = {count}"))
+    };
+
+    let _own = s.spawn(&format!(
+        "ramet exec a -- sh -c \"exec {wait} \\$DATABASE_URL\" 2>/dev/null"
+    ));
+    let _in_main = s.spawn(&format!("{wait} $PG/app 2>/dev/null"));
+    sleeping(2);
+    assert_eq!(findings(&s, "ramet audit a"), [Value::Null; 0]);
+
+    let stray = s.spawn(&format!("env -C $W/a/src {wait} $PG/app 2>/dev/null"));
+    sleeping(3);
+    let found = findings(&s, "ramet audit a");
+    assert_eq!(field(&found, "pid"), [stray.0.id().to_string()]);
+    assert!(field(&found, "target")[0].starts_with("PostgreSQL database app"));
+    drop(stray);
+
+    let _listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    let sleep = unique_sleep();
+    let _client = s.spawn(&format!(
+        "env -C $W/a bash -c 'exec {sleep} 3<>/dev/tcp/127.0.0.1/{port} 4<$P/main.db'"
+    ));
+    s.wait_until(&format!("pgrep -fx '{sleep}'"));
+    assert_eq!(
+        field(&findings(&s, "ramet audit a"), "target"),
+        [format!("port {port}"), s.sh("echo path $P/main.db")]
+    );
+}
