@@ -109,7 +109,7 @@ pub fn front_ends(lab: &mut Lab) {
         "interfaces",
         &format!("{SMALL}; for i in {{1..5}}; do ramet new n$i; done"),
     );
-    let inside = lab.dir.join(".ramet/worktrees/n1");
+    let inside = lab.sh("ramet path n1");
     let payloads = [
         (
             "guard",

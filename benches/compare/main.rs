@@ -5,12 +5,13 @@ mod lab;
 mod resources;
 mod systems;
 mod trees;
+mod wiring;
 
 use lab::Lab;
 
 type Section = (&'static str, fn(&mut Lab));
 
-const SECTIONS: [Section; 12] = [
+const SECTIONS: [Section; 13] = [
     ("small", trees::small),
     ("django", trees::django),
     ("linux", trees::linux),
@@ -22,6 +23,7 @@ const SECTIONS: [Section; 12] = [
     ("daemon", interfaces::daemon),
     ("systems", systems::all),
     ("resources", resources::speed),
+    ("wiring", wiring::all),
     ("soak", resources::soak),
 ];
 

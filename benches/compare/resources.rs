@@ -140,7 +140,7 @@ pub fn soak(lab: &mut Lab) {
         lab.settle();
         let left = lab.sh("ramet gc --empty-trash >&2; cd ~/.local/state/ramet; {
             psql -At postgres -c \"select datname from pg_database where datname like 'ramet%'\"; grep -ls RAMET_SERVICE=ramet_x_ /proc/[0-9]*/environ
-            find ports data $B/work/{held,soak/.ramet/worktrees,soak/.git/{worktrees,ramet}} -mindepth 1; git -C $B/work/soak for-each-ref | grep -v /main; } | wc -l");
+            find ports data $B/work/{held,soak.worktrees,soak/.git/{worktrees,ramet}} -mindepth 1 ! -name .ramet-trees; git -C $B/work/soak for-each-ref | grep -v /main; } | wc -l");
         lab.report(
             &format!("{CYCLES} cycles with PostgreSQL, Redis, a port and a command"),
             &format!("{kills} kills; {left} things left"),

@@ -16,7 +16,7 @@ fn cold<'a>(lab: &Lab, with_worktrunk: bool) -> Vec<Contender<'a>> {
     let mut contenders = vec![
         run(
             "ramet",
-            format!("{NEW} && git -C .ramet/worktrees/x status"),
+            format!("{NEW} && git -C {}.worktrees/x status", lab.dir.display()),
         )
         .after(CLEAR),
         run("git", format!("{ADD} && git -C ../by-git status")).after(CLEAR_GIT),
@@ -75,7 +75,7 @@ fn real_tree(lab: &mut Lab, tree: &str, rounds: usize) {
         |create: &str, dir: &str| format!("{create}; sleep 1; git -C {dir} status; sync -f .");
     let removals = vec![
         run("ramet", "ramet remove x")
-            .before(settled(NEW, ".ramet/worktrees/x"))
+            .before(settled(NEW, "$PWD.worktrees/x"))
             .after("ramet gc --empty-trash"),
         run("git", "git worktree remove ../by-git")
             .before(settled(ADD, "../by-git"))
@@ -244,7 +244,7 @@ pub fn reflink(lab: &mut Lab) {
         lab.report(
             &format!("Linux on {filesystem}: disk for a worktree"),
             &format!("{} MB", used() - before),
-            &format!("its files have {} MB", lab.sh("du -sm .ramet | cut -f1")),
+            &format!("its files have {} MB", lab.sh("du -sm $PWD.worktrees | cut -f1")),
             "data shared",
         );
         lab.dir = lab.root.clone();
