@@ -244,7 +244,10 @@ pub fn reflink(lab: &mut Lab) {
         lab.report(
             &format!("Linux on {filesystem}: disk for a worktree"),
             &format!("{} MB", used() - before),
-            &format!("its files have {} MB", lab.sh("du -sm $PWD.worktrees | cut -f1")),
+            &format!(
+                "its files have {} MB",
+                lab.sh("du -sm $PWD.worktrees | cut -f1")
+            ),
             "data shared",
         );
         lab.dir = lab.root.clone();

@@ -28,7 +28,12 @@ impl App {
 
     /// Says where a worktree's servers and databases are, and what it shares.
     pub(super) fn summarise(&self, worktree: &Worktree) {
-        let Some(Audit { findings, shared }) = &worktree.audit else {
+        let Some(
+            audit @ Audit {
+                findings, shared, ..
+            },
+        ) = &worktree.audit
+        else {
             return;
         };
         let addresses = worktree
@@ -54,6 +59,11 @@ impl App {
             self.ui.note(format!("{label:<width$}  {text}"));
         }
 
+        if self.cx.var("RAMET_SHELL").is_none()
+            && let Some(advice) = advice_on_exports(&worktree.name, audit)
+        {
+            self.ui.note(advice);
+        }
         for leak in findings.iter().take(FINDINGS_AFTER_NEW) {
             self.cx.warn(format!("shared: {leak}"));
         }
@@ -70,6 +80,17 @@ impl App {
     }
 }
 
+/// Says which variables a plain `cd` does not bring.
+fn advice_on_exports(name: &str, audit: &Audit) -> Option<String> {
+    let variables = Vec::from_iter(audit.exported.iter().map(String::as_str));
+    (!variables.is_empty()).then(|| {
+        format!(
+            "Start programs with `ramet exec {name} --`, or use `ramet shell-init`: no file can give them {}.",
+            variables.join(", ")
+        )
+    })
+}
+
 fn report(Audited { name, audit }: &Audited) -> String {
     let with_fix = |leak: &Leak| format!("\n  {leak}\n    {}", leak.fix);
     let mut text = match audit.findings.is_empty() {
@@ -81,6 +102,9 @@ fn report(Audited { name, audit }: &Audited) -> String {
     if !audit.shared.is_empty() {
         text += "\nShared on purpose:";
         text.extend(audit.shared.iter().map(|leak| format!("\n  {leak}")));
+    }
+    if audit.findings.is_empty() {
+        text.extend(advice_on_exports(name, audit).map(|advice| format!("\n{advice}")));
     }
     text
 }

@@ -209,12 +209,24 @@ impl App {
     pub(super) fn env(&self, name: &str, shell: Option<Shell>) -> Exit {
         let engine = self.engine_of(name)?;
         let env = engine.env(name)?;
+        let exports = engine.exports(name)?;
         let lines: Vec<String> = match shell {
-            Some(shell) => shell.commands_for(&engine.exports(name)?),
-            None => env
-                .iter()
-                .map(|(name, value)| Quoting::line(name, value))
-                .collect(),
+            Some(shell) => shell.commands_for(&exports),
+            // These lines are made to be exported, and an export would outrank the files for the tests.
+            None => {
+                let (exported, left): (Vec<_>, Vec<_>) = env
+                    .iter()
+                    .partition(|(name, _)| exports.set.contains_key(*name));
+                for (name, _) in left.iter().filter(|_| !self.ui.json) {
+                    self.ui.note(format!(
+                        "{name} is left to the dotenv files; `--json` shows it."
+                    ));
+                }
+                exported
+                    .into_iter()
+                    .map(|(name, value)| Quoting::line(name, value))
+                    .collect()
+            }
         };
         self.ui.result(&env, || lines.join("\n"))
     }

@@ -92,6 +92,9 @@ impl Engine {
         auditor.check_files();
         auditor.check_inherited(&self.variables_that_would_stay(&record));
         if depth == Depth::Everything {
+            if self.project.current == record.checkout.path {
+                auditor.check_exported(None, |name| self.cx.var(name).is_some());
+            }
             self.check_processes(&record, &mut auditor);
         }
         Ok(auditor.finish())
@@ -192,8 +195,15 @@ impl Engine {
             program,
             files,
             connections,
+            is_server,
+            variables,
         } in processes
         {
+            if is_server && let Some(variables) = variables {
+                auditor.check_exported(Some(pid), |name| {
+                    variables.contains(std::ffi::OsStr::new(name))
+                });
+            }
             for (own_end, other_end) in connections {
                 let server = Server::new(Some(&other_end.ip().to_string()), Some(other_end.port()));
                 let is_this_client = |(port, thing): &&(u16, Thing)| {

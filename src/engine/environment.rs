@@ -8,7 +8,7 @@ use crate::model::Vars;
 use crate::store::{self, Record};
 use crate::wiring::files::{Files, dotenv_files_in};
 use crate::wiring::{Exporter, Exports, Sources};
-use crate::{Context, Result, fs, hook};
+use crate::{Context, Result, hook};
 
 /// What a command needs to run in a worktree.
 #[derive(Clone, Debug)]
@@ -58,8 +58,10 @@ impl Engine {
 
     /// The same for the context's directory, and the id of the worktree that this is in. Outside
     /// a worktree, only what another has set is taken away.
+    #[cfg(feature = "cli")]
     pub(crate) fn exports_here(cx: &Context) -> Result<(Option<String>, Exports)> {
-        let Some(record) = store::record_holding(&cx.state_dir()?, &fs::resolve(cx.cwd())) else {
+        let Some(record) = store::record_holding(&cx.state_dir()?, &crate::fs::resolve(cx.cwd()))
+        else {
             return Ok((None, Exports::leaving(&cx.text_vars())));
         };
         let engine = Self::at_root(&record.checkout.project, cx)?;

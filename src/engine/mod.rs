@@ -27,7 +27,7 @@ mod trash;
 mod trust;
 mod wiring;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
@@ -152,7 +152,7 @@ impl Engine {
 
     /// The folders whose entries change whenever a worktree is made, changed or removed.
     #[cfg(feature = "serve")]
-    pub(crate) fn record_dirs(&self) -> [PathBuf; 2] {
+    pub(crate) fn record_dirs(&self) -> [std::path::PathBuf; 2] {
         ["worktrees", "trash"].map(|table| self.store.dir().join(table))
     }
 

@@ -1,5 +1,7 @@
 //! What the processes in a folder have open: files, and connections over TCP. Only Linux tells.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +13,10 @@ pub struct Opened {
     pub files: Vec<PathBuf>,
     /// Each connection's own end, and the other.
     pub connections: Vec<(SocketAddr, SocketAddr)>,
+    /// Whether it listens on a TCP port.
+    pub is_server: bool,
+    /// The names of the variables that it started with. `None` if it has overwritten them, as Ruby does.
+    pub variables: Option<BTreeSet<OsString>>,
 }
 
 /// For each other process whose directory lies in `folder`.
@@ -36,25 +42,34 @@ pub fn opened_in(folder: &Path) -> Result<Vec<Opened>> {
         procfs::net::tcp().map_err(unreadable)?,
         procfs::net::tcp6().unwrap_or_default(),
     ];
-    let established: BTreeMap<u64, _> = tables
+    let sockets: BTreeMap<u64, _> = tables
         .into_iter()
         .flatten()
-        .filter(|socket| socket.state == TcpState::Established)
-        .map(|socket| (socket.inode, (socket.local_address, socket.remote_address)))
+        .map(|socket| (socket.inode, socket))
         .collect();
 
     let mut all = Vec::new();
     for process in processes {
+        let environment = process.environ().unwrap_or_default();
+        let is_intact = environment.contains_key(std::ffi::OsStr::new("PATH"));
         let mut opened = Opened {
             pid: process.pid as u32,
             program: process.stat().map(|stat| stat.comm).unwrap_or_default(),
             files: Vec::new(),
             connections: Vec::new(),
+            is_server: false,
+            variables: is_intact.then(|| environment.into_keys().collect()),
         };
         for descriptor in process.fd().into_iter().flatten().flatten() {
             match descriptor.target {
                 FDTarget::Path(file) => opened.files.push(file),
-                FDTarget::Socket(inode) => opened.connections.extend(established.get(&inode)),
+                FDTarget::Socket(inode) => match sockets.get(&inode) {
+                    Some(socket) if socket.state == TcpState::Established => opened
+                        .connections
+                        .push((socket.local_address, socket.remote_address)),
+                    Some(socket) => opened.is_server |= socket.state == TcpState::Listen,
+                    None => {}
+                },
                 _ => {}
             }
         }

@@ -43,7 +43,8 @@ impl Resource for Sqlite {
     }
 
     fn revive(&self, lease: &Lease, site: &Site) -> Result<()> {
-        if self.is_alive(lease, site) == Some(false) {
+        let is_gone = in_worktree(lease, site).is_some_and(|file| !fs::exists(file));
+        if is_gone || self.is_alive(lease, site) == Some(false) {
             self.create(&mut lease.clone(), site)
         } else {
             Ok(())

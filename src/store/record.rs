@@ -174,14 +174,14 @@ impl Record {
         }
     }
 
-    /// The resources' variables, and the templates of `[env]`. A variable to which several packages'
+    /// The resources' variables, those that override code, and the templates of `[env]`. A variable to which several packages'
     /// resources give a value has no single one, and is left out.
     pub fn resource_env(&self) -> Vars {
         let (for_one_file, for_all): (Vec<&Lease>, Vec<&Lease>) = self
             .resources
             .iter()
             .partition(|lease| lease.settings.file.is_some());
-        let mut vars = Vars::new();
+        let mut vars = self.wiring.overrides.clone();
         for (name, value) in for_one_file.iter().flat_map(|lease| &lease.env) {
             let givers = for_one_file
                 .iter()

@@ -64,6 +64,9 @@ const SETTINGS_ENDINGS: &[&str] = &[
     "sh",
 ];
 
+/// Up to this many packages, each one's `dev` script is read.
+const MOST_MANIFESTS: usize = 100;
+
 fn is_passed_over(folder: &OsStr) -> bool {
     let name = folder.to_str().unwrap_or_default();
     GENERATED.contains(&name) || TOOLS.contains(&name) || fs::is_metadata(folder)
@@ -114,10 +117,13 @@ pub fn walk(root: &Path, is_wanted: &(dyn Fn(&Path) -> bool + Sync)) -> Result<V
     Ok(files)
 }
 
-/// Leaves out the `package.json` of each package that has no other such file. A monorepo has many,
-/// and a package without any configuration runs no server.
+/// In a monorepo with too many packages to read at each creation, leaves out the `package.json` of
+/// each package that has no other such file. Few of those run a server.
 pub fn without_plain_packages(paths: &mut BTreeSet<PathBuf>) {
     let is_manifest = |path: &Path| path.ends_with("package.json");
+    if paths.iter().filter(|path| is_manifest(path)).count() <= MOST_MANIFESTS {
+        return;
+    }
     let configured: BTreeSet<PathBuf> = paths
         .iter()
         .filter(|path| !is_manifest(path))

@@ -12,7 +12,7 @@ use super::spellings::{Part, REDIS_PORT};
 use super::thing::{Server, System, Thing};
 use super::url::DatabaseUrl;
 use super::variable::VariableName;
-use super::wire::{Own, Wire, Wiring};
+use super::wire::{Own, Wire};
 use crate::Result;
 use crate::error::err;
 use crate::model::Vars;
@@ -419,8 +419,9 @@ impl Source {
     }
 
     /// The same, with every other variable of the main checkout that names this source.
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
     pub(crate) fn followers_for(&self, address: &str) -> Vars {
-        let wiring = Wiring {
+        let wiring = super::Wiring {
             wires: vec![self.wire("", Some(address))],
             project: self.project.clone(),
             worktree: self.project.clone(),

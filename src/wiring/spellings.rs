@@ -194,6 +194,24 @@ pub const LISTENER_WORDS: &[&str] = &[
     "ws",
 ];
 
+/// Further words of variables that hold the application's own URL, such as `NEXT_PUBLIC_BASE_URL`.
+pub const ADDRESS_WORDS: &[&str] = &[
+    "base", "external", "front", "internal", "nextauth", "public", "react", "root", "website",
+];
+
+/// Words for a server that may belong to another project.
+pub const BACKEND_WORDS: &[&str] = &[
+    "api",
+    "backend",
+    "graphql",
+    "grpc",
+    "http",
+    "https",
+    "server",
+    "websocket",
+    "ws",
+];
+
 /// The variables that say which database or queue an application works on, wherever that is.
 pub const PRIMARY_WORDS: &[&str] = &["direct", "broker", "celery", "spring", "sqlalchemy"];
 

@@ -122,6 +122,7 @@ impl DatabaseUrl {
         })
     }
 
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
     pub fn option(&self, keys: &[&str]) -> Option<&str> {
         keys.iter()
             .find_map(|key| self.options.get(*key))

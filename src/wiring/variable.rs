@@ -1,8 +1,8 @@
 //! What a variable's name says about its value.
 
 use super::spellings::{
-    DATABASE_WORDS, ENVIRONMENT_WORDS, GLUED_PREFIXES, LISTENER_WORDS, PRIMARY_WORDS, Part, Store,
-    is_among, part_named, store_in,
+    ADDRESS_WORDS, BACKEND_WORDS, DATABASE_WORDS, ENVIRONMENT_WORDS, GLUED_PREFIXES,
+    LISTENER_WORDS, PRIMARY_WORDS, Part, Store, is_among, part_named, store_in,
 };
 
 /// A name such as `TEST_DB_HOST`, taken apart: the part is the host, and the stem is `TEST DB`.
@@ -78,6 +78,19 @@ impl<'a> VariableName<'a> {
         let is_for_the_browser = has(&["vite"]) && has(&["api", "backend"]);
         let is_about_the_app = self.stem.iter().all(|word| is_among(word, LISTENER_WORDS));
         self.part == Part::Port && is_about_the_app && !is_for_the_browser
+    }
+
+    /// Whether this is the URL of the application or of a backend for it, as `BASE_URL` and `VITE_API_URL`
+    /// are. `OLLAMA_BASE_URL` is that of another program.
+    pub fn is_an_address(&self) -> bool {
+        let is_about_the_app =
+            |word: &&str| is_among(word, LISTENER_WORDS) || is_among(word, ADDRESS_WORDS);
+        self.part == Part::Url && !self.is_bare() && self.stem.iter().all(is_about_the_app)
+    }
+
+    /// Whether this project must be what answers at that URL. A backend may be another project's.
+    pub fn is_own_address(&self) -> bool {
+        self.is_an_address() && !self.stem.iter().any(|word| is_among(word, BACKEND_WORDS))
     }
 
     /// Whether the name has no stem, as `PORT` has none.

@@ -111,7 +111,7 @@ fn rails(has_dotenv: bool) -> (Sandbox, Postgres) {
         Dotenv.load(*[\".env.#{env}.local\", ('.env.local' unless env == 'test'), \".env.#{env}\", '.env'].compact)\n";
     let application = "require 'rails'\nrequire 'active_record/railtie'\n\
         class App < Rails::Application\n  config.eager_load = false\n  config.logger = Logger.new(nil)\n  config.secret_key_base = 'x'\nend\n\
-        App.initialize!\nActiveRecord::Base.connection.execute(ARGV[0])\n";
+        App.initialize!\nActiveRecord::Base.establish_connection(ARGV[1].to_sym) if ARGV[1]\nActiveRecord::Base.connection.execute(ARGV[0])\n";
     s.commit(&[
         (
             "Gemfile",
@@ -135,7 +135,7 @@ fn rails(has_dotenv: bool) -> (Sandbox, Postgres) {
 #[test]
 fn rails_with_and_without_the_dotenv_gem() {
     for (has_dotenv, lines_to_change, in_a) in
-        [(false, 2, "ramet exec a --"), (true, 0, "cd $W/a;")]
+        [(false, 2, "ramet exec a --"), (true, 1, "cd $W/a;")]
     {
         let (s, _server) = rails(has_dotenv);
         assert_eq!(init_and_change_lines(&s), lines_to_change);
@@ -144,6 +144,12 @@ fn rails_with_and_without_the_dotenv_gem() {
             "{in_a} ruby bin/rails \"insert into notes values ('a')\""
         ));
         s.sh("RAILS_ENV=test ramet exec a -- ruby bin/rails 'truncate notes'");
+
+        // As `db:test:prepare` does, which runs in the environment for development.
+        s.sh(&format!("{in_a} ruby bin/rails 'truncate notes' test"));
+        s.sh(&format!(
+            "export RAILS_ENV=test; {in_a} ruby bin/rails 'truncate notes'"
+        ));
 
         let own = [("a", "db"), ("a", "test_db"), ("b", "db"), ("b", "test_db")]
             .map(|(name, resource)| s.own(name, resource));
@@ -183,7 +189,7 @@ const psql = (sql) => require('child_process').execFileSync('psql', ['-Atq', DAT
 require('http').createServer((request, response) => {
   response.end(ORIGIN + ' ' + psql(`insert into notes values ('${request.url}'); select count(*) from notes`));
 }).listen(PORT, '127.0.0.1');";
-    let vite = "export default {\n  server: {\n    proxy: {\n      '/api': 'http://127.0.0.1:4000',\n    },\n  },\n};\n";
+    let vite = "import { defineConfig } from 'vite';\nexport default {\n  server: {\n    port: 5173,\n    proxy: {\n      '/api': 'http://127.0.0.1:4000',\n    },\n  },\n};\n";
     s.commit(&[
         (
             "apps/api/package.json",
@@ -200,16 +206,15 @@ require('http').createServer((request, response) => {
         ),
         ("apps/web/vite.config.mjs", vite),
     ]);
-    assert_eq!(init_and_change_lines(&s), 2);
+    s.sh("ln -s $NODE_PATH $ROOT/node_modules");
+    assert_eq!(init_and_change_lines(&s), 3);
 
     let mut servers = Vec::new();
     for name in ["a", "b"] {
         s.sh(&format!("ramet new {name}"));
         servers.push(s.spawn(&format!("env -C $W/{name}/apps/api node index.js")));
-        let script = s.sh("node -p 'require(\"./apps/web/package.json\").scripts.dev'");
-        servers.push(s.spawn(&format!(
-            "ramet exec {name} -- sh -c 'cd apps/web; exec {script}'"
-        )));
+        // With none of ramet's variables, as after a plain `cd`.
+        servers.push(s.spawn(&format!("env -C $W/{name}/apps/web vite --host 127.0.0.1")));
     }
     for name in ["a", "b"] {
         get(&format!("http://127.0.0.1:{}/direct", s.own(name, "api")));

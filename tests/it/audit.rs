@@ -130,7 +130,7 @@ fn a_later_edit_that_names_the_main_checkout_or_a_sibling_is_found() {
     let found = findings(&s, "ramet audit a");
     assert_eq!(field(&found, "file"), ["new/.env.local"; 4]);
     assert_eq!(field(&found, "sibling"), ["null", "b", "b", "null"]);
-    assert!(field(&found, "fix")[0].contains(&format!("Set A={}", s.address("a", "web"))));
+    assert!(field(&found, "fix")[0].contains(&format!("sets A={}", s.address("a", "web"))));
     s.sh("ramet setup a");
     assert_eq!(
         field(&findings(&s, "ramet audit a"), "variable"),
@@ -197,5 +197,60 @@ fn a_live_connection_is_found_by_the_database_or_port_that_it_reaches() {
     assert_eq!(
         field(&findings(&s, "ramet audit a"), "target"),
         [format!("port {port}"), s.sh("echo path $P/main.db")]
+    );
+}
+
+#[test]
+fn a_program_that_lacks_a_variable_which_no_file_can_give_is_named() {
+    let s = project();
+    s.commit(&[("package.json", r#"{"scripts": {"dev": "next dev"}}"#)]);
+    s.settings("resources.web = { type = 'port', from = 3000 }");
+    s.says(0, "no file can give them PORT", "ramet new a");
+    assert_eq!(s.json("ramet audit a --json")["exported"][0], "PORT");
+    assert!(findings(&s, "ramet exec a -- ramet audit").is_empty());
+    assert_eq!(
+        field(&findings(&s, "cd $W/a; ramet audit"), "kind"),
+        ["unexported"]
+    );
+
+    let port = free_port();
+    let server = s.spawn(&format!(
+        "env -C $W/a python3 -m http.server --bind 127.0.0.1 {port} 2>/dev/null"
+    ));
+    crate::support::eventually("the server", || {
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
+    assert_eq!(
+        field(&findings(&s, "ramet audit a"), "pid"),
+        [server.0.id().to_string()]
+    );
+}
+
+#[test]
+fn the_applications_own_url_is_named_and_other_programs_are_not() {
+    let s = project();
+    s.write(
+        ".env",
+        "BASE_URL=http://localhost:3000\nOLLAMA_BASE_URL=http://localhost:11434\nVITE_API_URL=http://localhost:8080\n\
+         CLICKHOUSE_URL=http://127.0.0.1:8123/events\n",
+    );
+    let found = s.sh("ramet init");
+    assert!(
+        found.contains("BASE_URL: left shared: port 3000"),
+        "{found}"
+    );
+    assert!(
+        found.contains("VITE_API_URL: left shared: port 8080"),
+        "{found}"
+    );
+    assert!(
+        found.contains("CLICKHOUSE_URL: left shared: the clickhouse database events"),
+        "{found}"
+    );
+    assert!(!found.contains("OLLAMA"), "{found}");
+    s.sh("ramet new a");
+    assert_eq!(
+        field(&findings(&s, "ramet audit a"), "variable"),
+        ["BASE_URL", "CLICKHOUSE_URL"]
     );
 }

@@ -37,6 +37,11 @@ fn a_variable_that_depends_on_the_environment_is_left_to_the_files() {
             s.sh("export PORT=3000; eval \"$(ramet env a --shell)\"; echo ${PORT-unset}"),
             "unset"
         );
+        assert_eq!(
+            s.says(0, "PORT is left to the dotenv files", "ramet env a")
+                .stdout,
+            ""
+        );
         s.sh(&format!("rm $W/a/{file}"));
     }
 }

@@ -67,6 +67,7 @@ fn init_finds_a_virtualenv_that_ignores_itself_and_each_sqlite_file() {
         s.sh("ramet init >&2; cd $(ramet new a); ls .venv/* *.db | xargs"),
         ".venv/pyvenv.cfg my.db y.db"
     );
+    s.sh("rm $W/a/y.db; ramet setup a; test -f $W/a/y.db");
 }
 
 /// Runs `init`, and makes and commits the changes that it prints. Returns how many those were.

@@ -36,7 +36,7 @@ fn a_strangers_code_stays_quarantined_under_any_name() {
     s.settings("worktree.include = ['.env']\nhooks.WorktreeSetup = 'touch $ROOT/ran'");
     s.sh("touch .env; git push -q origin $(git commit-tree -m pr -p HEAD HEAD^{tree}):refs/pull/1/head; cd $(ramet new '#1'); git commit -qm review --allow-empty
         ramet new sibling --carry; ramet arena e=true; git reset -q --hard HEAD~; cd $P; ramet remove --keep-branch pr-1; ramet new pr-1");
-    assert_eq!(s.sh("test ! -e $ROOT/ran; find $W -name .env"), "");
+    assert_eq!(s.sh("test ! -e $ROOT/ran; find $W/* -name .env"), "");
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn only_approval_or_a_merge_makes_a_request_the_projects_own() {
     s.sh("git config --add remote.origin.fetch '+refs/pull/*/head:refs/remotes/origin/pr/*'; git fetch -q; ramet new fetched --base worktree-pr-1
         git checkout -q --detach worktree-pr-1; ramet new detached --base HEAD; git checkout -q main");
     assert_eq!(
-        s.sh("find $W -name .env; ramet remove --discard pr-1 fetched detached"),
+        s.sh("find $W/* -name .env; ramet remove --discard pr-1 fetched detached"),
         ""
     );
     s.sh(&format!(

@@ -75,7 +75,9 @@ fn uses<'a>(
     let is_used = |found: &&InVariable| {
         let is_remote_data =
             found.reference.thing.server().is_some() && !found.reference.is_doubtful;
-        is_remote_data || is_in_use(&found.reference, found.variable)
+        let is_an_address = matches!(found.reference.thing, Thing::Port(_))
+            && VariableName::parse(found.variable).is_some_and(|name| name.is_an_address());
+        is_remote_data || is_an_address || is_in_use(&found.reference, found.variable)
     };
     let is_in_force = |(config, mention): &&(&Config, Mention)| {
         let is_used = mention.listens || mention.reference.thing.server().is_some();
@@ -187,10 +189,18 @@ impl Use<'_> {
         }
     }
 
+    /// Whether something shows how to tell the server of this port another one.
+    fn has_a_known_server(&self) -> bool {
+        let is_in_code = self.mentions.iter().any(|(_, mention)| mention.listens);
+        self.server.is_some() || is_in_code || self.best_variable().is_some()
+    }
+
     /// The variable that best says how to reach it.
     fn best_variable(&self) -> Option<&InVariable<'_>> {
         let can_be_the_source = |found: &&&InVariable| match self.thing {
-            Thing::Port(_) => is_in_use(&found.reference, found.variable),
+            Thing::Port(_) => {
+                VariableName::parse(found.variable).is_some_and(|name| name.is_listener())
+            }
             Thing::Redis(_) => found.reference.spelling == Spelling::Url,
             // Variables that lack the user leave that to the code, which then says more.
             _ => {
@@ -254,6 +264,14 @@ impl Planner<'_> {
         let root = &self.engine.project.root;
         let label = found.label(root);
         let thing = &found.thing;
+        if let Thing::Port(port) = thing
+            && !found.has_a_known_server()
+        {
+            return draft.found.push(format!(
+                "{label}: left shared: port {port}, because nothing shows which program listens there. If it is \
+                 this project's, add a `port` resource with `from = {port}` and, as `env`, the variable that it reads"
+            ));
+        }
         let Some(kind) = self.type_for(found) else {
             let reason = match is_unstated(thing) {
                 true => {
@@ -314,7 +332,7 @@ impl Planner<'_> {
             let is_read = server.reads_its_variable && variable == server.variable;
             if !is_read {
                 draft.found.push(format!(
-                    "{}: start it with `{}${variable}`",
+                    "{}: start it with `{}${variable}`, in a shell that has `ramet shell-init`",
                     server.framework, server.start
                 ));
             }
@@ -569,8 +587,10 @@ impl Planner<'_> {
         for (config, mention) in &found.mentions {
             let is_default_below_top = matches!(mention.written, Written::Default(_))
                 && config.app_folder() != Path::new("");
-            let is_outranked_by_a_file =
-                mention.url_variable.as_deref() == Some(RAILS_URL) && !config.needs_exports;
+            let is_outranked_by_a_file = mention
+                .outranking_url_variable()
+                .is_some_and(|name| name == RAILS_URL)
+                && !config.needs_exports;
             let gets_the_url = mention.url_variable.is_some()
                 && mention.url_variable.as_deref() == settings.variable()
                 && !config.lets_url_reach_tests();
@@ -590,6 +610,19 @@ impl Planner<'_> {
                 }
                 (None, _) => "; have it read a variable, and set that with a template".into(),
             };
+            if text.is_some()
+                && let Some((line, import)) = config.import_to_change()
+            {
+                draft
+                    .changes
+                    .retain(|change| (&change.file, change.line) != (&config.path, line));
+                draft.changes.push(CodeChange {
+                    file: config.path.clone(),
+                    line,
+                    text: Some(import),
+                    reason: "the lines below need this import".into(),
+                });
+            }
             draft.changes.push(CodeChange {
                 file: config.path.clone(),
                 line: mention.line,

@@ -7,6 +7,7 @@ use crate::wiring::code::{Config, Language, Mention};
 use crate::wiring::files::File;
 use crate::wiring::reference::Reference;
 use crate::wiring::thing::{System, Thing};
+use crate::wiring::variable::VariableName;
 
 impl Auditor<'_> {
     pub(super) fn fix_for_dotenv(
@@ -24,7 +25,7 @@ impl Auditor<'_> {
             .follow_references(std::slice::from_ref(reference), value);
         match owner {
             Owner::Sibling(_) => format!(
-                "Give {variable} the value that `ramet env {name}` or this worktree's path gives."
+                "Point {variable} at this worktree's own, which `ramet status {name}` shows."
             ),
             Owner::Main if followed.changes_nothing() => {
                 self.declare(&reference.thing, Some((variable, &file.path)))
@@ -34,7 +35,9 @@ impl Auditor<'_> {
             }
             _ if self.is_placed(&file.path) || !self.state.overrides.contains_key(variable) => {
                 let new = crate::text::mask_variable(variable, &followed.apply_to(value));
-                format!("Set {variable}={new}, or run `ramet setup {name}`, which does.")
+                format!(
+                    "Run `ramet setup {name}`, which sets {variable}={new} here or, for a tracked file, in one that outranks it."
+                )
             }
             _ => format!(
                 "{path} is not ignored, and its loader reads no file over it. Start programs with `ramet exec {name} --`, \
@@ -83,6 +86,13 @@ impl Auditor<'_> {
         )
     }
 
+    pub(super) fn fix_for_unexported(&self) -> String {
+        let name = self.name;
+        format!(
+            "Start programs with `ramet exec {name} --`, use `ramet shell-init`, or run `eval \"$(ramet env {name} --shell)\"`."
+        )
+    }
+
     pub(super) fn fix_for_connection(&self, pid: u32) -> String {
         format!(
             "End process {pid}, and start it again with `ramet exec {} --`.",
@@ -105,6 +115,9 @@ impl Auditor<'_> {
             );
         };
         let source = match (named_by, thing) {
+            (Some((variable, _)), Thing::Port(port)) if is_an_address(variable) => {
+                format!("from = {port}, env = \"PORT\"")
+            }
             (_, Thing::Port(port)) => format!("from = {port}, env = false"),
             (Some((variable, file)), _) => {
                 format!("env = {variable:?}, file = {:?}", file.to_string_lossy())
@@ -116,11 +129,28 @@ impl Auditor<'_> {
         if is_taken(&resource) {
             resource = format!("{resource}_{}", entry.to_ascii_lowercase());
         }
+        let doubt = match (named_by, thing) {
+            (
+                _,
+                Thing::Database {
+                    system: System::Unstated,
+                    ..
+                },
+            ) => " (or the type \"mysql\", if it is that)",
+            (Some((variable, _)), Thing::Port(_)) if is_an_address(variable) => {
+                " (`env` is the variable from which its server takes the port)"
+            }
+            _ => "",
+        };
         format!(
-            "Add `{resource} = {{ type = {kind:?}, {source} }}` to `[resources]` and run `ramet setup {}`, or {on_purpose}.",
+            "Add `{resource} = {{ type = {kind:?}, {source} }}`{doubt} to `[resources]` and run `ramet setup {}`, or {on_purpose}.",
             self.name
         )
     }
+}
+
+fn is_an_address(variable: &str) -> bool {
+    VariableName::parse(variable).is_some_and(|name| name.is_own_address())
 }
 
 fn usual_name(thing: &Thing) -> &'static str {

@@ -4,7 +4,7 @@
 mod advice;
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -31,6 +31,10 @@ pub struct Audit {
     pub findings: Vec<Leak>,
     /// What `worktree.shared` allows.
     pub shared: Vec<Leak>,
+    /// The variables that the application reads from its environment alone. A program that is started
+    /// without them uses what the main checkout uses.
+    #[serde(default)]
+    pub exported: BTreeSet<String>,
 }
 
 /// One way from a worktree to something of another checkout.
@@ -61,6 +65,9 @@ pub enum Place {
     },
     /// A variable of the caller, which outranks the worktree's files.
     Inherited { variable: String },
+    /// The caller, or a server in the worktree, lacks a variable that the application reads from its
+    /// environment alone.
+    Unexported { variable: String, pid: Option<u32> },
     /// A process in the worktree has a connection or a file open.
     Connection { pid: u32, program: String },
 }
@@ -78,6 +85,20 @@ impl std::fmt::Display for Leak {
                 write!(f, "{file}:{line}: {subject} names")?;
             }
             Place::Inherited { variable } => write!(f, "the inherited {variable} names")?,
+            Place::Unexported {
+                variable,
+                pid: None,
+            } => write!(
+                f,
+                "{variable} is not exported, so a program started from here uses"
+            )?,
+            Place::Unexported {
+                variable,
+                pid: Some(pid),
+            } => write!(
+                f,
+                "process {pid} was started without {variable}, and so uses"
+            )?,
             Place::Connection { pid, program } => write!(f, "{program} (process {pid}) is using")?,
         }
         match &self.sibling {
@@ -120,6 +141,8 @@ pub struct Auditor<'a> {
     /// The other worktree that has made this thing, if one has.
     pub sibling_with: &'a dyn Fn(&Thing) -> Option<String>,
     mains: OnceCell<MainsThings>,
+    /// Each variable that only an export gives, with the resource and the thing that it keeps away.
+    exported: BTreeMap<String, (&'a Wire, Thing)>,
     audit: Audit,
 }
 
@@ -142,12 +165,16 @@ impl<'a> Auditor<'a> {
             exports,
             sibling_with,
             mains: OnceCell::new(),
+            exported: BTreeMap::new(),
             audit: Audit::default(),
         }
     }
 
     pub fn finish(self) -> Audit {
-        self.audit
+        Audit {
+            exported: self.exported.into_keys().collect(),
+            ..self.audit
+        }
     }
 
     pub fn check_files(&mut self) {
@@ -201,28 +228,32 @@ impl<'a> Auditor<'a> {
     }
 
     fn check_configuration(&mut self, config: &Config) {
-        let vars = |environment: &Environment| {
-            let mut vars = match config.needs_exports {
-                true => Vars::new(),
-                false => self.files.stack(config.app_folder(), environment),
-            };
+        let from_files = |environment: &Environment| match config.needs_exports {
+            true => Vars::new(),
+            false => self.files.stack(config.app_folder(), environment),
+        };
+        let with_exports = |environment: &Environment| {
+            let mut vars = from_files(environment);
             vars.extend(self.exports.set.clone());
             vars
         };
-        let is_in_force = |mention: &Mention| {
-            let mut overriders = mention
-                .variable
-                .iter()
-                .chain(&mention.url_variable)
-                .peekable();
-            let vars = overriders
-                .peek()
-                .map(|_| vars(&mention.environment.or_development()))
-                .unwrap_or_default();
-            !overriders.any(|name| vars.get(name).is_some_and(|value| !value.is_empty()))
-        };
-        let mut mentions = config.mentions(&self.wiring.worktree, &vars);
-        mentions.retain(is_in_force);
+        let mut mentions = Vec::new();
+        for mention in config.mentions(&self.wiring.worktree, &with_exports) {
+            if overrider(&mention, &with_exports).is_none() {
+                mentions.push(mention);
+            }
+        }
+        if config.needs_exports || !self.state.overrides.is_empty() {
+            for mention in config.mentions(&self.wiring.worktree, &from_files) {
+                if let Lead::Source(wire) = self.wiring.lead(&mention.reference)
+                    && overrider(&mention, &from_files).is_none()
+                    && let Some(variable) = overrider(&mention, &with_exports)
+                {
+                    self.exported
+                        .insert(variable.clone(), (wire, mention.reference.thing.clone()));
+                }
+            }
+        }
 
         let mut reported_line = 0;
         for mention in mentions {
@@ -272,6 +303,25 @@ impl<'a> Auditor<'a> {
                 };
                 let fix = self.fix_for_inherited(variable);
                 self.report(place, &reference.thing, owner, fix);
+            }
+        }
+    }
+
+    /// Checks that a process in the worktree has the variables which no file can give it. Without a
+    /// `pid`, that is the caller. Call it after [`Auditor::check_files`].
+    pub fn check_exported(&mut self, pid: Option<u32>, has_variable: impl Fn(&str) -> bool) {
+        for (variable, (wire, thing)) in self.exported.clone() {
+            if !has_variable(&variable) {
+                let fix = match pid {
+                    Some(pid) => self.fix_for_connection(pid),
+                    None => self.fix_for_unexported(),
+                };
+                self.report(
+                    Place::Unexported { variable, pid },
+                    &thing,
+                    Owner::Declared(wire),
+                    fix,
+                );
             }
         }
     }
@@ -358,7 +408,9 @@ impl<'a> Auditor<'a> {
                         .as_ref()
                         .is_some_and(|name| shared.has_variable(name))
             }
-            Place::Inherited { variable } => shared.has_variable(variable),
+            Place::Inherited { variable } | Place::Unexported { variable, .. } => {
+                shared.has_variable(variable)
+            }
             Place::Connection { .. } => false,
         };
         // A variable that is shared makes its thing shared, unless a resource stands for that.
@@ -399,6 +451,18 @@ impl<'a> Auditor<'a> {
     }
 }
 
+/// The variable that is set, and that the code prefers to a mention's literal.
+fn overrider<'a>(mention: &'a Mention, vars: &dyn Fn(&Environment) -> Vars) -> Option<&'a String> {
+    let mut candidates = mention
+        .variable
+        .iter()
+        .chain(mention.outranking_url_variable())
+        .peekable();
+    candidates.peek()?;
+    let vars = vars(&mention.environment.or_development());
+    candidates.find(|name| vars.get(*name).is_some_and(|value| !value.is_empty()))
+}
+
 /// Whether sharing this could matter at all. A database on another machine does only if the application
 /// works on it. A host without a dot is a container, of which each worktree can have its own.
 pub fn matters(reference: &Reference, variable: &str) -> bool {
@@ -423,7 +487,8 @@ pub fn matters(reference: &Reference, variable: &str) -> bool {
 pub fn is_in_use(reference: &Reference, variable: &str) -> bool {
     match reference.thing {
         Thing::Port(port) => {
-            port != 0 && VariableName::parse(variable).is_some_and(|name| name.is_listener())
+            let is_own = |name: VariableName| name.is_listener() || name.is_own_address();
+            port != 0 && VariableName::parse(variable).is_some_and(is_own)
         }
         _ => matters(reference, variable),
     }

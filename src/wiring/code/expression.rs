@@ -68,7 +68,8 @@ pub fn last_variable(code: &str) -> Option<(&str, usize)> {
 
 /// Whether code ends as `process.env.`, `ENV.fetch("`, `os.environ["` and `${` do.
 fn reads_a_variable(code: &str) -> bool {
-    if code.ends_with("env.") || code.ends_with("${") {
+    if code.ends_with("env.") || code.ends_with(super::vite::READ_VARIABLE) || code.ends_with("${")
+    {
         return true;
     }
     let call = code

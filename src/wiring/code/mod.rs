@@ -6,6 +6,7 @@ mod expression;
 mod language;
 mod outline;
 mod servers;
+mod vite;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -59,6 +60,14 @@ pub struct Mention {
 }
 
 impl Mention {
+    /// The variable with a whole URL that takes the literal's place whenever it is set. Rails applies
+    /// `DATABASE_URL` only to the current environment, and some tasks in development empty the test database.
+    pub fn outranking_url_variable(&self) -> Option<&String> {
+        let is_bypassed = self.environment == Environment::Test
+            && self.url_variable.as_deref() == Some(RAILS_URL);
+        self.url_variable.as_ref().filter(|_| !is_bypassed)
+    }
+
     /// A name for the variable that could take the literal's place, given the resource that stands for it.
     pub fn suggested_variable(&self, resource: &str) -> String {
         let part = match self.reference.spelling {
@@ -98,13 +107,12 @@ impl Config {
             language,
             needs_exports: false,
         };
-        let is_bundlers = path
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"vite."));
         config.needs_exports = match language {
             Language::PackageJson => true,
             Language::JavaScript => {
-                is_bundlers && !config.text.contains("loadEnv") && !config.text.contains("dotenv")
+                config.is_vites()
+                    && !config.text.contains("loadEnv")
+                    && !config.text.contains("dotenv")
             }
             Language::Ruby | Language::RailsYaml => {
                 !framework::has_dotenv_gem(&root.join(config.app_folder()))
@@ -128,6 +136,22 @@ impl Config {
             (None, Language::Python) => folder_of(folder),
             (None, _) => folder,
         }
+    }
+
+    /// The ignored files from which it gets variables, where a file at the top may not do.
+    pub fn own_dotenv_files(&self) -> Vec<PathBuf> {
+        let names: &[&str] = if self.calls_load_env() {
+            &[".env.local"]
+        } else if self.is_rails_databases() && !self.needs_exports {
+            // Tasks such as `db:test:prepare` read the test section with the files for development.
+            &[".env.development.local", ".env.test.local"]
+        } else {
+            &[]
+        };
+        names
+            .iter()
+            .map(|name| self.app_folder().join(name))
+            .collect()
     }
 
     pub fn is_rails_databases(&self) -> bool {
@@ -169,7 +193,10 @@ impl Config {
 
     /// The line of a mention as it would be if it read `variable`. `None` if this kind of file cannot.
     pub fn line_reading(&self, mention: &Mention, variable: &str) -> Option<String> {
-        let code = self.language.read_variable(variable, &mention.value)?;
+        let mut code = self.language.read_variable(variable, &mention.value)?;
+        if self.can_load_env() {
+            code = code.replacen("process.env.", vite::READ_VARIABLE, 1);
+        }
         let (range, code) = match &mention.written {
             Written::Default(at) => (*at..*at, format!(" --port {code}")),
             Written::Literal(range) if mention.variable.is_none() => {

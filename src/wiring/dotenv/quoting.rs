@@ -47,6 +47,7 @@ impl Quoting {
     }
 
     /// A line that sets a variable, for the common loaders.
+    #[cfg(feature = "cli")]
     pub fn line(name: &str, value: &str) -> String {
         let written = Self::universal(value).unwrap_or_else(|| for_most(value));
         format!("{name}={written}")

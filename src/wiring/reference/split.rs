@@ -166,12 +166,19 @@ fn find_database(
     let connection = group.connection(value, scope);
     let driver = group
         .value(Part::Driver, scope)
-        .and_then(|driver| store_in(&driver));
+        .or_else(|| scope.vars.get("DB").cloned());
+    let driver = driver.and_then(|driver| store_in(&driver));
+    // A socket's folder is named after its server, as `/var/run/postgresql` is.
+    let socket = connection
+        .host
+        .as_deref()
+        .filter(|host| host.starts_with('/'));
+    let by_socket = socket.and_then(|path| store_in(path.rsplit('/').next()?));
     // Without a host, the name may be meant for a container, or be a flag such as `SEED_DB=true`.
     let has_its_driver = driver.is_some() && named.is_none_or(|named| Some(named) == driver);
     let is_doubtful = connection.host.is_none() && !has_its_driver && !variable.starts_with("PG");
     let reference = Reference::to_server(
-        named.or(driver),
+        named.or(driver).or(by_socket),
         connection,
         0..value.len(),
         Spelling::Split(group),

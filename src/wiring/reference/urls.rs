@@ -11,11 +11,17 @@ const LIST_SEPARATORS: [char; 7] = [',', ';', '|', '"', '\'', '[', '('];
 pub fn find(variable: &str, value: &str, scope: &Scope) -> Vec<Reference> {
     let reference_at = |range: Range<usize>| {
         let url = DatabaseUrl::parse(&value[range.clone()]).ok()?;
-        let store = store_in(&url.scheme)?;
+        let store = store_in(&url.scheme).or_else(|| store_over_http(variable, &url))?;
         let connection = completed(url.connection(), store, variable, scope);
         Reference::to_server(Some(store), connection, range, Spelling::Url)
     };
     ranges(value).into_iter().filter_map(reference_at).collect()
+}
+
+/// Some stores speak HTTP, and then only a name such as `CLICKHOUSE_URL` says what a URL is.
+fn store_over_http(variable: &str, url: &DatabaseUrl) -> Option<Store> {
+    let store = store_in(variable)?;
+    (url.scheme.starts_with("http") && matches!(store, Store::Other(_))).then_some(store)
 }
 
 /// Fills in what a URL leaves to other variables.

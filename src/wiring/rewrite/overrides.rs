@@ -74,6 +74,8 @@ impl Work<'_> {
             .filter(is_configuration);
         // `None` for a variable that would need two values.
         let mut wanted: BTreeMap<String, Option<String>> = BTreeMap::new();
+        // The variables that a configuration reads from particular files.
+        let mut own_files: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
         for path in paths.cloned().collect::<Vec<_>>() {
             let is_pending = self.state.pending.contains(&path);
             let root = if is_pending {
@@ -93,6 +95,10 @@ impl Work<'_> {
                 .iter()
                 .filter_map(|mention| self.wanted_by(&config, mention))
             {
+                own_files
+                    .entry(variable.clone())
+                    .or_default()
+                    .extend(config.own_dotenv_files());
                 let known = wanted
                     .entry(variable)
                     .or_insert_with(|| Some(value.clone()));
@@ -108,7 +114,17 @@ impl Work<'_> {
                 .iter()
                 .any(|file| file.vars.contains_key(&variable));
             self.state.overrides.insert(variable.clone(), value.clone());
-            if !is_in_a_file {
+            if is_in_a_file {
+                continue;
+            }
+            let mut is_set = false;
+            for file in &own_files[&variable] {
+                if self.may_write_or_hide(file)? {
+                    self.set(file, &variable, &value)?;
+                    is_set = true;
+                }
+            }
+            if !is_set {
                 self.assign_at_top(&Assignment {
                     variable,
                     value: Some(value),
