@@ -83,10 +83,7 @@ fn main() -> Result<()> {
     if let Err(refusal) = engine.remove(&RemoveRequest::named("demo")) {
         println!("refused: {refusal}");
     }
-    let discard = RemoveRequest {
-        discard: true,
-        ..RemoveRequest::named("demo")
-    };
+    let discard = RemoveRequest::discarding("demo");
     engine.remove(&discard)?;
     let restored = engine
         .restore(&RestoreRequest {

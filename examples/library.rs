@@ -22,10 +22,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .worktree
         .name;
 
-    let (runnable, script) = (
-        engine.runnable(&name)?,
-        std::env::args().skip(1).collect::<Vec<_>>().join(" "),
-    );
+    let runnable = engine.runnable(&name)?;
+    let script = std::env::args().skip(1).collect::<Vec<_>>().join(" ");
     let mut command = Command::new("sh");
     for name in &runnable.unset {
         command.env_remove(name);

@@ -69,12 +69,11 @@ status)
     # Content, properties, and tree conflicts; externals are listed with the rest.
     is_change='^([ACDMR?!~].{6}|[ X][CM].{5}| {6}C) '
     changed=$(printf '%s\n' "$listed" | grep -E "$is_change" | cut -c9-)
-    other=$(
-        find .svn/experimental/shelves -name '*.current' 2>/dev/null | sed 's/.*/a shelf/'
-        printf '%s\n' "$listed" | sed -n '/^Performing status on external/,$p' | grep -E "$is_change" | sed -n '1s/.*/the external files among them/p'
-    )
-    printf '{"files": [%s], "commits": 0, "other": [%s], "revision": "%s@%s"}\n' \
-        "$(printf '%s\n' "$changed" | json_list)" "$(printf '%s\n' "$other" | json_list)" \
+    other=$(find .svn/experimental/shelves -name '*.current' 2>/dev/null | sed 's/.*/a shelf/')
+    externals=false
+    if printf '%s\n' "$listed" | sed -n '/^Performing status on external/,$p' | grep -Eq "$is_change"; then externals=true; fi
+    printf '{"files": [%s], "commits": 0, "other": [%s], "externals": %s, "revision": "%s@%s"}\n' \
+        "$(printf '%s\n' "$changed" | json_list)" "$(printf '%s\n' "$other" | json_list)" "$externals" \
         "$(svn info --show-item url .)" "$(svnversion . | newest)"
     ;;
 diff)

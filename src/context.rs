@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::error::err;
-use crate::sync::locked;
+use rustix::process::{Signal, getpid, kill_process};
+
 use crate::text::mask_passwords;
-use crate::{Error, Event, Job, Result, Vars};
+use crate::{Error, Event, Job, Result, Vars, err};
 
 /// Set by git for its hooks and aliases. They would aim every child at the caller's repository.
 const GIT_LOCATION_VARIABLES: &[&str] = &[
@@ -169,14 +169,18 @@ impl Context {
 
     /// The background work that calls with this context have left so far.
     pub fn take_jobs(&self) -> Vec<Job> {
-        std::mem::take(&mut locked(&self.jobs))
+        std::mem::take(&mut self.jobs())
     }
 
     pub(crate) fn defer(&self, job: Job) {
-        let mut jobs = locked(&self.jobs);
+        let mut jobs = self.jobs();
         if !jobs.contains(&job) {
             jobs.push(job);
         }
+    }
+
+    fn jobs(&self) -> MutexGuard<'_, Vec<Job>> {
+        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// For cleaning up, which must go on after the call itself was cancelled.
@@ -242,7 +246,7 @@ impl Context {
                 .var("RAMET_KILL_AT")
                 .is_some_and(|at| at == number.to_string().as_str())
             {
-                crate::process::die();
+                let _ = kill_process(getpid(), Signal::KILL);
             }
         }
     }

@@ -19,7 +19,7 @@
 //! let refused = engine.remove(&RemoveRequest::named("fix-login")).unwrap_err();
 //! assert_eq!(refused.code, ramet::Code::UnsavedWork);
 //!
-//! engine.remove(&RemoveRequest { discard: true, ..RemoveRequest::named("fix-login") })?;
+//! engine.remove(&RemoveRequest::discarding("fix-login"))?;
 //! for job in cx.take_jobs() {
 //!     engine.run_job(job.kind)?;
 //! }
@@ -33,36 +33,33 @@ pub mod api;
 #[doc(hidden)]
 pub mod cli;
 mod context;
-mod engine;
-mod error;
-mod event;
-mod fs;
-mod git;
+pub mod features;
 mod hook;
+mod lifecycle;
 mod model;
-mod name;
 mod populate;
-mod process;
-mod project;
 pub mod provider;
 pub mod resource;
 #[cfg(feature = "serve")]
 pub mod serve;
 pub mod settings;
 mod store;
-mod sync;
+mod sys;
 mod text;
-#[cfg(any(feature = "http-hooks", feature = "postgres"))]
-mod tls;
+mod virtualenv;
 mod wiring;
 
 pub use context::{Caller, Context};
-pub use engine::*;
-pub use error::{Code, Error, Result};
-pub use event::{Event, Job, JobKind};
-pub use model::{
-    BranchOrigin, Checkout, Method, ResourceStatus, State, Unsaved, Vars, Work, Worktree,
+pub use lifecycle::{
+    Applied, Approval, Audited, CreateOutcome, CreateRequest, Engine, Foreign, GcItem, GcReport,
+    GcRequest, ListRequest, Listed, LogFile, Registry, RemoveRequest, Removed, Restorable,
+    RestoreRequest, Runnable, Warmed,
 };
-pub use name::{Name, PullRequest};
-pub use project::{Project, Vcs};
-pub use wiring::{Audit, Exports, Leak, Place};
+pub(crate) use model::err;
+pub use model::{
+    Audit, BranchOrigin, Checkout, Code, Error, Event, Job, JobKind, Leak, Loss, Method, Name,
+    Nested, Place, PullRequest, ResourceStatus, Result, SessionInfo, SessionWorktree, State,
+    Unsaved, Vars, Vcs, Work, Worktree,
+};
+pub use provider::{Diff, DiffStat, Project};
+pub use wiring::Exports;

@@ -1,31 +1,8 @@
 //! Small jobs on text that is shown to people or stored as a key.
 
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use regex_lite::Regex;
-
-use crate::Result;
-use crate::error::err;
-
-/// The largest file of settings, patterns or variables that ramet reads.
-pub const USER_FILE_LIMIT: u64 = 1 << 20;
-
-/// Reads a file that a person edits, in the encoding that its byte order mark names, else UTF-8.
-pub fn read_user_file(path: &Path) -> Result<Option<String>> {
-    let Some(bytes) = crate::fs::read_up_to(path, USER_FILE_LIMIT + 1)? else {
-        return Ok(None);
-    };
-    if bytes.len() as u64 > USER_FILE_LIMIT {
-        return Err(too_large(path));
-    }
-    Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
-}
-
-pub fn too_large(file: &Path) -> crate::Error {
-    let file = file.display();
-    err!(LimitExceeded, "{file} is larger than the limit of 1 MiB").hint("Shorten the file.")
-}
 
 /// Hides the passwords in URLs and in `password=...` assignments.
 pub fn mask_passwords(text: &str) -> String {
@@ -118,13 +95,9 @@ pub fn printable(name: &str) -> String {
         .collect()
 }
 
+/// The text without a terminal's escape sequences.
 pub fn strip_colour(text: &str) -> String {
-    if !text.contains('\x1b') {
-        return text.into();
-    }
-    regex(r"\x1b(\[[0-?]*[ -/]*[@-~]|\([A-Z]|\][^\x07\x1b]*(\x07|\x1b\\))")
-        .replace_all(text, "")
-        .into_owned()
+    anstream::adapter::strip_str(text).to_string()
 }
 
 pub fn regex(pattern: &'static str) -> Regex {

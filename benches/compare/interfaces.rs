@@ -155,11 +155,9 @@ pub fn front_ends(lab: &mut Lab) {
             .into(),
     );
 
-    let (cx, mut rpc, mut mcp) = (
-        lab.context(),
-        Server::start(lab, "ramet serve --stdio"),
-        Server::start(lab, "ramet mcp"),
-    );
+    let cx = lab.context();
+    let mut rpc = Server::start(lab, "ramet serve --stdio");
+    let mut mcp = Server::start(lab, "ramet mcp");
     mcp.ask("initialize", &json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}));
     let calls = vec![
         call("library", || library_list(&cx)),
@@ -206,17 +204,13 @@ pub fn daemon(lab: &mut Lab) {
         "daemon",
         &format!("{SMALL}; for i in {{1..5}}; do ramet new n$i; done"),
     );
-    let (cx, mut daemon) = (
-        lab.context(),
-        Server::start(lab, "ramet serve --http -- sleep 600"),
-    );
+    let cx = lab.context();
+    let mut daemon = Server::start(lab, "ramet serve --http -- sleep 600");
     let url = daemon.line();
     let (base, token) = url.split_once("/?token=").unwrap();
-    let (agent, bearer, address) = (
-        ureq::agent(),
-        format!("Bearer {token}"),
-        base.trim_start_matches("http://"),
-    );
+    let agent = ureq::agent();
+    let bearer = format!("Bearer {token}");
+    let address = base.trim_start_matches("http://");
     let by_http = || {
         drop(
             agent

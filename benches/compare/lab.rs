@@ -74,13 +74,11 @@ impl Lab {
         let root = PathBuf::from(
             std::env::var("RAMET_BENCH").expect("run the benchmark with scripts/bench"),
         );
-        let (bench, program) = (
-            root.display(),
-            Path::new(env!("CARGO_BIN_EXE_ramet"))
-                .parent()
-                .unwrap()
-                .display(),
-        );
+        let bench = root.display();
+        let program = Path::new(env!("CARGO_BIN_EXE_ramet"))
+            .parent()
+            .unwrap()
+            .display();
         let env = [
             ("B", bench.to_string()),
             ("HOME", format!("{bench}/work/home")),
@@ -270,7 +268,8 @@ impl Lab {
              <rect width='860' height='{height}' fill='#fff'/>\n<text x='470' y='20' font-weight='bold'>Times faster than git (logarithmic)</text>\n"
         );
         for (at, (work, ratio)) in self.bars.iter().enumerate() {
-            let (y, width) = (32 + 24 * at, ratio.log10() * 110.0);
+            let y = 32 + 24 * at;
+            let width = ratio.log10() * 110.0;
             let _ = writeln!(
                 svg,
                 "<text x='460' y='{0}' text-anchor='end'>{1}</text><rect x='470' y='{y}' width='{width:.0}' height='16' fill='#2f8a57'/><text x='{2:.0}' y='{0}'>{3}×</text>",

@@ -36,7 +36,8 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let (mut lab, mut failed) = (Lab::open(), false);
+    let mut lab = Lab::open();
+    let mut failed = false;
     for (_, section) in SECTIONS
         .iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))

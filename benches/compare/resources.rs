@@ -94,11 +94,13 @@ fn mean_create(lab: &Lab, before: &str, dir: &str) -> (f64, f64) {
             .map(|ticks| ticks.parse::<f64>().unwrap())
             .sum::<f64>()
     };
-    let (mut clock, mut ticks) = (Duration::ZERO, 0.0);
+    let mut clock = Duration::ZERO;
+    let mut ticks = 0.0;
     for _ in 0..ROUNDS {
         lab.sh(before);
         let mut command = lab.command(&format!("ramet -C {dir} new x"));
-        let (busy_before, started) = (busy(), Instant::now());
+        let busy_before = busy();
+        let started = Instant::now();
         assert!(command.output().unwrap().status.success());
         clock += started.elapsed();
         ticks += busy() - busy_before;
@@ -118,7 +120,8 @@ pub fn soak(lab: &mut Lab) {
         let held = "$B/work/held/$RAMET_RESOURCE_ID";
         lab.settings(&format!("{database}\nresources.r.type = 'redis'\nresources.p.type = 'port'\nresources.c = {{type = 'command', create = 'touch {held}', destroy = 'rm -f {held}'}}"));
         lab.sh("psql -q postgres -c 'alter system set fsync = off' -c 'select pg_reload_conf()'");
-        let (mut random, mut kills) = (fastrand::Rng::with_seed(1), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut kills = 0;
         // Each kill falls anywhere within the time that its command takes here.
         let commands = ["ramet new x", "ramet remove x"].map(|command| {
             let started = Instant::now();

@@ -39,10 +39,8 @@ pub fn all(lab: &mut Lab) {
             name,
             &format!("git -C $B/sources/django archive HEAD | tar -x; {init}"),
         );
-        let (create, remove) = (
-            create.replace("$B", &lab.env["B"]),
-            format!("{remove} && rm -rf ../hand"),
-        );
+        let create = create.replace("$B", &lab.env["B"]);
+        let remove = format!("{remove} && rm -rf ../hand");
         let new = format!("ramet new x --provider {name}");
         let creates = vec![
             run("ramet", &new).after(CLEAR),

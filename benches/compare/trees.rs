@@ -193,7 +193,8 @@ fn report_memory(lab: &Lab, work: &str, target: &str) {
         ))
     };
     lab.sh(FILL_CACHES);
-    let (copied, git) = (peak(NEW, CLEAR), peak(ADD, CLEAR_GIT));
+    let copied = peak(NEW, CLEAR);
+    let git = peak(ADD, CLEAR_GIT);
     lab.sh("git ls-files -z | xargs -0 rm -f");
     lab.report(
         work,

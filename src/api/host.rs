@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::sessions::Slot;
-use crate::error::err;
-use crate::{Context, Engine, Job, Result, fs};
+use crate::sys::fs;
+use crate::{Context, Engine, Job, Registry, Result, err};
 
 type JobRunner = dyn Fn(Vec<Job>) + Send + Sync;
 
@@ -14,42 +14,39 @@ type JobRunner = dyn Fn(Vec<Job>) + Send + Sync;
 #[derive(Clone)]
 pub struct Host {
     pub(super) cx: Context,
+    pub(super) registry: Registry,
     /// A daemon's projects. Without them, a client may name any.
     pub(super) projects: Option<Arc<[PathBuf]>>,
     pub(super) command: Arc<[String]>,
     pub(super) sessions: Arc<Mutex<BTreeMap<String, Arc<Slot>>>>,
     pub(super) on_change: Arc<dyn Fn() + Send + Sync>,
-    job_runner: Arc<JobRunner>,
+    /// Without one, jobs run on a thread.
+    job_runner: Option<Arc<JobRunner>>,
 }
 
 impl Host {
-    /// Background jobs run on threads.
+    /// A host with the built-in providers and resource types, whose background jobs run on threads.
     pub fn new(cx: &Context) -> Self {
-        let quiet = cx.uninterruptible().silent();
-        let on_threads = move |jobs: Vec<Job>| {
-            let cx = quiet.clone();
-            std::thread::spawn(move || {
-                jobs.iter().for_each(|job| {
-                    drop(
-                        Engine::at_root(&job.project, &cx)
-                            .and_then(|engine| engine.run_job(job.kind)),
-                    )
-                })
-            });
-        };
         Self {
             cx: cx.clone(),
+            registry: Registry::default(),
             projects: None,
             command: Arc::default(),
             sessions: Arc::default(),
             on_change: Arc::new(|| {}),
-            job_runner: Arc::new(on_threads),
+            job_runner: None,
         }
     }
 
+    /// Serves with this registry's providers and resource types.
+    pub fn with_registry(self, registry: Registry) -> Self {
+        Self { registry, ..self }
+    }
+
+    /// Hands background jobs to `runner`, which should return at once.
     pub fn running_jobs_with(self, runner: impl Fn(Vec<Job>) + Send + Sync + 'static) -> Self {
         Self {
-            job_runner: Arc::new(runner),
+            job_runner: Some(Arc::new(runner)),
             ..self
         }
     }
@@ -82,11 +79,23 @@ impl Host {
     /// Starts what calls have left for later. Call it once a call's answer is on its way.
     pub fn run_jobs(&self) {
         let jobs = self.cx.take_jobs();
-        if !jobs.is_empty() {
-            (self.job_runner)(jobs);
+        if jobs.is_empty() {
+            return;
         }
+        if let Some(runner) = &self.job_runner {
+            return runner(jobs);
+        }
+        let registry = self.registry.clone();
+        let cx = self.cx.uninterruptible().silent();
+        std::thread::spawn(move || {
+            for job in &jobs {
+                // `gc` makes up for a job that fails.
+                let _ = registry.run_job(job, &cx);
+            }
+        });
     }
 
+    /// The project of `cwd`; without one, a daemon's first or else that of the host's own directory.
     pub(super) fn engine(&self, cx: &Context, cwd: Option<&Path>) -> Result<Engine> {
         let default = self
             .projects
@@ -102,7 +111,7 @@ impl Host {
                 .is_none_or(|projects| projects.contains(root))
         };
         // Before the question of whether it exists, which is none of a stranger's business.
-        let engine = Engine::open(&cx);
+        let engine = self.registry.open(&cx);
         if self.projects.is_some()
             && !engine
                 .as_ref()
@@ -124,12 +133,12 @@ impl Host {
 
     /// The project of `cwd`; without one, all of a daemon's.
     pub(crate) fn engines(&self, cx: &Context, cwd: Option<&Path>) -> Result<Vec<Engine>> {
-        match self.projects.as_ref().filter(|_| cwd.is_none()) {
-            Some(projects) => projects
+        match (&self.projects, cwd) {
+            (Some(projects), None) => projects
                 .iter()
-                .map(|root| Engine::at_root(root, cx))
+                .map(|root| self.registry.open_root(root, cx))
                 .collect(),
-            None => Ok(vec![self.engine(cx, cwd)?]),
+            _ => Ok(vec![self.engine(cx, cwd)?]),
         }
     }
 }

@@ -17,10 +17,9 @@ use serde_json::Value;
 pub use sessions::{SessionState, SessionView};
 pub use table::operations;
 
-use crate::error::err;
 use crate::hook::MESSAGE_LIMIT;
 use crate::text::fold_key;
-use crate::{Context, Result};
+use crate::{Context, Result, err};
 
 type Dispatch = dyn Fn(&Host, &Context, Value) -> Result<Value> + Send + Sync;
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::features::session::ExitAction;
 use crate::settings::Setting;
-use crate::{ExitAction, Restorable, Vars};
+use crate::{Restorable, Vars};
 
 /// Parameters for one project.
 #[derive(Deserialize, JsonSchema)]

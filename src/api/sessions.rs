@@ -10,14 +10,11 @@ use serde_json::Value;
 
 use super::Host;
 use super::params::End;
-use crate::error::err;
-use crate::process::{self, Process, SERVICE};
-use crate::sync::{self, locked};
-use crate::text::Secrets;
-use crate::{
-    Code, Context, CreateRequest, Ending, Error, LogFile, Name, Result, Session, SessionInfo, fs,
-    store,
-};
+use crate::features::session::{Ending, Session};
+use crate::sys::fs;
+use crate::sys::process::{self, Process, SERVICE};
+use crate::sys::sync::{self, locked};
+use crate::{Code, Context, CreateRequest, Error, LogFile, Name, Result, SessionInfo, err, store};
 
 /// Ended sessions stay listed, for their output and exit code, up to this many.
 const ENDED_KEPT: usize = 100;
@@ -113,10 +110,8 @@ impl Host {
         start: Start,
     ) -> Result<SessionView> {
         let daemon = self.projects.is_some();
-        let (request, mut session) = (
-            start.request(daemon)?,
-            self.engine(cx, cwd.as_deref())?.start_session()?,
-        );
+        let request = start.request(daemon)?;
+        let mut session = Session::start(&self.engine(cx, cwd.as_deref())?)?;
         if let Some(request) = request {
             session.enter(&request).map_err(|error| match error.code {
                 Code::WorktreeNotGitRepo => error,
@@ -141,7 +136,8 @@ impl Host {
         };
         let view = self.admit(session);
         if let Some(mut child) = child {
-            let (host, id) = (self.clone(), view.info.session_id.clone());
+            let host = self.clone();
+            let id = view.info.session_id.clone();
             std::thread::spawn(move || {
                 let exit_code = child.wait().ok().map(process::exit_code);
                 host.command_ended(&id, exit_code);
@@ -168,7 +164,8 @@ impl Host {
         let Some((program, args)) = self.command.split_first() else {
             return Ok(None);
         };
-        let (runnable, id) = (session.runnable()?, &session.info().session_id);
+        let runnable = session.runnable()?;
+        let id = &session.info().session_id;
         // The operator's own script, not whatever has that name in the worktree.
         let program = process::find(program.as_ref(), self.cx.cwd(), &self.cx)
             .or_else(|_| process::find(program.as_ref(), &runnable.dir, &self.cx))?;
@@ -186,13 +183,8 @@ impl Host {
 
     pub(super) fn session_output(&self, id: &str, limit: u64) -> Result<String> {
         let info = self.session_view(id)?.info;
-        let (file, record) = (
-            self.output_file(id)?,
-            store::record_at(&self.cx.state_dir()?, &info.cwd)
-                .ok()
-                .flatten(),
-        );
-        let secrets = Secrets::among(&record.map(|record| record.all_env()).unwrap_or_default());
+        let file = self.output_file(id)?;
+        let secrets = crate::lifecycle::secrets_at(&info.cwd, &self.cx)?;
         if file.exists() {
             LogFile::at(file, secrets).tail(limit)
         } else {
@@ -251,7 +243,8 @@ impl Host {
     }
 
     pub(super) fn end_session(&self, cx: &Context, id: &str, end: &End) -> Result<Ended> {
-        let (slot, dir) = (self.slot(id)?, self.session_view(id)?.info.cwd);
+        let slot = self.slot(id)?;
+        let dir = self.session_view(id)?.info.cwd;
         let (ending, cleanup_needed) = self
             .with_session(cx, id, |session| wind_up(session, &slot, end))
             .inspect(|_| (self.on_change)())?
@@ -332,8 +325,11 @@ impl Host {
     /// supervisor, so what is left of it is ended, and they end.
     pub fn recover_sessions(&self) -> Result<()> {
         for engine in self.engines(&self.cx, None)? {
-            for info in engine.sessions()?.into_iter().filter(|info| info.daemon) {
-                let Ok(session) = engine.resume_session(Some(&info.session_id)) else {
+            for info in Session::recorded(&engine)?
+                .into_iter()
+                .filter(|info| info.daemon)
+            {
+                let Ok(session) = Session::resume(&engine, Some(&info.session_id)) else {
                     continue;
                 };
                 self.admit(session);

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use super::params::*;
 use super::sessions::Start;
 use super::{Host, Operation, wave};
+use crate::features::session::Session;
+use crate::features::{agent, doctor, init};
 use crate::{
     Context, CreateRequest, Engine, GcRequest, ListRequest, Listed, RemoveRequest, RestoreRequest,
     Result,
@@ -176,22 +178,18 @@ fn worktrees() -> Vec<Operation> {
 }
 
 fn list(host: &Host, cx: &Context, call: In<ListRequest>) -> Result<Listed> {
+    let mut request = call.params;
+    let mut cwd = call.cwd.as_deref();
     // To a daemon, "all" is the projects that it serves.
-    let request = ListRequest {
-        all: call.params.all && host.projects.is_none(),
-        ..call.params
-    };
-    host.engines(
-        cx,
-        call.cwd
-            .as_deref()
-            .filter(|_| request.all || !call.params.all),
-    )?
-    .iter()
-    .try_fold(Listed::default(), |mut all, engine| {
-        all.append(engine.list(&request)?);
-        Ok(all)
-    })
+    if request.all && host.projects.is_some() {
+        request.all = false;
+        cwd = None;
+    }
+    let mut listed = Listed::default();
+    for engine in host.engines(cx, cwd)? {
+        listed.append(engine.list(&request)?);
+    }
+    Ok(listed)
 }
 
 fn project() -> Vec<Operation> {
@@ -228,7 +226,7 @@ fn project() -> Vec<Operation> {
         Operation::new(
             "doctor",
             "Diagnoses the set-up, and mends it.",
-            |host, cx, call: In<Fix>| call.engine(host, cx)?.doctor(call.params.fix),
+            |host, cx, call: In<Fix>| doctor::diagnose(&call.engine(host, cx)?, call.params.fix),
         )
         .route("POST", "/doctor"),
         Operation::new(
@@ -256,7 +254,7 @@ fn project() -> Vec<Operation> {
         Operation::new(
             "init",
             "Writes settings that suit the project.",
-            |host, cx, call: In<Nothing>| call.engine(host, cx)?.init(),
+            |host, cx, call: In<Nothing>| init::run(&call.engine(host, cx)?),
         ),
     ]
 }
@@ -273,10 +271,10 @@ fn sessions() -> Vec<Operation> {
             "session.resume",
             "Takes up a recorded session.",
             |host, cx, call: In<Resume>| {
-                Ok(host.admit(
-                    call.engine(host, cx)?
-                        .resume_session(call.params.session_id.as_deref())?,
-                ))
+                Ok(host.admit(Session::resume(
+                    &call.engine(host, cx)?,
+                    call.params.session_id.as_deref(),
+                )?))
             },
         ),
         Operation::new(
@@ -369,7 +367,7 @@ fn agents() -> Vec<Operation> {
             "agent.create",
             "An ephemeral worktree for a subagent, from HEAD.",
             |host, cx, call: In<OptionalName>| {
-                call.engine(host, cx)?.isolate(call.params.name.clone())
+                agent::isolate(&call.engine(host, cx)?, call.params.name.clone())
             },
         )
         .tool("create_worktree", CREATE),
@@ -377,8 +375,11 @@ fn agents() -> Vec<Operation> {
             "agent.finish",
             "Removes it if it is unchanged, and otherwise gives its path and branch.",
             |host, cx, call: In<Finish>| {
-                call.engine(host, cx)?
-                    .end_isolation(&call.params.name, call.params.discard_changes)
+                agent::end_isolation(
+                    &call.engine(host, cx)?,
+                    &call.params.name,
+                    call.params.discard_changes,
+                )
             },
         )
         .tool("remove_worktree", REMOVE),

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Host;
 use super::params::{DONE, Done};
-use crate::error::err;
-use crate::{Branches, Context, CreateOutcome, CreateRequest, Engine, RemoveRequest, Result};
+use crate::provider::repository_at;
+use crate::{Context, CreateOutcome, CreateRequest, RemoveRequest, Result, err};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -42,25 +42,29 @@ pub struct Workdir {
     workdir: PathBuf,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct Branches {
+    branches: Vec<String>,
+    current: Option<String>,
+}
+
 pub fn create(host: &Host, cx: &Context, params: Create) -> Result<Created> {
     let given = |text: Option<String>| {
         text.map(|text| text.trim().to_owned())
             .filter(|text| !text.is_empty())
     };
-    let (engine, request) = (
-        host.engine(cx, Some(&params.workdir))?,
-        CreateRequest {
-            name: given(params.name),
-            base: given(params.base_branch),
-            ..CreateRequest::default()
-        },
-    );
+    let engine = host.engine(cx, Some(&params.workdir))?;
+    let request = CreateRequest {
+        name: given(params.name),
+        base: given(params.base_branch),
+        ..CreateRequest::default()
+    };
     let CreateOutcome {
         worktree, is_new, ..
     } = engine.create(&request)?;
     let base_branch = request
         .base
-        .or_else(|| engine.name_of_base(worktree.base.as_deref()?))
+        .or_else(|| repository_at(&engine.project().current, cx).name_of(worktree.base.as_deref()?))
         .or(worktree.base);
     Ok(Created {
         name: worktree.name,
@@ -73,7 +77,7 @@ pub fn create(host: &Host, cx: &Context, params: Create) -> Result<Created> {
     })
 }
 
-pub fn remove(_: &Host, cx: &Context, params: Remove) -> Result<Done> {
+pub fn remove(host: &Host, cx: &Context, params: Remove) -> Result<Done> {
     // Collecting the parts drops a final `/`, with which the system would follow a link.
     let path: PathBuf = params.path.components().collect();
     if !path.is_absolute() || path.is_symlink() {
@@ -85,13 +89,18 @@ pub fn remove(_: &Host, cx: &Context, params: Remove) -> Result<Done> {
         .hint("Send the path that createWorktree gave."));
     }
     let path = path.to_string_lossy();
-    let removed = Engine::owning(&path, cx)?.remove(&RemoveRequest {
-        discard: true,
-        ..RemoveRequest::named(path)
-    })?;
+    let removed = host
+        .registry
+        .open_owner(&path, cx)?
+        .remove(&RemoveRequest::discarding(path))?;
     removed.error.map_or(Ok(DONE), Err)
 }
 
 pub fn branches(host: &Host, cx: &Context, params: Workdir) -> Result<Branches> {
-    host.engine(cx, Some(&params.workdir))?.branches()
+    let engine = host.engine(cx, Some(&params.workdir))?;
+    let repository = repository_at(&engine.project().current, cx);
+    Ok(Branches {
+        branches: repository.branches()?,
+        current: repository.current_branch()?,
+    })
 }

@@ -6,19 +6,20 @@ use serde_json::json;
 
 use super::{App, DONE, Exit};
 use crate::api::parse_message;
-use crate::error::err;
+use crate::features::agent::AgentPayload;
+use crate::features::guard::whereabouts;
+use crate::features::install::{Agent, InstallRequest};
 use crate::hook::MESSAGE_LIMIT;
-use crate::{Agent, AgentPayload, Code, InstallRequest, Result, fs, process, whereabouts};
+use crate::sys::{fs, process};
+use crate::{Code, Result, err};
 
 /// To an agent, this exit code from a `PreToolUse` hook means "do not".
 const DENY: u8 = 2;
 
 /// Stops at the end of the object, so an agent that keeps stdin open is no obstacle.
 fn read_payload() -> Result<AgentPayload> {
-    let (mut input, mut bytes) = (
-        std::io::stdin().lock().take(MESSAGE_LIMIT as u64 + 1),
-        Vec::new(),
-    );
+    let mut input = std::io::stdin().lock().take(MESSAGE_LIMIT as u64 + 1);
+    let mut bytes = Vec::new();
     let mut buffer = vec![0; 1 << 16];
     loop {
         let length = input.read(&mut buffer)?;
@@ -46,22 +47,23 @@ fn read_payload() -> Result<AgentPayload> {
 impl App {
     pub(super) fn install(&self, agent: Agent, user: bool, uninstall: bool) -> Exit {
         // A bare name works on everyone's machine, which matters in a file that is committed.
-        let (own, on_path) = (
-            std::env::current_exe()?,
-            process::find("ramet".as_ref(), self.cx.cwd(), &self.cx),
-        );
+        let own = std::env::current_exe()?;
+        let on_path = process::find("ramet".as_ref(), self.cx.cwd(), &self.cx);
         let program = if on_path.is_ok_and(|found| fs::resolve(&found) == own) {
             "ramet".into()
         } else {
             own.to_string_lossy().into_owned()
         };
         let engine = self.engine()?;
-        let done = engine.install(&InstallRequest {
-            agent,
-            user,
-            uninstall,
-            program,
-        })?;
+        let done = crate::features::install::run(
+            &engine,
+            &InstallRequest {
+                agent,
+                user,
+                uninstall,
+                program,
+            },
+        )?;
         done.moved_to.iter().for_each(|file| {
             self.ui.note(format!(
                 "The agent's worktree hooks are now in {}, and stay the provider.",
@@ -105,7 +107,7 @@ impl App {
         if payload.hook_event_name.starts_with("Worktree") {
             self.interrupts.listen()?;
         }
-        match payload.handle(&self.cx) {
+        match payload.handle(&crate::Registry::default(), &self.cx) {
             Ok(Some(path)) => self.ui.result(&json!({"hookSpecificOutput": {"hookEventName": payload.hook_event_name, "worktreePath": path}}), || path.display()),
             Ok(None) => DONE,
             Err(error) if error.code == Code::Forbidden => {

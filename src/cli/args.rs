@@ -6,8 +6,9 @@ use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::ArgValueCandidates;
 
 use super::shell::worktree_names;
+use crate::CreateRequest;
+use crate::features::install::Agent;
 use crate::settings::Span;
-use crate::{Agent, CreateRequest};
 
 const GROUPS: [(&str, &[&str]); 6] = [
     (

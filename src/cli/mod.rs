@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod audit;
+mod list;
 mod project;
 mod results;
 mod run;
@@ -19,10 +20,9 @@ use args::{Cli, Command};
 use clap::FromArgMatches;
 use ui::Ui;
 
-use crate::error::err;
-use crate::process::Process;
-use crate::process::foreground::{Interrupts, lower_priority};
-use crate::{Code, Context, Engine, Job, Result};
+use crate::sys::process::Process;
+use crate::sys::process::foreground::{Interrupts, lower_priority};
+use crate::{Code, Context, Engine, Job, Registry, Result, err};
 
 /// A command's exit code.
 type Exit = Result<u8>;
@@ -46,42 +46,14 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage_error(&error),
     };
-    let (interrupts, cx) = (Interrupts::default(), Context::from_process());
-    let ui = Ui::new(&cli.global, &cx);
-    let cx = cli
-        .global
-        .dir
-        .as_ref()
-        .map_or_else(|| cx.clone(), |dir| cx.in_dir(dir));
-    let cx = if cli.global.trust { cx.trusting() } else { cx };
-    let reporter = ui.clone();
-    let app = App {
-        cx: cx
-            .cancelled_by(interrupts.flag.clone())
-            .on_event(move |event| reporter.event(event)),
-        ui,
-        interrupts,
-    };
-
-    let result = match cli.global.dir.filter(|_| !app.cx.cwd().is_dir()) {
-        Some(dir) => {
+    let app = App::new(&cli.global);
+    let result = match cli.global.dir {
+        Some(dir) if !app.cx.cwd().is_dir() => {
             Err(err!(Usage, "-C {}: no such directory", dir.display()).hint("Check the path."))
         }
-        None => app.run_with_trust(&cli.command),
+        _ => app.run_with_trust(&cli.command),
     };
-    let code = result.unwrap_or_else(|error| {
-        match app
-            .interrupts
-            .exit_code()
-            .filter(|_| error.code == Code::Cancelled)
-        {
-            _ if app.ui.reader_is_gone() => 0,
-            signalled => {
-                app.ui.error(&error);
-                signalled.unwrap_or(error.code.exit_code())
-            }
-        }
-    });
+    let code = result.unwrap_or_else(|error| app.report(&error));
     detach(app.cx.take_jobs(), &app.cx);
     code.into()
 }
@@ -105,18 +77,50 @@ fn usage_error(error: &clap::Error) -> ExitCode {
     (error.exit_code() as u8).into()
 }
 
-/// Starts a copy of this program that does the jobs, holding none of the caller's pipes.
+/// Starts a copy of this program that does the jobs, holding none of the caller's pipes. A failure
+/// does not matter: `gc` makes up for a job that does not run.
 fn detach(jobs: Vec<Job>, cx: &Context) {
-    if let (false, Ok(program)) = (jobs.is_empty(), std::env::current_exe()) {
-        let process = Process::new(program, "/".as_ref(), cx)
-            .map(|process| process.args(["background", &serde_json::json!(jobs).to_string()]));
+    let start = || -> Result<()> {
         let trust = cx.is_trusted().then_some(("RAMET_TRUST", "1"));
-        // `gc` makes up for a job that does not run.
-        let _ = process.and_then(|process| process.envs(trust).detach(None));
+        Process::new(std::env::current_exe()?, "/".as_ref(), cx)?
+            .args(["background", &serde_json::json!(jobs).to_string()])
+            .envs(trust)
+            .detach(None)
+    };
+    if !jobs.is_empty() {
+        let _ = start();
     }
 }
 
 impl App {
+    fn new(global: &args::Global) -> Self {
+        let interrupts = Interrupts::default();
+        let mut cx = Context::from_process().cancelled_by(interrupts.flag.clone());
+        let ui = Ui::new(global, &cx);
+        if let Some(dir) = &global.dir {
+            cx = cx.in_dir(dir);
+        }
+        if global.trust {
+            cx = cx.trusting();
+        }
+        let reporter = ui.clone();
+        let cx = cx.on_event(move |event| reporter.event(event));
+        Self { cx, ui, interrupts }
+    }
+
+    /// Shows an error, and returns the exit code for it.
+    fn report(&self, error: &crate::Error) -> u8 {
+        // As with `ramet diff | head`, which has got what it wanted.
+        if self.ui.reader_is_gone() {
+            return 0;
+        }
+        self.ui.error(error);
+        match self.interrupts.exit_code() {
+            Some(signalled) if error.code == Code::Cancelled => signalled,
+            _ => error.code.exit_code(),
+        }
+    }
+
     /// The library answers "untrusted"; on a terminal the user is asked, and the command runs again.
     fn run_with_trust(&self, command: &Command) -> Exit {
         if !matches!(
@@ -204,7 +208,7 @@ impl App {
 
     /// The project of a worktree's name or path.
     fn engine_of(&self, target: &str) -> Result<Engine> {
-        Engine::owning(target, &self.cx)
+        Registry::default().open_owner(target, &self.cx)
     }
 
     fn background(&self, jobs: &str) -> Exit {
@@ -212,9 +216,7 @@ impl App {
         let mut jobs: Vec<Job> =
             serde_json::from_str(jobs).map_err(|cause| err!(Usage, "{cause}"))?;
         while let Some(job) = jobs.pop() {
-            if let Err(error) =
-                Engine::at_root(&job.project, &self.cx).and_then(|engine| engine.run_job(job.kind))
-            {
+            if let Err(error) = Registry::default().run_job(&job, &self.cx) {
                 tracing::warn!("{:?} failed: {error}", job.kind);
             }
             jobs.extend(self.cx.take_jobs());

@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use super::args::{Gc, ProviderCommand};
 use super::{App, Exit};
+use crate::features::init::{self, CodeChange};
+use crate::features::{doctor, provider_test};
 use crate::text::count;
-use crate::{CodeChange, Engine, GcReport, GcRequest, settings};
+use crate::{GcReport, GcRequest, Registry, provider, settings};
 
 fn indented<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> String {
     lines
@@ -18,7 +20,7 @@ fn indented<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> String {
 
 impl App {
     pub(super) fn init(&self) -> Exit {
-        let done = self.engine()?.init()?;
+        let done = init::run(&self.engine()?)?;
         let next = if done.trusted {
             "and approved it. Commit it to share it. Next: `ramet new`."
         } else {
@@ -124,14 +126,14 @@ impl App {
                 })
             }
             ProviderCommand::Show { name } => {
-                let script = Engine::provider_script(name)?;
+                let script = provider::script(name)?;
                 self.ui
                     .result(&json!({"name": name, "script": script}), || {
                         script.trim_end()
                     })
             }
             ProviderCommand::Test { name } => {
-                let checks = self.engine()?.test_provider(name.as_deref())?;
+                let checks = provider_test::run(&self.engine()?, name.as_deref())?;
                 let lines = checks.iter().map(|check| match &check.failure {
                     None => format!("ok      {}", check.check),
                     Some(failure) => {
@@ -164,7 +166,7 @@ impl App {
             server: gc.server,
         };
         let report = if gc.all {
-            Engine::gc_all(&request, &self.cx)?
+            Registry::default().gc_all(&request, &self.cx)?
         } else {
             self.engine()?.gc(&request)?
         };
@@ -201,7 +203,7 @@ impl App {
     }
 
     pub(super) fn doctor(&self, fix: bool) -> Exit {
-        let diagnosis = self.engine()?.doctor(fix)?;
+        let diagnosis = doctor::diagnose(&self.engine()?, fix)?;
         self.ui.result(&diagnosis, || {
             let mut lines = vec![
                 format!("project    {}", diagnosis.project.display()),

@@ -7,9 +7,9 @@ use comfy_table::{Cell, Color};
 use serde_json::json;
 
 use super::{App, DONE, Exit};
-use crate::error::err;
+use crate::features::arena::{ArenaEntry, ArenaRequest};
 use crate::text::count;
-use crate::{ArenaEntry, ArenaRequest, DiffStat, Result};
+use crate::{DiffStat, Result, err};
 
 impl App {
     pub(super) fn diff(&self, name: &str) -> Exit {
@@ -25,10 +25,8 @@ impl App {
         if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never {
             return write(&mut self.ui.out()).and(DONE);
         }
-        let (mut patch, mut out) = (
-            tempfile::tempfile()?,
-            std::io::BufWriter::new(self.ui.out()),
-        );
+        let mut patch = tempfile::tempfile()?;
+        let mut out = std::io::BufWriter::new(self.ui.out());
         write(&mut patch)?;
         patch.rewind()?;
         for line in BufReader::new(patch).split(b'\n') {
@@ -71,10 +69,13 @@ impl App {
             _ => Err(err!(Usage, "{entry:?} is not NAME=CMD")
                 .hint("For example: ramet arena a='make one' b='make other'")),
         });
-        let results = self.engine()?.arena(&ArenaRequest {
-            entries: entries.collect::<Result<_>>()?,
-            check,
-        })?;
+        let results = crate::features::arena::run(
+            &self.engine()?,
+            &ArenaRequest {
+                entries: entries.collect::<Result<_>>()?,
+                check,
+            },
+        )?;
         let verdict = |code: i32, good: &str, bad: String| {
             if code == 0 {
                 Cell::new(good).fg(Color::Green)

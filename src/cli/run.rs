@@ -6,10 +6,10 @@ use std::io::Write;
 use super::args::Run;
 use super::ui::answer;
 use super::{App, Exit};
-use crate::error::err;
-use crate::process::{Mark, OPERATION, Process};
+use crate::features::session::{Ending, ExitAction, Session};
+use crate::sys::process::{Mark, OPERATION, Process};
 use crate::text::{count, is_variable_name};
-use crate::{Code, CreateRequest, Ending, ExitAction, Result, Session, SessionWorktree, Unsaved};
+use crate::{Code, CreateRequest, Result, SessionWorktree, Unsaved, err};
 
 impl App {
     pub(super) fn run_session(&self, run: &Run) -> Exit {
@@ -57,7 +57,7 @@ impl App {
     fn open_session(&self, run: &Run, request: &CreateRequest) -> Result<Session> {
         let engine = self.engine()?;
         let Some(id) = &run.resume else {
-            let mut session = engine.start_session()?;
+            let mut session = Session::start(&engine)?;
             let outcome = session.enter(request)?;
             let verb = if outcome.is_new {
                 "Created"
@@ -72,7 +72,7 @@ impl App {
             self.summarise(&outcome.worktree);
             return Ok(session);
         };
-        let mut session = engine.resume_session(id.as_deref())?;
+        let mut session = Session::resume(&engine, id.as_deref())?;
         session.recover()?;
         self.ui.note(format!(
             "Resuming session {} in {}",
@@ -201,7 +201,8 @@ impl App {
 
     /// The same command line, less `--tmux`, in a window of its own.
     fn open_in_tmux(&self, run: &Run) -> Exit {
-        let (engine, request) = (self.engine()?, run.new.request());
+        let engine = self.engine()?;
+        let request = run.new.request();
         // What can be refused is refused here: a window that closes at once shows no error.
         let name = engine.check_create(&request)?;
         let mut args: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -262,6 +263,6 @@ impl App {
                 .args([&script])
         });
         let error = tmux.map_or_else(|error| error, Process::replace_this_process);
-        crate::fs::remove(&script).and_then(|()| self.not_started(&error))
+        crate::sys::fs::remove(&script).and_then(|()| self.not_started(&error))
     }
 }

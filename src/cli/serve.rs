@@ -6,9 +6,9 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use super::args::Serve;
 use super::{App, DONE, Exit};
 use crate::api::Host;
-use crate::error::err;
 use crate::serve::{http, mcp, stdio};
-use crate::{Result, process};
+use crate::sys::process;
+use crate::{Result, err};
 
 impl App {
     /// Its jobs run in processes of their own, which outlast a client that comes and goes.

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::args::Global;
 use super::{DONE, Exit};
-use crate::sync::locked;
+use crate::sys::sync::locked;
 use crate::{Context, Error, Event};
 
 const RED: Style = AnsiColor::Red.on_default().bold();
@@ -101,7 +101,8 @@ impl Ui {
 
     /// To stderr, even with `--quiet`.
     pub fn say(&self, text: impl Display) {
-        let (text, bar) = (format!("{text}\n"), locked(&self.bar).take());
+        let text = format!("{text}\n");
+        let bar = locked(&self.bar).take();
         bar.inspect(ProgressBar::finish_and_clear);
         let _ = anstream::stderr().write_all(text.as_bytes());
     }

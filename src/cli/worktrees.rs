@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{App, Exit};
-use crate::process::Process;
+use crate::sys::process::Process;
 use crate::{Code, CreateRequest, Error, RemoveRequest, Removed, RestoreRequest};
 
 #[derive(Serialize)]

@@ -8,10 +8,9 @@ use serde::Deserialize;
 use ureq::tls::{TlsConfig, TlsProvider};
 
 use super::{CREATE, MESSAGE_LIMIT};
-use crate::model::Vars;
-use crate::process::{Exit, Stream};
+use crate::sys::process::{Exit, Stream};
 use crate::text::regex;
-use crate::{Context, Result};
+use crate::{Context, Result, Vars};
 
 pub struct Request<'a> {
     pub url: &'a str,
@@ -42,7 +41,7 @@ impl Request<'_> {
         cx: &Context,
         sink: &mut dyn FnMut(Stream, &[u8]) -> Result<()>,
     ) -> Result<Exit> {
-        let crypto = crate::tls::crypto();
+        let crypto = crate::sys::tls::crypto();
         let tls = TlsConfig::builder()
             .provider(TlsProvider::Rustls)
             .unversioned_rustls_crypto_provider(crypto)
@@ -127,9 +126,11 @@ impl Request<'_> {
                     .get(name)
                     .cloned()
                     .or_else(|| Some(cx.var(name)?.to_string_lossy().into()));
-                value
-                    .filter(|_| self.allowed_env_vars.iter().any(|allowed| allowed == name))
-                    .unwrap_or_default()
+                let is_allowed = self.allowed_env_vars.iter().any(|allowed| allowed == name);
+                match value {
+                    Some(value) if is_allowed => value,
+                    _ => String::new(),
+                }
             },
         );
         filled.replace(['\r', '\n', '\0'], "")

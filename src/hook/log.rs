@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::process::Stream;
+use crate::sys::fs;
+use crate::sys::process::Stream;
 use crate::text::Secrets;
-use crate::{Checkout, Context, Event, Result, fs};
+use crate::{Checkout, Context, Event, Result};
 
 /// A longer line is passed on in pieces, which keeps memory bounded.
 const LONGEST_LINE: usize = 1 << 16;

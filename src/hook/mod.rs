@@ -10,12 +10,10 @@ use std::path::{Path, PathBuf};
 pub use log::Log;
 use serde::Serialize;
 
-use crate::error::err;
-use crate::model::{Checkout, Vars};
-use crate::process::{Exit, Process, Stream, Tail};
 use crate::settings::{Action, Hook};
+use crate::sys::process::{Exit, Process, Stream, Tail};
 use crate::text::{Secrets, strip_colour};
-use crate::{Context, Error, Result, store};
+use crate::{Checkout, Context, Error, Result, Vars, err, store};
 
 /// The largest request or payload that ramet reads.
 pub const MESSAGE_LIMIT: usize = 16 << 20;
@@ -183,7 +181,8 @@ impl<'a> Call<'a> {
                 .chain(&self.hidden),
         );
         let mut log = Log::of(self.checkout, self.event, secrets.clone(), cx)?;
-        let (mut stdout, mut stderr) = (Tail::default(), Tail::default());
+        let mut stdout = Tail::default();
+        let mut stderr = Tail::default();
         let log_file = log.path().to_owned();
         let exit = self.start(hook, &log_file, cx, &mut |stream, bytes| {
             if stream == Stream::Stderr || !self.private_stdout {
@@ -268,14 +267,15 @@ impl<'a> Call<'a> {
         let process = process.envs(env).input(payload);
         if hook.is_async {
             return process
-                .detach(Some(crate::fs::append(log)?))
+                .detach(Some(crate::sys::fs::append(log)?))
                 .map(|()| Exit::Code(0));
         }
         process.timeout(hook.timeout).late_output(log).stream(sink)
     }
 
     fn payload(&self, cx: &Context) -> String {
-        let (caller, creating) = (cx.caller(), self.event == CREATE);
+        let caller = cx.caller();
+        let creating = self.event == CREATE;
         let payload = Payload {
             session_id: if caller.session_id.is_empty() {
                 &self.checkout.id

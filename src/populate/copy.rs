@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Includes, links, virtualenv};
-use crate::error::err;
-use crate::fs::{self, Listing, Stamp};
-use crate::text::{USER_FILE_LIMIT, short_hash};
+use super::{Includes, links};
+use crate::sys::fs::{self, Listing, Stamp, USER_FILE_LIMIT};
+use crate::text::short_hash;
 use crate::wiring::files::read_dotenv;
 use crate::wiring::search;
-use crate::{Context, Result};
+use crate::{Context, Result, err, virtualenv};
 
 /// A smaller folder is copied in less time than a claim would save.
 const WORTH_STOCKING: usize = 500;
@@ -108,7 +107,8 @@ impl Copier<'_> {
         undated: &mut Vec<(PathBuf, Stamp)>,
         copied: &mut Copied,
     ) -> Result<()> {
-        let (source, target) = (self.from.join(root), self.to.join(root));
+        let source = self.from.join(root);
+        let target = self.to.join(root);
         let is_there = fs::exists(&target);
         if is_there && !(fs::is_real_dir(&target) && fs::is_real_dir(&source)) {
             if target.is_symlink() != source.is_symlink() || fs::is_real_dir(&source) {
@@ -180,18 +180,17 @@ impl Copier<'_> {
         whole: &Listing,
         wanted_backdate: i64,
     ) -> Result<Option<Listing>> {
-        let Some(shelf) = self.stock.map(|stock| shelf(stock, root)) else {
+        let Some(stocked_in) = self.stock.map(|stock| folder_for(stock, root)) else {
             return Ok(None);
         };
-        let stocked = Listing::load(&shelf.with_extension("listing"));
-        let stocked = stocked.filter(|stocked| {
-            backdate(self.from, root, stocked, self.sources_dated) == wanted_backdate
-        });
-        let Some(stocked) =
-            stocked.filter(|_| std::fs::rename(shelf.join(root), self.to.join(root)).is_ok())
-        else {
+        let Some(stocked) = Listing::load(&stocked_in.with_extension("listing")) else {
             return Ok(None);
         };
+        let has_right_times =
+            backdate(self.from, root, &stocked, self.sources_dated) == wanted_backdate;
+        if !has_right_times || std::fs::rename(stocked_in.join(root), self.to.join(root)).is_err() {
+            return Ok(None);
+        }
         for (path, stamp) in stocked.unlike(whole).0.iter().rev() {
             if !(stamp.is_dir() && whole.get(path).is_some_and(Stamp::is_dir)) {
                 fs::remove(&self.to.join(path))?;
@@ -232,12 +231,16 @@ fn backdate(project: &Path, root: &Path, listing: &Listing, sources_dated: Syste
         .filter(|(_, stamp)| stamp.is_file())
         .map(|(_, stamp)| stamp.mtime)
         .max();
-    newest.filter(|_| !is_installed).map_or(0, |newest| {
-        (newest - Stamp::nanos(sources_dated) + Stamp::SECOND).max(0)
-    })
+    match newest {
+        Some(newest) if !is_installed => {
+            (newest - Stamp::nanos(sources_dated) + Stamp::SECOND).max(0)
+        }
+        _ => 0,
+    }
 }
 
-fn shelf(stock: &Path, root: &Path) -> PathBuf {
+/// The folder of a spare that holds its copy of one include.
+fn folder_for(stock: &Path, root: &Path) -> PathBuf {
     stock.join("includes").join(short_hash(fs::bytes_of(root)))
 }
 
@@ -250,20 +253,20 @@ pub fn stock(
     cx: &Context,
 ) -> Result<()> {
     for root in includes.find()? {
-        let shelf = shelf(spare, &root);
+        let stocked_in = folder_for(spare, &root);
         let mut listing = includes.list(&root)?;
         take_wirable(project, &mut listing);
         if listing.0.len() >= WORTH_STOCKING {
             listing.settle();
-            fs::create_parent(&shelf.join(&root))?;
+            fs::create_parent(&stocked_in.join(&root))?;
             fs::copy_entries(
                 project,
-                &shelf,
+                &stocked_in,
                 &listing,
                 backdate(project, &root, &listing, sources_dated),
                 cx,
             )?;
-            listing.save(&shelf.with_extension("listing"))?;
+            listing.save(&stocked_in.with_extension("listing"))?;
         }
     }
     Ok(())

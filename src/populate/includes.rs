@@ -3,14 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use gix_glob::wildmatch;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 
-use super::Disposable;
-use crate::error::err;
-use crate::fs::{self, Listing};
-use crate::git::{self, Git, Index, Layout, Refs};
-use crate::settings::{AGENT_DIRS, WorktreeSettings};
-use crate::text::read_user_file;
+use crate::provider::{self, Disposable, Repository, Tracked, TrackedLookup};
+use crate::settings::{AGENT_DIRS, WorktreeSettings, patterns};
+use crate::sys::fs::{self, Listing, read_user_file};
 use crate::{Context, Result, store};
 
 const FILE: &str = ".worktreeinclude";
@@ -26,20 +23,10 @@ pub struct Includes<'a> {
     cx: &'a Context,
 }
 
-/// A matcher for patterns in gitignore syntax, each with the place that it comes from.
-pub fn matcher<'a>(lines: impl IntoIterator<Item = (String, &'a str)>) -> Result<Gitignore> {
-    let mut builder = GitignoreBuilder::new("");
-    builder.allow_unclosed_class(false);
-    for (place, line) in lines {
-        // Braces are plain characters to git, and alternatives to this library.
-        let line = line.replace('{', "[{]").replace('}', "[}]");
-        builder.add_line(None, &line).map_err(|cause| {
-            err!(InvalidSettings, "{place}: {cause}").hint("Correct the pattern.")
-        })?;
-    }
-    builder
-        .build()
-        .map_err(|cause| err!(InvalidSettings, "{cause}"))
+/// An untracked path that matches a pattern, or a folder in which something may.
+struct Candidate {
+    path: PathBuf,
+    matches: bool,
 }
 
 impl<'a> Includes<'a> {
@@ -88,7 +75,7 @@ impl<'a> Includes<'a> {
         Ok(Self {
             project,
             reaches: reaches.collect(),
-            matcher: matcher(lines)?,
+            matcher: patterns::matcher(lines)?,
             never,
             state: cx.state_dir()?,
             cx,
@@ -128,76 +115,66 @@ impl<'a> Includes<'a> {
         })
     }
 
+    /// The ignored paths that a pattern matches.
     fn matching(&self) -> Result<Vec<PathBuf>> {
-        let git = Git::new(self.project, self.cx);
-        let layout = Layout::at(self.project);
-        if layout.as_ref().is_some_and(|layout| !layout.is_checkout()) {
+        let repository = provider::repository_at(self.project, self.cx);
+        if !repository.has_files() {
             return Ok(Vec::new());
         }
-        let index = layout
-            .as_ref()
-            .map(|layout| {
-                Index::of(
-                    &git,
-                    &layout.git_dir,
-                    Refs::open(&git).commit("HEAD")?.as_deref(),
-                )
-            })
-            .transpose()?;
-        let tracked = index.as_ref().map(Index::lookup);
-        // Walks through tracked folders, and stops at everything untracked that might matter.
-        let untracked_in = |start: &Path| {
-            fs::walk(self.project, start, &|entry, found| {
-                let key = fs::bytes_of(entry.path);
-                if fs::is_metadata(entry.name)
-                    || tracked
-                        .as_ref()
-                        .is_some_and(|tracked| tracked.files.contains_key(key))
-                {
-                    return Ok(false);
-                }
-                let matches = self
-                    .matcher
-                    .matched_path_or_any_parents(entry.path, entry.is_dir)
-                    .is_ignore();
-                let matters = matches || (entry.is_dir && self.reaches(entry.path, true));
-                let is_tracked = entry.is_dir
-                    && tracked
-                        .as_ref()
-                        .is_some_and(|tracked| tracked.dirs.contains(key));
-                if matters && !is_tracked && !self.is_off_limits(entry.path) {
-                    found.push((entry.path.to_owned(), matches));
-                }
-                Ok(matters && is_tracked)
-            })
-        };
+        repository.search_with_tracked(&|tracked| self.search(&*repository, tracked))
+    }
 
-        let (mut roots, mut level) = (Vec::new(), untracked_in(Path::new(""))?);
+    /// Goes down level by level, so that version control is asked once for each.
+    fn search(&self, repository: &dyn Repository, tracked: &TrackedLookup) -> Result<Vec<PathBuf>> {
+        let mut roots = Vec::new();
+        let mut level = self.candidates_below(Path::new(""), tracked)?;
         while !level.is_empty() {
-            let paths: Vec<PathBuf> = level.iter().map(|(path, _)| path.clone()).collect();
-            let ignored = layout
-                .as_ref()
-                .map(|_| git::ignored(&git, &paths))
-                .transpose()?;
-            for (path, matches) in std::mem::take(&mut level) {
+            let paths: Vec<PathBuf> = level
+                .iter()
+                .map(|candidate| candidate.path.clone())
+                .collect();
+            let ignored = repository.ignored(&paths)?;
+            for Candidate { path, matches } in std::mem::take(&mut level) {
                 let full = self.project.join(&path);
-                // Other systems are asked later, in the worktree.
-                let is_ignored = ignored
-                    .as_ref()
-                    .map_or(matches || Disposable::is_regenerable(&full), |ignored| {
-                        ignored.contains(&path)
-                    });
+                let is_ignored = match &ignored {
+                    Some(ignored) => ignored.contains(&path),
+                    // The provider is asked later, in the worktree.
+                    None => matches || Disposable::is_regenerable(&full),
+                };
                 if matches && is_ignored {
                     roots.push(path);
                 } else if fs::is_real_dir(&full)
                     && (!is_ignored || self.reaches(&path, false))
-                    && !fs::exists(&full.join(".git"))
+                    && !provider::has_repository_link(&full)
                 {
-                    level.extend(untracked_in(&path)?);
+                    level.extend(self.candidates_below(&path, tracked)?);
                 }
             }
         }
         Ok(roots)
+    }
+
+    /// Walks through tracked folders, and stops at everything untracked that a pattern could reach.
+    fn candidates_below(&self, start: &Path, tracked: &TrackedLookup) -> Result<Vec<Candidate>> {
+        fs::walk(self.project, start, &|entry, found| {
+            let tracked_as = tracked(entry.path);
+            if fs::is_metadata(entry.name) || tracked_as == Some(Tracked::File) {
+                return Ok(false);
+            }
+            let matches = self
+                .matcher
+                .matched_path_or_any_parents(entry.path, entry.is_dir)
+                .is_ignore();
+            let matters = matches || (entry.is_dir && self.reaches(entry.path, true));
+            let is_tracked_folder = entry.is_dir && tracked_as == Some(Tracked::Folder);
+            if matters && !is_tracked_folder && !self.is_off_limits(entry.path) {
+                found.push(Candidate {
+                    path: entry.path.to_owned(),
+                    matches,
+                });
+            }
+            Ok(matters && is_tracked_folder)
+        })
     }
 
     /// Whether a pattern could match something below `dir`. Without `anywhere`, it must name the way there.
@@ -231,8 +208,7 @@ impl<'a> Includes<'a> {
     fn is_off_limits(&self, path: &Path) -> bool {
         let full = self.project.join(path);
         self.never.iter().any(|never| never == path)
-            || (full.join(".git").is_file()
-                && Layout::at(&full).is_some_and(|layout| layout.is_linked()))
+            || provider::is_linked_checkout(&full)
             || store::record_at(&self.state, &full).is_ok_and(|record| record.is_some())
     }
 }

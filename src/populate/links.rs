@@ -3,8 +3,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::fs::Listing;
-use crate::{Context, Result, fs};
+use crate::sys::fs::{self, Listing};
+use crate::{Context, Result};
 
 /// Returns the links that it made. Whatever goes wrong is a warning.
 pub fn link_all(project: &Path, worktree: &Path, dirs: &[String], cx: &Context) -> Vec<PathBuf> {
@@ -28,7 +28,8 @@ fn link(project: &Path, worktree: &Path, dir: &str) -> Result<Option<PathBuf>, S
     if !is_shareable(&path) {
         return Err("it must be a relative path without `..`, outside `.git` and `.ramet`".into());
     }
-    let (source, target) = (project.join(&path), worktree.join(&path));
+    let source = project.join(&path);
+    let target = worktree.join(&path);
     let real = fs::resolve(&source);
     if !real.strip_prefix(project).is_ok_and(is_shareable) || worktree.starts_with(&real) {
         return Err(format!(
@@ -71,10 +72,10 @@ pub fn aim_all(project: &Path, worktree: &Path, copied: &Listing) -> Result<()> 
 /// would share what it names, and a relative one out of it would lead nowhere.
 pub fn aimed_for(project: &Path, worktree: &Path, path: &Path, target: &Path) -> Option<PathBuf> {
     if target.is_absolute() {
-        let inside = target
-            .strip_prefix(project)
-            .ok()
-            .filter(|_| !target.starts_with(worktree))?;
+        if target.starts_with(worktree) {
+            return None;
+        }
+        let inside = target.strip_prefix(project).ok()?;
         // An interpreter that lies in the project is not copied along with its virtualenv.
         let is_an_interpreter = path.parent()?.ends_with("bin") && target.is_file();
         return (is_shareable(inside) && !is_an_interpreter).then(|| worktree.join(inside));

@@ -1,10 +1,11 @@
 //! Anything else, made and destroyed by the user's commands.
 
 use super::{Lease, Resource, Site, failed};
+use crate::Result;
 use crate::hook::Call;
 use crate::settings::{DEFAULT_TIMEOUT, Hook};
+use crate::sys::fs;
 use crate::text::is_variable_name;
-use crate::{Result, fs};
 
 pub struct Command;
 
@@ -29,7 +30,8 @@ impl Resource for Command {
     }
 
     fn release(&self, lease: &Lease, site: &Site) -> Result<()> {
-        let (dir, mut lease) = (site.dir(lease)?, lease.clone());
+        let dir = site.dir(lease)?;
+        let mut lease = lease.clone();
         if !lease.made {
             lease.provide(lease.id.clone());
             lease.env.extend(printed_variables(&dir.join("printed")));
@@ -51,7 +53,8 @@ fn run(
     let Some(command) = command else {
         return Ok(());
     };
-    let (event, project) = (format!("resource {}", lease.name), &site.checkout.project);
+    let event = format!("resource {}", lease.name);
+    let project = &site.checkout.project;
     let dir = project
         .ancestors()
         .find(|dir| dir.is_dir())

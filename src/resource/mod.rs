@@ -3,25 +3,25 @@
 mod command;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 mod database;
-pub(crate) mod port;
+mod port;
 mod redis;
 mod service;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod types;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::error::err;
-use crate::model::{Checkout, Vars};
-pub use crate::settings::{ResourceSettings, Seed, Variable};
+pub(crate) use self::types::{ResourceTypes, could_be_made};
+pub use crate::settings::{ResourceKind, ResourceSettings, Seed, Variable};
 pub use crate::store::Lease;
 pub use crate::wiring::{Category, Server, Source, Sources, System, Thing};
-use crate::{Context, Result, hook, store};
+use crate::{Checkout, Context, Result, Vars, err, hook, store};
 
 /// When a resource is made. One that comes `after` another is made no earlier than that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
+pub enum Timing {
     /// While the files are being written.
     Alongside,
     /// Once the files and includes are there.
@@ -56,18 +56,32 @@ pub trait Resource: Send + Sync {
     /// The `type` in the settings.
     fn kind(&self) -> &str;
 
+    /// Makes the resource, and says by [`Lease::provide`] what it has made. `lease.id` is unique
+    /// everywhere, and so is a good name for it.
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()>;
 
-    /// The worktree's directory may be gone.
+    /// Deletes whatever `create` has made. The worktree's directory may be gone.
     fn release(&self, lease: &Lease, site: &Site) -> Result<()>;
 
-    fn phase(&self, _settings: &ResourceSettings) -> Phase {
-        Phase::AfterCheckout
+    /// When it is made.
+    fn timing(&self, _settings: &ResourceSettings) -> Timing {
+        Timing::AfterCheckout
     }
 
     /// Fails if such a resource could not be made, as far as that shows without reaching any server.
     fn check(&self, _settings: &ResourceSettings, _sources: &Sources, _cx: &Context) -> Result<()> {
         Ok(())
+    }
+
+    /// Fails if a program that it may need is missing. Only `doctor` asks.
+    fn check_programs(&self, _project: &Path, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether `setup` releases it and makes it anew when its settings have changed. That suits a
+    /// resource which holds no data.
+    fn follows_settings(&self) -> bool {
+        false
     }
 
     /// The kind of thing that it stands for. References to that thing follow to what [`Lease::provide`] was given.
@@ -95,7 +109,7 @@ pub trait Resource: Send + Sync {
         Ok(())
     }
 
-    /// `None` if the type cannot tell.
+    /// Whether it exists and answers, for `status` and `doctor`. `None` if the type cannot tell.
     fn is_alive(&self, _lease: &Lease, _site: &Site) -> Option<bool> {
         None
     }
@@ -126,46 +140,19 @@ pub struct Collection<'a> {
     pub cx: &'a Context,
 }
 
-pub(crate) fn built_in(kind: &str) -> Option<&'static dyn Resource> {
-    all_built_in()
-        .into_iter()
-        .find(|resource| resource.kind() == kind)
-}
-
-pub(crate) fn all_built_in() -> Vec<&'static dyn Resource> {
-    vec![
-        &port::Port,
-        &redis::Redis,
-        &service::Service,
-        &command::Command,
-        #[cfg(feature = "sqlite")]
-        &sqlite::Sqlite,
-        #[cfg(feature = "postgres")]
-        &database::POSTGRES,
-        #[cfg(feature = "mysql")]
-        &database::MYSQL,
-    ]
-}
-
-/// The name is shortened first, so that the unique part always fits. An expiry is part of the id,
-/// and so of a database's name: there is no moment at which one exists without it.
+/// A lease's id, such as `ramet_fix_login_1f2e3d4c5b6a`.
+///
+/// The worktree's name is shortened, so that the unique part always fits. An expiry is part of the id,
+/// and so of a database's name: there is no moment at which the database exists without it.
 pub(crate) fn new_id(worktree: &str, expires_at: Option<SystemTime>) -> String {
-    let readable: String = worktree
-        .chars()
-        .take(18)
-        .map(|c| {
-            if c.is_ascii_alphanumeric() {
-                c.to_ascii_lowercase()
-            } else {
-                '_'
-            }
-        })
-        .collect();
-    let expiry = expires_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    let expiry = expiry
-        .map(|since| format!("_x{}", since.as_secs()))
-        .unwrap_or_default();
-    format!("ramet_{readable}_{}{expiry}", crate::text::random_hex(6))
+    let mut readable = worktree.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    readable.make_ascii_lowercase();
+    readable.truncate(18);
+    let unique = crate::text::random_hex(6);
+    match expires_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()) {
+        Some(expiry) => format!("ramet_{readable}_{unique}_x{}", expiry.as_secs()),
+        None => format!("ramet_{readable}_{unique}"),
+    }
 }
 
 impl Lease {

@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Category, Lease, Phase, Resource, ResourceSettings, Site, failed};
-use crate::{Context, Result, fs};
+use super::{Category, Lease, Resource, ResourceSettings, Site, Timing, failed};
+use crate::sys::fs;
+use crate::{Context, Result};
 
 /// Above the ports that programs usually pick, and below those that the kernel hands out.
 pub const RANGE: Range<u16> = 20_000..32_768;
@@ -19,8 +20,8 @@ impl Resource for Port {
         "port"
     }
 
-    fn phase(&self, _: &ResourceSettings) -> Phase {
-        Phase::Alongside
+    fn timing(&self, _: &ResourceSettings) -> Timing {
+        Timing::Alongside
     }
 
     fn category(&self) -> Category {

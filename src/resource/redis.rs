@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::service::{self, Service};
-use super::{Category, Lease, Phase, Resource, ResourceSettings, Site, Sources, port};
-use crate::error::err;
-use crate::{Context, Result, fs, process};
+use super::{Category, Lease, Resource, ResourceSettings, Site, Sources, Timing, port};
+use crate::sys::{fs, process};
+use crate::{Context, Result, err};
 
 const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 
@@ -29,8 +29,8 @@ impl Resource for Redis {
         "redis"
     }
 
-    fn phase(&self, _: &ResourceSettings) -> Phase {
-        Phase::Alongside
+    fn timing(&self, _: &ResourceSettings) -> Timing {
+        Timing::Alongside
     }
 
     fn check(&self, _: &ResourceSettings, sources: &Sources, cx: &Context) -> Result<()> {
@@ -53,7 +53,8 @@ impl Resource for Redis {
             return Ok(());
         }
         let program = program(&site.checkout.project, site.cx)?;
-        let (dir, port) = (site.dir(lease)?, lease.port.unwrap_or_default());
+        let dir = site.dir(lease)?;
+        let port = lease.port.unwrap_or_default();
         fs::create_private_dir(&dir)?;
         service::start(
             &format!("{program} --port {port} --bind 127.0.0.1 -::1 --save '' --appendonly no"),

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{Lease, Phase, Resource, ResourceSettings, Site, failed, port};
-use crate::process::{Mark, Process, SERVICE};
-use crate::{Result, fs, hook};
+use super::{Lease, Resource, ResourceSettings, Site, Timing, failed, port};
+use crate::sys::fs;
+use crate::sys::process::{Mark, Process, SERVICE};
+use crate::{Result, hook};
 
 const READY_LIMIT: Duration = Duration::from_secs(60);
 /// Without a port, a service that has lasted this long has at least been found and started.
@@ -21,8 +22,12 @@ impl Resource for Service {
         "service"
     }
 
-    fn phase(&self, _: &ResourceSettings) -> Phase {
-        Phase::AfterSetup
+    fn timing(&self, _: &ResourceSettings) -> Timing {
+        Timing::AfterSetup
+    }
+
+    fn follows_settings(&self) -> bool {
+        true
     }
 
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
@@ -80,11 +85,9 @@ pub fn start(
         .detach(Some(fs::append(&log)?))?;
     site.cx.step("service started");
 
-    let (started, mark, limit) = (
-        Instant::now(),
-        Mark::service(&lease.id),
-        lease.settings.timeout_or(READY_LIMIT),
-    );
+    let started = Instant::now();
+    let mark = Mark::service(&lease.id);
+    let limit = lease.settings.timeout_or(READY_LIMIT);
     let failure = |what: String| {
         let output = fs::read_end(&log, 2000).unwrap_or_default();
         failed(format!("{what}\n{}", String::from_utf8_lossy(&output).trim_end()).trim_end())

@@ -7,7 +7,8 @@ use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 
 use super::{Category, Lease, Resource, ResourceSettings, Site, Sources, Thing, failed};
-use crate::{Context, Result, fs};
+use crate::sys::fs;
+use crate::{Context, Result};
 
 /// The files that SQLite keeps beside a database.
 const SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::api::{parse_message, too_large};
 use crate::hook::MESSAGE_LIMIT;
-use crate::sync::locked;
+use crate::sys::sync::locked;
 use crate::{Code, Error, Result};
 
 pub const STOP_POLL: Duration = Duration::from_millis(250);

@@ -16,8 +16,7 @@ use tokio::sync::mpsc;
 
 use super::lines::{self, INVALID_REQUEST, Response, Writer};
 use crate::api::{Host, Operation, operation, operations};
-use crate::error::err;
-use crate::{Context, Result};
+use crate::{Context, Result, err};
 
 /// The only parameters that a model gets to set. The others are this server's to fill in, or the user's.
 const OFFERED: [&str; 3] = ["name", "action", "discard_changes"];
@@ -39,7 +38,8 @@ pub fn serve(
         host: host.clone(),
         session_id: session["sessionId"].as_str().unwrap_or_default().into(),
     };
-    let (output, (sender, messages)) = (Writer::new(output), mpsc::channel(1));
+    let output = Writer::new(output);
+    let (sender, messages) = mpsc::channel(1);
     let errors = output.clone();
     std::thread::spawn(move || {
         for message in lines::read(input) {
@@ -114,7 +114,8 @@ impl Transport<RoleServer> for Lines {
 }
 
 fn tool_of(operation: &Operation) -> Option<Tool> {
-    let ((name, description), schema) = (operation.tool?, operation.params_schema());
+    let (name, description) = operation.tool?;
+    let schema = operation.params_schema();
     let is_offered = |name: &str| OFFERED.contains(&name);
     let properties = schema
         .get("properties")?
@@ -177,10 +178,8 @@ impl Server {
 /// What the model must know beyond the data.
 fn advice(operation: &str, result: &Value) -> Option<String> {
     const STALE: &str = "Paths inherited from before point into another checkout: read each file again there before editing it.";
-    let (path, cwd) = (
-        result["path"].as_str().unwrap_or_default(),
-        result["cwd"].as_str().unwrap_or_default(),
-    );
+    let path = result["path"].as_str().unwrap_or_default();
+    let cwd = result["cwd"].as_str().unwrap_or_default();
     match operation {
         "session.enter" => Some(format!("This session now works in {path}. {STALE}")),
         "agent.create" => Some(format!(
@@ -224,7 +223,8 @@ impl ServerHandler for Server {
         let operation = operation.ok_or_else(|| {
             ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None)
         })?;
-        let (server, cancel) = (self.clone(), CancelOnDrop(Arc::default()));
+        let server = self.clone();
+        let cancel = CancelOnDrop(Arc::default());
         let cx = self.host.context().clone().cancelled_by(cancel.0.clone());
         let (sender, result) = tokio::sync::oneshot::channel();
         tokio::task::spawn_blocking(move || {

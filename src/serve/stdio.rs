@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::lines::{self, INVALID_REQUEST, METHOD_NOT_FOUND, Response, STOP_POLL, Writer};
 use crate::api::{Host, operation};
-use crate::error::err;
-use crate::sync::{self, locked};
+use crate::err;
+use crate::sys::sync::{self, locked};
 
 const CANCEL: &str = "$/cancelRequest";
 const PROGRESS: &str = "$/progress";
@@ -138,7 +138,8 @@ impl Server<'_> {
                 .id
                 .map(|id| Response::failure(id, METHOD_NOT_FOUND, error));
         };
-        let (output, notifies) = (self.output.clone(), request.jsonrpc.is_some());
+        let output = self.output.clone();
+        let notifies = request.jsonrpc.is_some();
         let cx = self.host.context().clone().cancelled_by(flag.clone()).on_event(move |event| {
             if notifies {
                 output.send(

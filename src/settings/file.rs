@@ -59,7 +59,7 @@ pub struct WorktreeFile {
     /// Patterns of more ignored paths that removal need not keep.
     pub disposable: Vec<String>,
     /// How many checkouts to prepare in advance: `auto` (default) or a number.
-    pub spares: Option<Spares>,
+    pub spares: Option<SpareCount>,
     /// How long an ephemeral worktree may be idle. Default: `30d`.
     pub stale_after: Option<Span>,
     /// How long a removal can be restored. Default: `14d`.
@@ -80,7 +80,7 @@ pub enum BaseRef {
     rename_all = "lowercase",
     expecting = "expected \"auto\" or a number from 0 to 255"
 )]
-pub enum Spares {
+pub enum SpareCount {
     Auto,
     #[serde(untagged)]
     Count(u8),

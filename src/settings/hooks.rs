@@ -101,10 +101,13 @@ impl fmt::Display for Hook {
 }
 
 pub(super) fn timeout_from(seconds: f64) -> Result<Duration, String> {
-    let duration = Duration::try_from_secs_f64(seconds)
-        .ok()
-        .filter(|_| seconds > 0.0 && seconds < 1e9);
-    duration.ok_or_else(|| format!("the timeout {seconds} is not a positive number of seconds"))
+    if seconds > 0.0 && seconds < 1e9 {
+        Ok(Duration::from_secs_f64(seconds))
+    } else {
+        Err(format!(
+            "the timeout {seconds} is not a positive number of seconds"
+        ))
+    }
 }
 
 /// Flattens groups, and drops the handlers that ramet never runs.

@@ -9,7 +9,7 @@ use super::file::{File, Handler, HookList, HooksFile, Scalar, WorktreeFile};
 use super::hooks::{Origin, resolve};
 use super::{Layer, parse};
 use crate::Result;
-use crate::text::read_user_file;
+use crate::sys::fs::read_user_file;
 
 pub const AGENT_DIRS: [&str; 3] = [".claude", ".wave", ".qwen"];
 

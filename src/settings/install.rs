@@ -12,9 +12,8 @@ use super::file::{File, Handler, HookList, MOVED_FROM};
 use super::import::AgentFile;
 use super::show::without_unset;
 use super::{Origin, candidates, is_ramet_hook, parse, read_layer};
-use crate::error::err;
-use crate::text::read_user_file;
-use crate::{Result, fs};
+use crate::sys::fs::{self, read_user_file};
+use crate::{Result, err};
 
 const PROVIDER_EVENTS: [&str; 2] = ["WorktreeCreate", "WorktreeRemove"];
 const GUARD_EVENT: &str = "PreToolUse";
@@ -99,16 +98,16 @@ impl JsonFile {
                 _ => going.into_iter().for_each(CstNode::remove),
             }
         }
-        hooks
-            .get(event)
-            .filter(|_| groups.elements().is_empty())
-            .into_iter()
-            .for_each(CstObjectProp::remove);
-        self.top()
-            .get("hooks")
-            .filter(|_| hooks.properties().is_empty())
-            .into_iter()
-            .for_each(CstObjectProp::remove);
+        if groups.elements().is_empty()
+            && let Some(property) = hooks.get(event)
+        {
+            property.remove();
+        }
+        if hooks.properties().is_empty()
+            && let Some(property) = self.top().get("hooks")
+        {
+            property.remove();
+        }
     }
 
     fn save(&self) -> Result<()> {
@@ -236,7 +235,8 @@ impl Installation<'_> {
                 .for_each(|event| file.remove_handlers(event, |handler| !is_ours(handler)));
         }
 
-        let (shared, command) = (&files[0], format!("{} hook", self.program));
+        let shared = &files[0];
+        let command = format!("{} hook", self.program);
         let slow = json!({"hooks": [{"type": "command", "command": command, "timeout": 600}]});
         let guard =
             json!({"matcher": WRITING_TOOLS, "hooks": [{"type": "command", "command": command}]});
@@ -279,17 +279,17 @@ impl Installation<'_> {
             JsonFile::open(&self.file())?,
             JsonFile::open(&self.agent_dir.join("settings.local.json"))?,
         ];
-        let (was_installed, mut returned) = (files[0].text.contains(" hook"), Vec::new());
+        let was_installed = files[0].text.contains(" hook");
+        let mut returned = Vec::new();
         for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
             PROVIDER_EVENTS
                 .iter()
                 .chain([&GUARD_EVENT, &SESSION_EVENT])
                 .for_each(|event| file.remove_handlers(event, is_ours));
-            let layer =
-                read_layer(&self.ramet_dir, stem, Origin::default())?.filter(|_| was_installed);
-            let (path, hooks) = layer
-                .map(|layer| (layer.path, layer.file.hooks))
-                .unwrap_or_default();
+            let (path, hooks) = match read_layer(&self.ramet_dir, stem, Origin::default())? {
+                Some(layer) if was_installed => (layer.path, layer.file.hooks),
+                _ => Default::default(),
+            };
             // Beside hooks that the user has added since, they are needed where they are.
             let lists = [
                 &hooks.worktree_create,

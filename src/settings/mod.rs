@@ -5,7 +5,9 @@ mod hooks;
 mod import;
 mod install;
 mod parse;
+pub(crate) mod patterns;
 mod resource;
+mod resource_kind;
 mod show;
 mod template;
 mod trust;
@@ -15,21 +17,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use file::File;
-pub use file::{BaseRef, Span, Spares};
+pub use file::{BaseRef, Span, SpareCount};
 use hooks::is_ramet_hook;
 pub(crate) use hooks::{Action, DEFAULT_TIMEOUT, Hook, Origin, ProviderHooks};
 pub(crate) use import::AGENT_DIRS;
 pub(crate) use install::Installation;
 pub use resource::{ResourceSettings, Seed, Variable};
+pub use resource_kind::ResourceKind;
 use serde::Serialize;
 pub use show::Setting;
 pub(crate) use template::{Field, Gap, Template};
 pub(crate) use trust::{Claim, digest_of_named_files, undo_commands};
 
-use crate::error::err;
-use crate::model::Vars;
-use crate::text::{is_variable_name, read_user_file};
-use crate::{Context, Result, fs};
+use crate::sys::fs::{self, read_user_file};
+use crate::text::is_variable_name;
+use crate::{Context, Result, Vars, err};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -50,7 +52,7 @@ pub struct WorktreeSettings {
     pub shared: Vec<String>,
     pub sparse_paths: Vec<String>,
     pub disposable: Vec<String>,
-    pub spares: Spares,
+    pub spares: SpareCount,
     pub stale_after: Span,
     pub keep_removed: Span,
 }
@@ -69,7 +71,7 @@ impl Default for WorktreeSettings {
             shared: Vec::new(),
             sparse_paths: Vec::new(),
             disposable: Vec::new(),
-            spares: Spares::Auto,
+            spares: SpareCount::Auto,
             stale_after: Span(30 * DAY),
             keep_removed: Span(14 * DAY),
         }
@@ -123,10 +125,8 @@ pub(crate) fn exist_in(project: &Path) -> bool {
 impl Settings {
     pub fn load(project: &Path, cx: &Context) -> Result<Self> {
         let home = cx.home().map(|home| fs::resolve(&home));
-        let (user, own) = (
-            cx.config_home().map(|config| config.join("ramet")),
-            project.join(".ramet"),
-        );
+        let user = cx.config_home().map(|config| config.join("ramet"));
+        let own = project.join(".ramet");
         let in_project = home.as_deref() != Some(project);
         let places = user.iter().map(|dir| (dir, "settings", false));
         let mut layers = Vec::new();

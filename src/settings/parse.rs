@@ -6,9 +6,8 @@ use jsonc_parser::tokens::Token;
 use jsonc_parser::{ParseOptions, Scanner, ScannerOptions};
 use serde::de::DeserializeOwned;
 
-use crate::error::err;
 use crate::text::{nearest, regex};
-use crate::{Error, Result};
+use crate::{Error, Result, err};
 
 const NESTING_LIMIT: usize = 128;
 
@@ -43,7 +42,8 @@ pub fn parse<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T
 }
 
 fn check_nesting(path: &Path, text: &str) -> Result<()> {
-    let (mut scanner, mut depth) = (Scanner::new(text, &ScannerOptions::default()), 0_usize);
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    let mut depth = 0_usize;
     while let Ok(Some(token)) = scanner.scan() {
         match token {
             Token::OpenBrace | Token::OpenBracket => depth += 1,

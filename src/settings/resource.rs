@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::file::Scalar;
 use super::hooks::timeout_from;
-use crate::fs;
+use super::resource_kind::{Keys, ResourceKind};
+use crate::sys::fs;
 use crate::text::is_variable_name;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,7 +18,8 @@ use crate::text::is_variable_name;
 pub struct ResourceSettings {
     /// `port`, `postgres`, `mysql`, `sqlite`, `redis`, `service` or `command`.
     #[serde(rename = "type")]
-    pub kind: String,
+    #[schemars(with = "String")]
+    pub kind: ResourceKind,
     /// The variable that gets the port or the URL, or `false` for none.
     pub env: Option<Variable>,
     /// The dotenv file that has this variable, if that is not one at the project's top.
@@ -78,13 +80,10 @@ pub struct Seed {
 impl ResourceSettings {
     /// `env`, or the name that this type usually goes by.
     pub fn variable(&self) -> Option<&str> {
-        match (&self.env, self.kind.as_str()) {
-            (Some(Variable::Named(name)), _) => Some(name),
-            (Some(Variable::Usual(false)), _) => None,
-            (_, "port") => Some("PORT"),
-            (_, "postgres" | "mysql" | "sqlite") => Some("DATABASE_URL"),
-            (_, "redis") => Some("REDIS_URL"),
-            _ => None,
+        match &self.env {
+            Some(Variable::Named(name)) => Some(name),
+            Some(Variable::Usual(false)) => None,
+            Some(Variable::Usual(true)) | None => self.kind.usual_variable(),
         }
     }
 
@@ -119,13 +118,8 @@ impl ResourceSettings {
             ("destroy", self.destroy.is_some()),
             ("options", !self.options.is_empty()),
         ];
-        let (required, optional): (&[&str], &[&str]) = match self.kind.as_str() {
-            "port" | "redis" => (&[], &["from"]),
-            "postgres" | "mysql" => (&[], &["from", "seed", "scratch"]),
-            "sqlite" => (&[], &["from", "scratch"]),
-            "service" => (&["command"], &["port"]),
-            "command" => (&["create"], &["destroy"]),
-            _ => return Ok(()),
+        let Some(Keys { required, optional }) = self.kind.keys() else {
+            return Ok(());
         };
         for (key, is_set) in given {
             if is_set && !required.contains(&key) && !optional.contains(&key) {
@@ -137,13 +131,10 @@ impl ResourceSettings {
         }
         self.timeout.map(timeout_from).transpose()?;
         self.file.as_deref().map(check_file).transpose()?;
-        let is_no_port =
-            |from: &&String| !from.contains("${") && from.trim().parse::<u16>().is_err();
-        if let Some(from) = self
-            .from
-            .as_ref()
-            .filter(|_| self.kind == "port")
-            .filter(is_no_port)
+        if self.kind == ResourceKind::Port
+            && let Some(from) = &self.from
+            && !from.contains("${")
+            && from.trim().parse::<u16>().is_err()
         {
             return Err(format!(
                 "`from` must be the main checkout's port, not {from:?}"
@@ -206,12 +197,18 @@ pub(super) fn check_together(all: &BTreeMap<String, ResourceSettings>) -> Result
                         "resource `{name}` names `{need}`, which is not a resource"
                     ));
                 }
-                Some(other) if other.kind == "service" && resource.kind != "service" => {
+                Some(other)
+                    if other.kind == ResourceKind::Service
+                        && resource.kind != ResourceKind::Service =>
+                {
                     return Err(format!(
                         "resource `{name}` cannot come after `{need}`: services start after setup"
                     ));
                 }
-                Some(other) if resource.port.as_deref() == Some(need) && other.kind != "port" => {
+                Some(other)
+                    if resource.port.as_deref() == Some(need)
+                        && other.kind != ResourceKind::Port =>
+                {
                     return Err(format!(
                         "the `port` of resource `{name}` must name a resource of type `port`"
                     ));

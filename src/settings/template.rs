@@ -1,6 +1,6 @@
 //! Text with `${resource.field}` and `${VARIABLE}` in it, as `[env]`, `[files]` and `from` take it.
 
-use crate::model::Vars;
+use crate::Vars;
 use crate::text::is_variable_name;
 
 /// What a template can ask of a resource. `env.NAME` gives one of its variables too.

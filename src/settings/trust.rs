@@ -8,8 +8,9 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Hook, ProviderHooks, ResourceSettings, Settings, show};
+use crate::Result;
+use crate::sys::fs;
 use crate::text::{is_secret, mask_command, regex};
-use crate::{Result, fs};
 
 /// Something that waits for approval.
 pub struct Claim {
@@ -49,7 +50,8 @@ impl Settings {
 
     /// `None` if the project's own files ask for nothing that needs approval.
     pub fn claim(&self, project: &Path) -> Result<Option<Claim>> {
-        let (mut items, mut commands) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut commands = Vec::new();
         for (event, hooks) in self.events() {
             for hook in hooks.iter().filter(|hook| hook.origin.in_project) {
                 items.push(mask_command(&format!("{event}: {hook}")));

@@ -1,128 +1,31 @@
 //! Records and locks under `$XDG_STATE_HOME/ramet`. Reads take no lock, so hooks can call ramet.
 
+mod journal;
+mod lease;
+mod lifetime;
+mod phase;
 mod record;
+mod sessions;
+mod table;
+mod trash;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-pub use record::Lease;
+pub(crate) use journal::Journal;
+pub use lease::Lease;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
-pub(crate) use record::Template;
-pub(crate) use record::{Orphan, Record, Removal, Stage, TrashState, Trashed};
+pub(crate) use lease::SeedTemplate;
+pub(crate) use lifetime::{Lifetime, Run};
+pub(crate) use phase::{Phase, Saving, Stage, Teardown, TeardownStep};
+pub(crate) use record::{Orphan, Record};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub(crate) use table::{Table, read, write};
+pub(crate) use trash::{TrashRecord, TrashState};
 
-use crate::error::err;
-use crate::fs::{self, Lock};
-use crate::sync::locked;
+use crate::sys::fs::{self, Lock};
 use crate::text::short_hash;
-use crate::{Context, Error, Name, Result};
-
-/// The format of every stored file.
-const VERSION: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    content: T,
-}
-
-pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
-    #[derive(Deserialize)]
-    struct Header {
-        version: u32,
-    }
-    let Some(bytes) = fs::read(file)? else {
-        return Ok(None);
-    };
-    let damaged = |cause: serde_json::Error| {
-        err!(
-            DamagedRecord,
-            "the record {} is damaged: {cause}",
-            file.display()
-        )
-        .hint("`ramet doctor --fix` sets it aside, and leaves the worktree as it is.")
-    };
-    match serde_json::from_slice::<Header>(&bytes)
-        .map_err(damaged)?
-        .version
-    {
-        VERSION => serde_json::from_slice(&bytes).map(Some).map_err(damaged),
-        other => Err(err!(
-            Io,
-            "{} has format {other}, and this ramet reads format {VERSION}",
-            file.display()
-        )
-        .hint("Upgrade ramet.")),
-    }
-}
-
-pub(crate) fn write<T: Serialize>(file: &Path, content: &T) -> Result<()> {
-    let json = serde_json::to_vec_pretty(&Versioned {
-        version: VERSION,
-        content,
-    });
-    fs::replace(
-        file,
-        &json.map_err(|cause| err!(Io, "cannot write {}: {cause}", file.display()))?,
-    )
-}
-
-/// A folder of records of one type.
-pub(crate) struct Table<T> {
-    dir: PathBuf,
-    /// Brings each record up to date as it is read.
-    refresh: Box<dyn Fn(&mut T) + Send + Sync>,
-}
-
-impl<T: Serialize + DeserializeOwned> Table<T> {
-    pub fn new(dir: PathBuf) -> Self {
-        Self {
-            dir,
-            refresh: Box::new(|_| {}),
-        }
-    }
-
-    pub fn file(&self, key: &str) -> PathBuf {
-        self.dir.join(format!("{key}.json"))
-    }
-
-    pub fn get(&self, key: &str) -> Result<Option<T>> {
-        let mut content = read(&self.file(key))?;
-        content.iter_mut().for_each(&self.refresh);
-        Ok(content)
-    }
-
-    pub fn put(&self, key: &str, content: &T) -> Result<()> {
-        write(&self.file(key), content)
-    }
-
-    pub fn delete(&self, key: &str) -> Result<()> {
-        fs::remove(&fs::staging_name(&self.file(key)))?;
-        fs::remove(&self.file(key))
-    }
-
-    pub fn keys(&self) -> Result<Vec<String>> {
-        let names = fs::children(&self.dir)?;
-        Ok(names
-            .iter()
-            .filter_map(|file| Some(file.file_name()?.to_str()?.strip_suffix(".json")?.into()))
-            .collect())
-    }
-
-    /// The readable records, and an error for each of the others: one never blocks the rest.
-    pub fn all(&self) -> Result<(Vec<T>, Vec<Error>)> {
-        let (mut records, mut damaged) = (Vec::new(), Vec::new());
-        for key in self.keys()? {
-            match self.get(&key) {
-                Ok(record) => records.extend(record),
-                Err(error) => damaged.push(error),
-            }
-        }
-        Ok((records, damaged))
-    }
-}
+use crate::{Context, Name, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ProjectInfo {
@@ -206,17 +109,17 @@ impl Store {
     }
 
     /// A table whose entries each hold a worktree's record.
-    fn table<T: 'static>(&self, name: &str, record_in: fn(&mut T) -> &mut Record) -> Table<T> {
+    fn table<T>(&self, name: &str, record_in: fn(&mut T) -> &mut Record) -> Table<T>
+    where
+        T: Serialize + DeserializeOwned + 'static,
+    {
         let main_checkout = self.main_checkout.clone();
         let refresh = move |entry: &mut T| {
             if let Some(main_checkout) = &main_checkout {
                 record_in(entry).checkout.project.clone_from(main_checkout);
             }
         };
-        Table {
-            dir: self.dir.join(name),
-            refresh: Box::new(refresh),
-        }
+        Table::new(self.dir.join(name)).refreshing(refresh)
     }
 
     /// Every project that has state.
@@ -240,12 +143,18 @@ impl Store {
         self.table("worktrees", |record| record)
     }
 
-    pub fn trash(&self) -> Table<Trashed> {
+    pub fn trash(&self) -> Table<TrashRecord> {
         self.table("trash", |entry| &mut entry.record)
     }
 
     pub fn orphans(&self) -> Table<Orphan> {
         self.table("orphans", |orphan| &mut orphan.record)
+    }
+
+    /// The folders whose entries change whenever a worktree is made, changed or removed.
+    #[cfg(feature = "serve")]
+    pub fn record_dirs(&self) -> [PathBuf; 2] {
+        [self.worktrees().dir().into(), self.trash().dir().into()]
     }
 
     /// The record of this name in any letter case.
@@ -302,7 +211,8 @@ impl Store {
     /// Remembers the latest names and paths whose trash is gone, so that removing them again succeeds.
     pub fn remember_removed(&self, checkout: &crate::Checkout, cx: &Context) -> Result<()> {
         const REMEMBERED: usize = 2000;
-        let (file, _lock) = (self.stamp_file("removed"), self.lock("project", cx)?);
+        let file = self.stamp_file("removed");
+        let _lock = self.lock("project", cx)?;
         let known = std::fs::read_to_string(&file).unwrap_or_default();
         let new = [
             short_hash(checkout.name.as_str()),
@@ -324,20 +234,24 @@ impl Store {
 
     /// Deletes the lock files and the half-written records that kills have left.
     pub fn clear_debris(&self) -> Result<()> {
-        // Taking a lock that nobody holds clears its file.
-        fs::children(&self.dir.join("locks"))?
-            .iter()
-            .try_for_each(|file| Lock::try_acquire(file).map(drop))?;
-        let files = [self.worktrees().dir, self.trash().dir, self.orphans().dir]
-            .into_iter()
-            .map(|dir| fs::children(&dir));
-        let mut staged = files.collect::<Result<Vec<_>>>()?.concat();
-        let patience = std::time::Duration::from_secs(60);
-        staged.retain(|file| {
-            *file == fs::staging_name(&file.with_extension(""))
-                && !fs::touched_within(file, patience)
-        });
-        staged.iter().try_for_each(|file| fs::remove(file))
+        const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+        for file in fs::children(&self.dir.join("locks"))? {
+            // Releasing a lock deletes its file.
+            drop(Lock::try_acquire(&file)?);
+        }
+        for dir in [
+            self.worktrees().dir(),
+            self.trash().dir(),
+            self.orphans().dir(),
+        ] {
+            for file in fs::children(dir)? {
+                let is_half_written = file == fs::staging_name(&file.with_extension(""));
+                if is_half_written && !fs::touched_within(&file, PATIENCE) {
+                    fs::remove(&file)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn is_approved(&self, digest: &str) -> bool {
@@ -359,75 +273,5 @@ impl Store {
             .ok()
             .flatten()
             .unwrap_or_default()
-    }
-}
-
-/// A worktree's record under its lock: the only way to change one.
-pub(crate) struct Journal {
-    store: Store,
-    record: Mutex<Record>,
-    _lock: Lock,
-}
-
-impl Journal {
-    pub fn new(store: &Store, lock: Lock, record: Record) -> Self {
-        Self {
-            store: store.clone(),
-            record: Mutex::new(record),
-            _lock: lock,
-        }
-    }
-
-    pub fn record(&self) -> Record {
-        locked(&self.record).clone()
-    }
-
-    /// Changes what no undo depends on. It reaches the disk with the next update.
-    pub fn note(&self, change: impl FnOnce(&mut Record)) {
-        change(&mut locked(&self.record));
-    }
-
-    /// Changes the record, on disk too. It stays changed in memory even if the disk is full, so
-    /// that a rollback still knows what to undo.
-    pub fn update(&self, cx: &Context, change: impl FnOnce(&mut Record)) -> Result<()> {
-        let mut record = locked(&self.record);
-        let before = record.checkout.path.clone();
-        change(&mut record);
-        let (table, key) = (self.store.worktrees(), record.checkout.name.key());
-        if before != record.checkout.path {
-            self.unlink(&before, &key)?;
-        }
-        table.put(&key, &record)?;
-        let link = path_link(&self.store.state, &record.checkout.path);
-        if !link
-            .read_link()
-            .is_ok_and(|target| target == table.file(&key))
-        {
-            fs::create_private_dir(&self.store.state.join("paths"))?;
-            fs::remove(&link)?;
-            fs::symlink(&table.file(&key), &link)?;
-        }
-        cx.step("record written");
-        Ok(())
-    }
-
-    /// Drops the record. The lock is held until the journal goes.
-    pub fn delete(&self) -> Result<()> {
-        let record = self.record();
-        let key = record.checkout.name.key();
-        self.unlink(&record.checkout.path, &key)?;
-        self.store.worktrees().delete(&key)
-    }
-
-    pub fn into_lock(self) -> Lock {
-        self._lock
-    }
-
-    fn unlink(&self, path: &Path, key: &str) -> Result<()> {
-        let link = path_link(&self.store.state, path);
-        let is_ours = link
-            .read_link()
-            .is_ok_and(|target| target == self.store.worktrees().file(key));
-        if is_ours { fs::remove(&link) } else { Ok(()) }
     }
 }

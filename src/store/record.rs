@@ -1,6 +1,6 @@
-//! What ramet stores. Every step is written here, with what undoes it, before it is taken.
+//! A worktree's record. Every step is written to it, with what undoes the step, before it is taken.
 //!
-//! These files outlive releases: add fields with defaults, and never change one's meaning.
+//! Records outlive releases: add fields with defaults, and never change one's meaning.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -8,116 +8,55 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Checkout, State, Unsaved, Vars};
-use crate::settings::{Hook, ProviderHooks, ResourceSettings, undo_commands};
-use crate::wiring::{Thing, WiringState};
-use crate::{Name, PullRequest};
+use super::lease::Lease;
+use super::lifetime::{Lifetime, Run};
+use super::phase::{Phase, Stage};
+use crate::settings::{Hook, ProviderHooks, undo_commands};
+use crate::sys::fs;
+use crate::wiring::WiringState;
+use crate::{Checkout, PullRequest, State, Vars};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     #[serde(flatten)]
     pub checkout: Checkout,
-    /// Never `Missing`, which is found by looking.
-    pub state: State,
+    #[serde(flatten)]
+    pub phase: Phase,
     pub stage: Stage,
+    /// The name of the provider that made it, and that will remove it.
     pub provider: String,
+    /// The user's hooks, if its provider runs any.
     pub hooks: ProviderHooks,
-    pub teardown: Vec<Hook>,
+    #[serde(rename = "teardown")]
+    pub teardown_hooks: Vec<Hook>,
     /// A digest of each command that undoes this worktree, and of its files, as they were approved.
     pub approved: Vec<String>,
     #[serde(with = "humantime_serde")]
     pub created_at: SystemTime,
-    #[serde(with = "humantime_serde")]
-    pub expires_at: Option<SystemTime>,
+    #[serde(flatten)]
+    pub lifetime: Lifetime,
+    #[serde(flatten)]
+    pub run: Run,
+    /// When `gc` first found its directory or its project gone.
     #[serde(with = "humantime_serde")]
     pub missing_since: Option<SystemTime>,
-    pub ephemeral: bool,
     pub pull_request: Option<PullRequest>,
-    /// It was handed out or holds restored work, so no failure may roll it back.
-    pub handed_out: bool,
     /// Marks the child processes of the operation under way.
-    pub operation: Option<String>,
+    #[serde(rename = "operation")]
+    pub operation_mark: Option<String>,
     pub resources: Vec<Lease>,
     /// The names of the variables that its resources give, or will give once it is set up.
     #[serde(default)]
     pub resource_variables: BTreeSet<String>,
-    /// Marks the processes of the `run --discard` or the arena that made it. Its removal ends them.
-    #[serde(default)]
-    pub runner: Option<String>,
-    /// That run or arena is not done with it.
-    #[serde(default)]
-    pub provisional: bool,
     /// The settings' own variables.
     pub env: Vars,
     /// The files, folders and links that ramet added.
     pub placed: Vec<PathBuf>,
     #[serde(default)]
     pub wiring: WiringState,
-    pub removal: Option<Removal>,
-    /// The trash entry that it is being restored from.
+    /// The id of the trash entry that it is being restored from.
     pub restored_from: Option<String>,
-}
-
-/// How far a creation has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Stage {
-    Planned,
-    CheckedOut,
-    Populated,
-    SetupStarted,
-}
-
-/// A removal under way, or the last one of a worktree that its hook left.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Removal {
-    /// Where the work is saved. `None` undoes a creation, which has none.
-    pub trash: Option<String>,
-    pub discard: bool,
-    pub keep_branch: bool,
-    pub unsaved: Unsaved,
-    pub head: Option<String>,
-    /// False when a hook-based worktree's directory is gone, and nobody asked for its hook.
-    pub call_provider: bool,
-    /// Teardown hooks have run and saving has begun, so the directory may no longer be whole.
-    pub begun: bool,
-}
-
-/// One resource of one worktree: all that is needed to release it, whatever the settings say by then.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Lease {
-    pub name: String,
-    /// Unique everywhere, at most 52 bytes, of `a-z`, `0-9` and `_`.
-    pub id: String,
-    pub settings: ResourceSettings,
-    /// What the type chose before it acted, such as the URL of the database to copy.
-    pub source: Option<String>,
-    pub port: Option<u16>,
-    /// The seeded database that it was cloned from.
-    pub template: Option<String>,
-    /// The variables that it gives.
-    pub env: Vars,
-    pub made: bool,
-    /// The URL, path or number of what it has made.
-    #[serde(default)]
-    pub(crate) address: Option<String>,
-    /// What it stood for in the main checkout when it was made.
-    #[serde(default)]
-    pub(crate) stands_for: Vec<Thing>,
-}
-
-impl Lease {
-    /// The URL, path or number of what it has made. Format 1 has that only in its variable.
-    pub fn address(&self) -> Option<&str> {
-        let in_variable = || self.env.get(self.settings.variable()?);
-        self.address
-            .as_ref()
-            .or_else(in_variable)
-            .map(String::as_str)
-    }
 }
 
 /// A resource whose worktree is gone, but which could not be released yet.
@@ -127,48 +66,20 @@ pub struct Orphan {
     pub record: Record,
 }
 
-/// A seeded database that worktrees are cloned from.
-#[cfg(any(feature = "postgres", feature = "mysql"))]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Template {
-    pub database: String,
-    /// A URL on its server.
-    pub source: String,
-    pub built: bool,
-}
-
-/// A removal that can be restored.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Trashed {
-    pub id: String,
-    pub record: Record,
-    #[serde(with = "humantime_serde")]
-    pub removed_at: SystemTime,
-    pub unsaved: Unsaved,
-    pub head: Option<String>,
-    /// False if the directory had been deleted by hand, so that only commits were left to save.
-    pub had_directory: bool,
-    pub state: TrashState,
-    /// The name under which a restore of it last began.
-    pub restoring_as: Option<Name>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum TrashState {
-    Whole,
-    /// What can be made again has been freed.
-    Slim,
-    /// Partly deleted, and no longer restorable.
-    Expiring,
-}
-
 impl Record {
-    /// For an operation that runs no teardown hook, and so needs no approval of any.
-    pub fn without_teardown(self) -> Self {
+    /// The state that users see. It looks at the disk, since a directory can be deleted by hand.
+    pub fn state(&self) -> State {
+        if self.phase.is_passing() || fs::exists(&self.checkout.path) {
+            self.phase.state()
+        } else {
+            State::Missing
+        }
+    }
+
+    /// The record for an operation that runs no teardown hook, and so needs no approval of any.
+    pub fn without_teardown_hooks(self) -> Self {
         Self {
-            teardown: Vec::new(),
+            teardown_hooks: Vec::new(),
             stage: self.stage.min(Stage::Populated),
             ..self
         }
@@ -197,26 +108,26 @@ impl Record {
 
     /// The settings' variables and the resources'.
     pub fn all_env(&self) -> Vars {
-        self.env
-            .clone()
-            .into_iter()
-            .chain(self.resource_env())
-            .collect()
+        let mut vars = self.env.clone();
+        vars.extend(self.resource_env());
+        vars
     }
 
-    /// The trash entries that it is on its way into, or out of.
-    pub fn trash_in_use(&self) -> impl Iterator<Item = &String> {
-        self.restored_from
+    /// The lease of a resource that has been made.
+    pub fn made_lease(&self, name: &str) -> Option<&Lease> {
+        self.resources
             .iter()
-            .chain(self.removal.iter().flat_map(|removal| &removal.trash))
+            .find(|lease| lease.name == name && lease.made)
+    }
+
+    /// Whether it is on its way into this trash entry, or out of it.
+    pub fn uses_trash_entry(&self, id: &str) -> bool {
+        self.restored_from.as_deref() == Some(id) || self.phase.trash_id() == Some(id)
     }
 
     /// The project's commands that removing it would run.
     pub fn undo_commands(&self) -> Vec<String> {
-        undo_commands(
-            &self.hooks,
-            &self.teardown,
-            self.resources.iter().map(|lease| &lease.settings),
-        )
+        let resources = self.resources.iter().map(|lease| &lease.settings);
+        undo_commands(&self.hooks, &self.teardown_hooks, resources)
     }
 }

@@ -11,8 +11,8 @@ use super::rewrite::reaches_rails_tests;
 use super::spellings::FOLDER_VARIABLES;
 use super::thing::Thing;
 use super::wire::Wiring;
-use crate::model::Vars;
-use crate::text::read_user_file;
+use crate::Vars;
+use crate::sys::fs::read_user_file;
 
 /// Lists the variables that ramet has set for a worktree, so that they do not reach another.
 const EXPORTED: &str = "RAMET_EXPORTED";

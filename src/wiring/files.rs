@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::dotenv::{Assignment, Dotenv, Environment, Role, Value};
-use crate::model::Vars;
-use crate::text::{USER_FILE_LIMIT, too_large};
-use crate::{Result, fs};
+use crate::sys::fs::{self, USER_FILE_LIMIT, too_large};
+use crate::{Result, Vars};
 
 /// One dotenv file with its values.
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::dotenv::Quoting;
-use crate::text::read_user_file;
+use crate::sys::fs::read_user_file;
 
 /// Which dotenv files a loader reads, and which of them wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

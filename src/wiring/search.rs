@@ -8,7 +8,8 @@ use super::code::{Language, lies_aside};
 use super::dotenv::Role;
 use super::files::folder_of;
 use super::spellings::is_among;
-use crate::{Result, fs};
+use crate::Result;
+use crate::sys::fs;
 
 /// Folders of installed packages, caches and build output. No application loads its settings from them.
 const GENERATED: &[&str] = &[

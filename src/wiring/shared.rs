@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reference::{Scope, references};
 use super::thing::Thing;
-use crate::model::Vars;
+use crate::Vars;
 
 /// Each entry is a variable, a database's name or URL, a port, `redis`, or a path in the project.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

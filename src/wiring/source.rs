@@ -13,10 +13,8 @@ use super::thing::{Server, System, Thing};
 use super::url::DatabaseUrl;
 use super::variable::VariableName;
 use super::wire::{Own, Wire};
-use crate::Result;
-use crate::error::err;
-use crate::model::Vars;
 use crate::settings::{ResourceSettings, Template};
+use crate::{Result, Vars, err};
 
 /// The kind of thing that a type of resource stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]

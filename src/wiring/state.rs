@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shared::Shared;
 use super::wire::Wire;
-use crate::model::Vars;
+use crate::Vars;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::*;
-use crate::model::Vars;
+use crate::Vars;
 
 const LOOPBACK: [&str; 6] = [
     "localhost",
@@ -29,10 +29,8 @@ fn wiring(root: &Path, is_made: bool) -> Wiring {
         sources: vec![category.own(source).thing],
         own: is_made.then(|| category.own(own)),
     };
-    let (postgres, mysql) = (
-        Category::Database(System::Postgres),
-        Category::Database(System::MySql),
-    );
+    let postgres = Category::Database(System::Postgres);
+    let mysql = Category::Database(System::MySql);
     Wiring {
         wires: vec![
             wire(
@@ -186,7 +184,8 @@ impl Generator {
     }
 
     fn lookalike(&mut self) -> String {
-        let (here, elsewhere) = (self.pick(&LOOPBACK), self.pick(&ELSEWHERE));
+        let here = self.pick(&LOOPBACK);
+        let elsewhere = self.pick(&ELSEWHERE);
         let other_name = self.pick(&["shop_test", "myshop", "Shop", "store"]);
         let other_port = self.pick(&["30000", "300", "3001"]);
         let plain = self.pick(&[

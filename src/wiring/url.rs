@@ -7,8 +7,7 @@ use percent_encoding::{
     AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
 };
 
-use crate::Result;
-use crate::error::err;
+use crate::{Result, err};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DatabaseUrl {

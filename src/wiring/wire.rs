@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::reference::{Reference, Scope, Spelling, Target, references};
 use super::shared::Shared;
 use super::thing::Thing;
-use crate::fs;
-use crate::model::Vars;
+use crate::Vars;
+use crate::sys::fs;
 
 /// One resource: what it stands for, and what the worktree has in its place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

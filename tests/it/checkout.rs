@@ -120,7 +120,8 @@ pub fn state_of(s: &Sandbox, dir: &str) -> String {
 fn cold_and_spare_checkouts_equal_gits() {
     let mut methods = BTreeSet::new();
     for seed in 0..48 {
-        let (s, random) = (Sandbox::plain(), &mut Rng::with_seed(seed));
+        let s = Sandbox::plain();
+        let random = &mut Rng::with_seed(seed);
         s.sh(INIT);
         generate(&s, random);
         if seed % 3 == 0 {
@@ -154,7 +155,8 @@ fn cold_and_spare_checkouts_equal_gits() {
 fn sparse_checkouts_equal_gits() {
     let mut tuned = 0;
     for seed in 0..24 {
-        let (s, random) = (Sandbox::plain(), &mut Rng::with_seed(seed));
+        let s = Sandbox::plain();
+        let random = &mut Rng::with_seed(seed);
         s.sh(INIT);
         generate(&s, random);
         if random.usize(..3) == 0 {

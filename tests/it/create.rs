@@ -111,10 +111,8 @@ fn branches_are_checked_out_made_or_refused() {
 fn fresh_is_origins_default_branch_and_head_is_the_current_commit() {
     let s = Sandbox::with_origin();
     let advance = "git -C ../origin.git update-ref refs/heads/main $(git -C ../origin.git commit-tree -m next -p main main^{tree}); git -C ../origin.git rev-parse main";
-    let (first, local) = (
-        s.sh(advance),
-        s.sh("git commit -qm local --allow-empty; git rev-parse HEAD"),
-    );
+    let first = s.sh(advance);
+    let local = s.sh("git commit -qm local --allow-empty; git rev-parse HEAD");
     assert_eq!(s.json("ramet new a --json")["base"], first);
     let second = s.sh(advance);
     assert_eq!(s.json("ramet new b --json")["base"], first);
@@ -130,7 +128,8 @@ fn fresh_is_origins_default_branch_and_head_is_the_current_commit() {
 
 #[test]
 fn a_fetch_that_hangs_is_given_up_and_leaves_no_process() {
-    let (s, sleep) = (Sandbox::with_origin(), unique_sleep());
+    let s = Sandbox::with_origin();
+    let sleep = unique_sleep();
     s.sh(&format!(
         "git config remote.origin.uploadpack '{sleep}; true'"
     ));

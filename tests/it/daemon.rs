@@ -90,7 +90,8 @@ impl Daemon {
 fn only_the_token_holder_on_the_daemons_own_origin_gets_in() {
     let s = Sandbox::git();
     let daemon = Daemon::start(&s, "");
-    let (host, good) = (format!("Host: {}", daemon.address), daemon.headers());
+    let host = format!("Host: {}", daemon.address);
+    let good = daemon.headers();
     for (request, headers, status) in [
         ("GET /sessions", host.clone(), 401),
         ("GET /", host.clone(), 401),
@@ -156,7 +157,8 @@ fn only_the_token_holder_on_the_daemons_own_origin_gets_in() {
 
 #[test]
 fn errors_have_their_documented_codes() {
-    let (s, plain) = (Sandbox::git(), Sandbox::plain());
+    let s = Sandbox::git();
+    let plain = Sandbox::plain();
     s.settings("hooks.WorktreeSetup = 'false'");
     let daemon = Daemon::start(
         &s,
@@ -199,7 +201,8 @@ fn a_session_runs_the_operators_command_and_leaves_only_dirty_worktrees() {
         &s,
         "-- sh -c 'echo in $PWD on ${PORT:+a port}; [ \"$RAMET_NAME\" != dirty ] || touch x; exit 4'",
     );
-    let (clean, dirty) = (daemon.session("clean"), daemon.session("dirty"));
+    let clean = daemon.session("clean");
+    let dirty = daemon.session("dirty");
     let plain = daemon
         .send(
             "POST /session",
@@ -244,13 +247,15 @@ fn a_session_runs_the_operators_command_and_leaves_only_dirty_worktrees() {
 
 #[test]
 fn after_a_kill_the_next_daemon_ends_the_orphans_and_loses_nothing() {
-    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
     s.script(
         "../agent",
         &format!("[ $RAMET_NAME = clean ] || echo work > notes; touch $ROOT/$RAMET_NAME; {sleep}"),
     );
     let daemon = Daemon::start(&s, "-- $ROOT/agent");
-    let (dirty, _) = (daemon.session("dirty"), daemon.session("clean"));
+    let dirty = daemon.session("dirty");
+    let _ = daemon.session("clean");
     s.wait_until("test -e $ROOT/clean -a -e $ROOT/dirty");
     s.says(3, "live session", "ramet remove clean");
     drop(daemon);

@@ -82,7 +82,8 @@ fn a_postgres_source_in_use_is_copied_and_never_stalled() {
 #[test]
 fn postgres_urls_work_as_people_write_them() {
     let (s, server) = postgres();
-    let (login, port) = ("admin:p%40ss%2Fw", server.port);
+    let login = "admin:p%40ss%2Fw";
+    let port = server.port;
     for url in [
         format!(
             "postgresql+psycopg://{login}@localhost:{port}/app?schema=public&connection_limit=5"

@@ -111,7 +111,9 @@ fn the_manuals_examples_run_and_its_settings_and_links_hold() {
     let pages = Sandbox::plain().sh("cd $REPO; ls README.md docs/*.md examples/*/README.md");
     assert!(pages.lines().count() > 10);
     for page in pages.lines() {
-        let (text, s, settings) = (read(page), Sandbox::git(), Sandbox::git());
+        let text = read(page);
+        let s = Sandbox::git();
+        let settings = Sandbox::git();
         s.sh("cp -r $REPO/examples/guestbook/app.py $REPO/hooks .; printf 'test:\\n\\ttrue\\n' > Makefile; git add .; git commit -qm more");
         if page.starts_with("examples") {
             s.sh(&format!(

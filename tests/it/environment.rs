@@ -165,11 +165,9 @@ fn a_shells_variables_follow_its_directory_and_are_put_back() {
         s.sh("ramet new a; ramet new b");
         let place =
             |port: &str, dir: &str| s.sh(&format!("echo {port} {dir}/.venv {dir}/.venv/bin"));
-        let (main, a, b) = (
-            place("3000", "$P"),
-            place(&s.own("a", "web"), "$W/a"),
-            place(&s.own("b", "web"), "$W/b"),
-        );
+        let main = place("3000", "$P");
+        let a = place(&s.own("a", "web"), "$W/a");
+        let b = place(&s.own("b", "web"), "$W/b");
 
         let terminal = Terminal::open(
             &s,

@@ -13,9 +13,8 @@ fn each_shell_changes_directory_completes_names_and_leaves_a_removed_worktree() 
         let s = Sandbox::git();
         s.settings("worktree.root = '~/trees'")
             .sh("ramet new alpha; ramet new beta");
-        let (terminal, at) = (Terminal::open(&s, shell), |dir: &str| {
-            s.sh(&format!("echo at {dir}."))
-        });
+        let terminal = Terminal::open(&s, shell);
+        let at = |dir: &str| s.sh(&format!("echo at {dir}."));
         terminal
             .enter(init)
             .enter("ramet cd alpha; cd src; echo at $PWD.")

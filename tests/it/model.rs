@@ -16,18 +16,15 @@ struct Tree {
 #[test]
 fn no_sequence_loses_or_invents_work() {
     for seed in 0..6 {
-        let (s, mut random) = (Sandbox::git(), fastrand::Rng::with_seed(seed));
-        let (cx, mut live, mut trash) = (
-            s.context(),
-            BTreeMap::<&str, Tree>::new(),
-            Vec::<(&str, Tree)>::new(),
-        );
+        let s = Sandbox::git();
+        let mut random = fastrand::Rng::with_seed(seed);
+        let cx = s.context();
+        let mut live = BTreeMap::<&str, Tree>::new();
+        let mut trash = Vec::<(&str, Tree)>::new();
         let engine = Engine::open(&cx).unwrap();
         for step in 0..70 {
-            let (name, at) = (
-                random.choice(["a", "b/c", "d"]).unwrap(),
-                format!("seed {seed}, step {step}"),
-            );
+            let name = random.choice(["a", "b/c", "d"]).unwrap();
+            let at = format!("seed {seed}, step {step}");
             match (random.usize(..10), live.get_mut(name)) {
                 (0..2, tree) => {
                     assert_eq!(

@@ -451,10 +451,8 @@ fn the_last_worktree_that_holds_anothers_commits_is_refused() {
 fn a_clone_is_restored_as_it_was_after_the_project_has_moved_on() {
     let git = ("git init -q; git add .; git commit -qm first", "git");
     for (init, program) in [git, ("hg init; hg commit -qAm first", "hg")] {
-        let (s, commit) = (
-            Sandbox::plain(),
-            format!("{program} add -- * && {program} commit -qm more"),
-        );
+        let s = Sandbox::plain();
+        let commit = format!("{program} add -- * && {program} commit -qm more");
         s.settings(&format!("hooks = {{WorktreeCreate = '{program} clone -q . ../$RAMET_NAME; echo ../$RAMET_NAME', WorktreeRemove = 'rm -rf $RAMET_PATH'}}"));
         s.sh(&format!(
             "echo one | tee a.txt b.txt; {init}; cd $(ramet new a); touch brief; {commit}; rm brief"

@@ -103,7 +103,8 @@ fn independent_resources_are_made_in_parallel() {
 
 #[test]
 fn a_service_gets_ready_is_restarted_and_stops_with_all_its_children() {
-    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
     s.settings(&format!("hooks.WorktreeSetup = 'echo built > x.log'\nresources.web.type = 'port'
         resources.app = {{type = 'service', port = 'web', command = 'cat x.log; setsid {sleep} & env -i {sleep} & echo $$ > $ROOT/pid; exec python3 -m http.server -b 127.0.0.1 $PORT'}}"));
     let fetch = "ramet exec a -- bash -c 'exec 3<>/dev/tcp/127.0.0.1/$PORT; printf \"GET /a.txt\\r\\n\\r\\n\" >&3; tail -n 1 <&3'";
@@ -125,7 +126,8 @@ fn a_service_gets_ready_is_restarted_and_stops_with_all_its_children() {
 
 #[test]
 fn a_service_that_dies_or_never_answers_fails_the_create() {
-    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
     let service = |rest: &str| {
         s.settings(&format!(
             "resources.web.type = 'port'\nresources.app = {{type = 'service', port = 'web', {rest}}}"
@@ -187,7 +189,8 @@ fn each_worktree_has_its_own_redis_before_setup() {
 
 #[test]
 fn the_recipe_for_a_shared_redis_gives_out_logical_databases() {
-    let (s, port) = (Sandbox::git(), free_port());
+    let s = Sandbox::git();
+    let port = free_port();
     let _server = s.spawn(&format!(
         "redis-server --port {port} --bind 127.0.0.1 --databases 4 --save '' >/dev/null"
     ));
@@ -218,10 +221,8 @@ fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
     s.settings("resources.web = {type = 'port', env = 'WEB_PORT'}\nresources.stack = {type = 'command', after = ['web'], create = '$REPO/hooks/compose.sh create', destroy = '$REPO/hooks/compose.sh destroy'}");
     let env = &s.json("git add .; git commit -qm compose; PATH=$ROOT/bin:$PATH ramet new a --json")
         ["env"];
-    let (name, config) = (
-        env["COMPOSE_PROJECT_NAME"].as_str().unwrap(),
-        s.sh("cat $ROOT/config"),
-    );
+    let name = env["COMPOSE_PROJECT_NAME"].as_str().unwrap();
+    let config = s.sh("cat $ROOT/config");
     assert!(
         config.contains(&format!("{name}_data"))
             && config.contains(env["WEB_PORT"].as_str().unwrap()),
@@ -275,7 +276,9 @@ fn no_untracked_dotenv_file_keeps_the_main_checkouts_url() {
 
 #[test]
 fn setup_starts_a_service_by_its_present_command() {
-    let (s, old, new) = (Sandbox::git(), unique_sleep(), unique_sleep());
+    let s = Sandbox::git();
+    let old = unique_sleep();
+    let new = unique_sleep();
     for (sleep, command) in [(&old, "ramet new a"), (&new, "ramet setup a")] {
         s.settings(&format!(
             "resources.app = {{type = 'service', command = '{sleep}'}}"

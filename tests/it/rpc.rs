@@ -145,7 +145,8 @@ fn bad_requests_get_errors_and_both_servers_live_on() {
 
 #[test]
 fn a_request_reports_progress_and_can_be_cancelled_or_abandoned() {
-    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
     s.settings(&format!("hooks.WorktreeSetup = 'echo working; touch $ROOT/$RAMET_NAME; [ $RAMET_NAME = abandoned ] || {sleep}'"));
     let mut client = Client::start(&s, "ramet serve --stdio");
     client.ask("x", "new", json!({"name": "cancelled"}));

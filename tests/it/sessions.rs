@@ -100,7 +100,8 @@ fn every_ending_of_a_hook_based_session_goes_through_its_hook() {
 
 #[test]
 fn keys_and_a_closed_terminal_act_as_without_ramet() {
-    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
     let terminal = Terminal::bash(&s);
     terminal
         .enter(&format!(
@@ -145,7 +146,8 @@ fn a_terminal_asks_for_trust_and_tmux_gets_a_window() {
 
 #[test]
 fn a_ci_step_in_a_shallow_detached_checkout_cleans_up_on_sigterm() {
-    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
     s.write(
         "Makefile",
         format!("test:\n\ttouch output $$ROOT/started; {sleep} & test -z \"$$HANG\" || wait\n"),
@@ -168,7 +170,8 @@ fn a_ci_step_in_a_shallow_detached_checkout_cleans_up_on_sigterm() {
 
 #[test]
 fn what_a_killed_run_or_arena_leaves_is_replaced_or_collected() {
-    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
     s.settings("resources.p.type = 'port'");
     s.script(
         "../job",
@@ -196,7 +199,8 @@ fn what_a_killed_run_or_arena_leaves_is_replaced_or_collected() {
 
 #[test]
 fn a_worktree_that_a_discarding_run_has_left_to_the_user_is_not_collected() {
-    let (s, sleep) = (Sandbox::git(), unique_sleep());
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
     s.says(1, "is kept", "mkdir -p ~/.config/ramet; echo 'hooks.WorktreeSetup = \"false\"' > ~/.config/ramet/settings.toml; ramet run --discard --keep-on-failure a -- true");
     s.settings("").sh("ramet gc; ramet remove a; ramet arena a=true b='rm -rf $PWD' --check true || ramet gc; ramet path a; ramet remove a");
     for taking_over in ["ramet new a", "ramet setup a", "ramet run a -- true"] {

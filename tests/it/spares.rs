@@ -92,7 +92,7 @@ fn no_user_command_runs_for_a_spare() {
 }
 
 #[test]
-fn racing_claims_each_get_their_own_and_the_shelf_is_refilled() {
+fn racing_claims_each_get_their_own_and_the_spares_are_refilled() {
     let s = Sandbox::git();
     s.settings("worktree.spares = 3")
         .sh("ramet warm; for i in $(seq 8); do ramet new n$i --json >> $ROOT/made & done; wait");

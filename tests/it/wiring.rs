@@ -212,7 +212,8 @@ fn two_spellings_of_one_database_share_a_copy_and_a_missing_one_for_tests_starts
     );
     s.sh("ramet new a; ramet audit a");
 
-    let (copy, for_tests) = (s.own("a", "db"), s.own("a", "test"));
+    let copy = s.own("a", "db");
+    let for_tests = s.own("a", "test");
     assert_eq!(server.databases(&s).len(), 2);
     assert_eq!(
         s.read("a", ".env"),

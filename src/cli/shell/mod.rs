@@ -12,8 +12,8 @@ use serde_json::json;
 use super::args::Shell;
 use super::ui::answer;
 use super::{App, DONE, Exit};
-use crate::error::err;
-use crate::{Context, Engine, ListRequest, Result, State, Worktree, fs};
+use crate::sys::fs;
+use crate::{Context, Engine, ListRequest, Result, State, Worktree, err};
 
 pub const COMPLETE_VARIABLE: &str = "RAMET_COMPLETE";
 

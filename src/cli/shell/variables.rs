@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::cli::args::Shell;
 use crate::cli::{App, Exit};
 use crate::text::is_variable_name;
-use crate::{Engine, Exports, Vars};
+use crate::{Exports, Vars};
 
 /// The shell keeps the state in a variable that it does not export, and hands it over in this one.
 const STATE: &str = "RAMET_SHELL_STATE";
@@ -129,7 +129,8 @@ impl App {
                 .into_iter()
                 .chain([STATE.into()])
                 .collect::<Vec<_>>();
-            let (worktree, exports) = Engine::exports_here(&self.cx.with_vars(&left.set, &unset))?;
+            let (worktree, exports) =
+                crate::lifecycle::exports_here(&self.cx.with_vars(&left.set, &unset))?;
             state.enter(worktree, exports, &mut vars);
         }
 

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::registration::Site;
-use crate::error::err;
-use crate::git::{Git, Index, Layout, Scan, changes};
-use crate::model::Checkout;
-use crate::{Context, Result, fs};
+use super::registration::Registration;
+use crate::provider::git::repo::{Git, Index, Layout, Scan, changes};
+use crate::sys::fs;
+use crate::{Checkout, Context, Result, err};
 
 pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context) -> Result<()> {
     let layout = Layout::at(from).filter(Layout::is_checkout);
@@ -18,10 +17,8 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
             from.display()
         )
     })?;
-    let (source, target) = (
-        Git::new(from, cx),
-        Git::new(&checkout.path, cx).without_hooks(),
-    );
+    let source = Git::new(from, cx);
+    let target = Git::new(&checkout.path, cx).without_hooks();
     let index = Index::of(&source, &layout.git_dir, checkout.base.as_deref())?;
     if index.entries().iter().any(|entry| entry.stage_raw() != 0) {
         return Err(
@@ -46,7 +43,8 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
     ])?;
 
     // Each change is `:oldmode newmode oldid newid status`, then the path.
-    let (mut paths, mut index_info) = (BTreeSet::<PathBuf>::new(), Vec::new());
+    let mut paths = BTreeSet::<PathBuf>::new();
+    let mut index_info = Vec::new();
     for change in fs::split_nul(&staged).collect::<Vec<_>>().chunks_exact(2) {
         if let [_, mode, _, id, _] = change[0].to_string_lossy().split(' ').collect::<Vec<_>>()[..]
         {
@@ -99,8 +97,8 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
     target
         .run(&[
             "update-ref",
-            &Site::of(checkout, cx)?.baseline_ref(),
-            &changes::snapshot(&target)?.tree,
+            &Registration::of(checkout, cx)?.baseline_ref(),
+            &changes::whole_tree(&target)?.tree,
         ])
         .map(drop)
 }

@@ -1,10 +1,15 @@
 //! The git provider: ordinary linked worktrees.
 
+mod branch;
 mod carry;
+mod create;
 mod plan;
 mod prepare;
+mod project;
 mod registration;
+pub mod repo;
 mod spares;
+mod strangers;
 mod submodules;
 mod tracked;
 mod trash;
@@ -13,24 +18,30 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::{Duration, SystemTime};
 
-use registration::Site;
+pub use project::{
+    GitRepository, anchor_of, apply_patch, has_repository_link, hide_from_enclosing_checkout,
+    is_linked_checkout, store_of,
+};
+use registration::Registration;
+use repo::pins::Pins;
+use repo::{Config, Git, Inspection, Layout, Refs, changes};
 
-use super::{Created, Hiding, Provider, Removal, Rescue, Spares, Spec};
-use crate::error::err;
-use crate::git::checkout::{Cone, Target, Tuned, finish_with_git};
-use crate::git::pins::Pins;
-use crate::git::{self, Config, Git, Inspection, Layout, Refs, changes};
-use crate::model::{BranchOrigin, Checkout, Method, Unsaved, Work};
-use crate::{Context, Result, fs};
+use super::refusals::{not_the_worktree, require_vacant};
+use super::{
+    Branches, Capabilities, Carrying, Changes, Created, Hiding, Identity, IgnoreRules, Preparation,
+    Provider, Removal, Requirements, Spec,
+};
+use crate::sys::fs;
+use crate::{BranchOrigin, Checkout, Context, Result, Work, err};
 
-pub const NAME: &str = "git";
+const NAME: &str = "git";
+const OLDEST_GIT: [u32; 2] = [2, 39];
 
 /// Made anew for each operation.
 #[derive(Default)]
 pub struct GitProvider {
-    /// The new worktree's, kept from `create` to save `prepare` a process.
+    /// The new worktree's config, kept from `create` to save `prepare` a process.
     config: OnceLock<Config>,
 }
 
@@ -39,99 +50,116 @@ impl Provider for GitProvider {
         NAME
     }
 
+    fn capabilities(&self) -> Capabilities<'_> {
+        Capabilities {
+            sparse: true,
+            identity: self,
+            ignore_rules: self,
+            changes: self,
+            trash: &trash::GitTrash,
+            preparation: Some(self),
+            hiding: Some(self),
+            carrying: Some(self),
+            branches: Some(self),
+            spares: Some(&spares::GitSpares),
+            requirements: Some(self),
+            ..Capabilities::default()
+        }
+    }
+
     fn plan(&self, spec: &Spec, cx: &Context) -> Result<Checkout> {
-        super::require_vacant(&spec.checkout.path)?;
+        require_vacant(&spec.checkout.path)?;
         plan::plan(spec, cx)
     }
 
     fn create(&self, spec: &Spec, planned: &Checkout, cx: &Context) -> Result<Created> {
-        let (site, started) = (Site::of(planned, cx)?, SystemTime::now());
-        let register = || {
-            site.register(&spec.current)?;
-            let git = Git::in_checkout(planned, cx)?;
-            Ok::<_, crate::Error>((Config::read(&git)?, git))
-        };
-        let (branch, registered) = crate::sync::both(|| site.make_branch(spec), register);
-        let ((mut config, git), ()) = (registered?, branch?);
-        let mut created = Created::new(planned.clone(), Method::Git, started);
-        let Some(commit) = &planned.base else {
-            return Ok(created);
-        };
-
-        site.share_with_group(&config)?;
-        prepare::share_crypt_key(&site)?;
-        let sparse = plan::sparse_paths(spec)?;
-        if !sparse.is_empty() {
-            site.make_sparse(&git, &sparse)?;
-            config = Config::read(&git)?;
+        let (created, config) = create::create(&Registration::of(planned, cx)?, spec)?;
+        if let Some(config) = config {
+            self.config.get_or_init(|| config);
         }
-        let (index, proofs) = (
-            site.git_dir.join("index"),
-            site.store()?.dir().join("proofs"),
-        );
-        let target = Target {
-            dir: &planned.path,
-            index: &index,
-            proofs: &proofs,
-        };
-        let mut complete = false;
-        if let Some(tuned) = Tuned::new(&site.layout, &config, Cone::of(&sparse), cx) {
-            let claimed = if sparse.is_empty() {
-                spares::claim(&site, &tuned, commit, &target)?
-            } else {
-                None
-            };
-            let written = match claimed {
-                Some((written, stock)) => {
-                    created.stock = Some(stock);
-                    Some(written)
-                }
-                None => tuned.write(commit, &target)?,
-            };
-            match written {
-                Some(written) => {
-                    created.sources_dated =
-                        SystemTime::UNIX_EPOCH + Duration::from_nanos(written.dated as u64);
-                    // Git gives the index of a shared repository its group's permissions.
-                    (created.method, complete) = (
-                        written.method,
-                        !written.incomplete && config.get("core.sharedrepository").is_none(),
-                    );
-                }
-                None => site.clear()?,
-            }
-        }
-        if !complete {
-            finish_with_git(&git, &config)?;
-        }
-        for dir in sparse.iter().filter(|dir| !planned.path.join(dir).is_dir()) {
-            cx.warn(format!(
-                "the sparse path {dir} is not a folder in this commit"
-            ));
-        }
-        let _ = self.config.set(config);
         Ok(created)
     }
 
-    fn prepare(&self, checkout: &Checkout, is_new: bool, cx: &Context) -> Result<Vec<PathBuf>> {
-        let config = self
-            .config
-            .get()
-            .cloned()
-            .map_or_else(|| Config::read(&Git::new(&checkout.path, cx)), Ok)?;
-        prepare::run(&Site::of(checkout, cx)?, &config, is_new)
+    fn inspect(&self, checkout: &Checkout, cx: &Context) -> Result<Work> {
+        let doomed_branch = match checkout.branch_origin {
+            BranchOrigin::Own => checkout.branch.as_deref(),
+            BranchOrigin::Existing | BranchOrigin::Requested => None,
+        };
+        let inspection = |git| Inspection {
+            git,
+            base: checkout.base.as_deref(),
+            stacked: checkout.stacked,
+            doomed_branch,
+            project: Some(&checkout.project),
+        };
+        if fs::exists(&checkout.path) {
+            self.verify(checkout, cx)?;
+            return inspection(Git::in_checkout(checkout, cx)?).run();
+        }
+        let Ok(registration) = Registration::of(checkout, cx) else {
+            return Ok(Work::default());
+        };
+        if let Some(moved) = registration.moved_to() {
+            return Ok(Work {
+                locked: Some(format!(
+                    "it is now at {}; run `ramet doctor --fix`",
+                    moved.display()
+                )),
+                ..Work::unverifiable("it has been moved")
+            });
+        }
+        repo::inspect_gone(&inspection(registration.main()), &registration.git_dir)
     }
 
-    fn carry(
-        &self,
-        from: &Path,
-        checkout: &Checkout,
-        placed: &[PathBuf],
-        cx: &Context,
-    ) -> Result<()> {
-        carry::carry(from, checkout, placed, cx)
+    fn remove(&self, checkout: &Checkout, cx: &Context) -> Result<Removal> {
+        // Without the repository there is no registration left, and no proof that the directory is ours.
+        if let Ok(registration) = Registration::of(checkout, cx) {
+            registration.unregister()?;
+        }
+        Ok(Removal::Removed)
+    }
+}
+
+impl Identity for GitProvider {
+    fn verify(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        let registration = Registration::of(checkout, cx)?;
+        if registration.owns_directory() && registration.git_dir.is_dir() {
+            Ok(())
+        } else {
+            Err(not_the_worktree(checkout))
+        }
     }
 
+    fn moved_to(&self, checkout: &Checkout, cx: &Context) -> Option<PathBuf> {
+        Registration::of(checkout, cx).ok()?.moved_to()
+    }
+
+    fn relocate(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        let registration = Registration::of(checkout, cx)?;
+        let git_dir = &registration.git_dir;
+        let names_it = Layout::linked_from(&checkout.path)
+            .is_some_and(|target| target.file_name() == git_dir.file_name());
+        if !names_it || !git_dir.is_dir() {
+            let path = checkout.path.display();
+            return Err(err!(
+                PathInUse,
+                "{path} is not the worktree `{}`",
+                checkout.name
+            ));
+        }
+        registration.link(git_dir, &checkout.path)?;
+        submodules::relink(git_dir, &checkout.path, cx)
+    }
+
+    fn forget(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        match Registration::of(checkout, cx) {
+            Ok(registration) => registration.drop_baseline(),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+impl IgnoreRules for GitProvider {
     fn ignored(
         &self,
         checkout: &Checkout,
@@ -144,9 +172,9 @@ impl Provider for GitProvider {
             .iter()
             .any(|path| fs::exists(&checkout.path.join(path)))
         {
-            git::ignored_and_untracked(&git, paths)
+            repo::ignored_and_untracked(&git, paths)
         } else {
-            git::ignored(&git, paths)
+            repo::ignored(&git, paths)
         }
     }
 
@@ -159,85 +187,19 @@ impl Provider for GitProvider {
         let Some(commit) = &checkout.base else {
             return Ok(None);
         };
-        tracked::files(&Site::of(checkout, cx)?, commit, is_wanted).map(Some)
+        tracked::files(&Registration::of(checkout, cx)?, commit, is_wanted).map(Some)
     }
+}
 
-    fn hiding(&self) -> Option<&dyn Hiding> {
-        Some(self)
-    }
-
-    fn seal(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
-        let stamp = Site::of(checkout, cx)?.git_dir.join(trash::SEAL);
-        if fs::exists(&stamp) {
-            Ok(())
-        } else {
-            fs::touch(&stamp)
+impl Changes for GitProvider {
+    fn mark_ready(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        let stamp = Registration::of(checkout, cx)?
+            .git_dir
+            .join(trash::READY_STAMP);
+        if !fs::exists(&stamp) {
+            fs::touch(&stamp)?;
         }
-    }
-
-    fn verify(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
-        let site = Site::of(checkout, cx)?;
-        if site.owns_directory() && site.git_dir.is_dir() {
-            Ok(())
-        } else {
-            Err(super::not_the_worktree(checkout))
-        }
-    }
-
-    fn inspect(&self, checkout: &Checkout, cx: &Context) -> Result<Work> {
-        let inspection = |git| Inspection {
-            git,
-            base: checkout.base.as_deref(),
-            stacked: checkout.stacked,
-            doomed_branch: checkout
-                .branch
-                .as_deref()
-                .filter(|_| checkout.branch_origin == BranchOrigin::Own),
-            project: Some(&checkout.project),
-        };
-        if fs::exists(&checkout.path) {
-            self.verify(checkout, cx)?;
-            return inspection(Git::in_checkout(checkout, cx)?).run();
-        }
-        let Ok(site) = Site::of(checkout, cx) else {
-            return Ok(Work::default());
-        };
-        if let Some(moved) = site.moved_to() {
-            let unsaved = Unsaved::unverifiable("it has been moved");
-            return Ok(Work {
-                unsaved,
-                locked: Some(format!(
-                    "it is now at {}; run `ramet doctor --fix`",
-                    moved.display()
-                )),
-                ..Work::default()
-            });
-        }
-        git::inspect_gone(&inspection(Git::new(&checkout.project, cx)), &site.git_dir)
-    }
-
-    fn remove(&self, checkout: &Checkout, cx: &Context) -> Result<Removal> {
-        // Without the repository there is no registration left, and no proof that the directory is ours.
-        if let Ok(site) = Site::of(checkout, cx) {
-            site.unregister()?;
-        }
-        Ok(Removal::Removed)
-    }
-
-    fn drop_branch(&self, checkout: &Checkout, trash: Option<&str>, cx: &Context) -> Result<bool> {
-        let (Some(branch), Ok(site)) = (&checkout.branch, Site::of(checkout, cx)) else {
-            return Ok(false);
-        };
-        let expected = match (checkout.branch_origin, trash) {
-            (BranchOrigin::Own, Some(trash)) => Pins::new(&site.main(), trash).branch_tip()?,
-            (BranchOrigin::Own | BranchOrigin::Requested, None) => checkout.base.clone(),
-            _ => None,
-        };
-        expected.map_or(Ok(false), |expected| site.delete_branch(branch, &expected))
-    }
-
-    fn forget(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
-        Site::of(checkout, cx).map_or(Ok(()), |site| site.drop_baseline())
+        Ok(())
     }
 
     fn write_diff(
@@ -248,42 +210,78 @@ impl Provider for GitProvider {
         cx: &Context,
     ) -> Result<()> {
         let git = Git::in_checkout(checkout, cx)?;
-        let carried = Refs::open(&git).tree(&Site::of(checkout, cx)?.baseline_ref())?;
+        let carried = Refs::open(&git).tree(&Registration::of(checkout, cx)?.baseline_ref())?;
         changes::write_patch(&git, carried.as_deref().or(checkout.base.as_deref()), out)
     }
+}
 
-    fn relocate(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
-        let site = Site::of(checkout, cx)?;
-        let named = Layout::linked_from(&checkout.path)
-            .filter(|target| target.file_name() == site.git_dir.file_name());
-        if named.is_none() || !site.git_dir.is_dir() {
-            return Err(err!(
-                PathInUse,
-                "{} is not the worktree `{}`",
-                checkout.path.display(),
-                checkout.name
-            ));
-        }
-        site.link(&site.git_dir, &checkout.path)?;
-        submodules::relink(&site.git_dir, &checkout.path, cx)
-    }
-
-    fn rescue(&self) -> &dyn Rescue {
-        &trash::Trash
-    }
-
-    fn spares(&self) -> Option<&dyn Spares> {
-        Some(&spares::Shelf)
+impl Preparation for GitProvider {
+    fn prepare(&self, checkout: &Checkout, is_new: bool, cx: &Context) -> Result<Vec<PathBuf>> {
+        let config = match self.config.get() {
+            Some(config) => config.clone(),
+            None => Config::read(&Git::new(&checkout.path, cx))?,
+        };
+        prepare::run(&Registration::of(checkout, cx)?, &config, is_new)
     }
 }
 
 impl Hiding for GitProvider {
     fn hide(&self, checkout: &Checkout, paths: &[PathBuf], cx: &Context) -> Result<()> {
-        prepare::hide(&Site::of(checkout, cx)?, paths)
+        prepare::hide(&Registration::of(checkout, cx)?, paths)
     }
 }
 
-/// Where git says that a recorded worktree is now, if somebody moved it with `git worktree move`.
-pub fn moved_to(checkout: &Checkout, cx: &Context) -> Option<PathBuf> {
-    Site::of(checkout, cx).ok()?.moved_to()
+impl Carrying for GitProvider {
+    fn carry(
+        &self,
+        from: &Path,
+        checkout: &Checkout,
+        placed: &[PathBuf],
+        cx: &Context,
+    ) -> Result<()> {
+        carry::carry(from, checkout, placed, cx)
+    }
+}
+
+impl Branches for GitProvider {
+    fn drop_branch(
+        &self,
+        checkout: &Checkout,
+        trash_id: Option<&str>,
+        cx: &Context,
+    ) -> Result<bool> {
+        let (Some(name), Ok(registration)) = (&checkout.branch, Registration::of(checkout, cx))
+        else {
+            return Ok(false);
+        };
+        let expected = match (checkout.branch_origin, trash_id) {
+            (BranchOrigin::Own, Some(id)) => Pins::new(&registration.main(), id).branch_tip()?,
+            (BranchOrigin::Own | BranchOrigin::Requested, None) => checkout.base.clone(),
+            (BranchOrigin::Existing, _) | (BranchOrigin::Requested, Some(_)) => None,
+        };
+        match expected {
+            Some(expected) => branch::delete(&registration, name, &expected),
+            None => Ok(false),
+        }
+    }
+}
+
+impl Requirements for GitProvider {
+    fn check(&self, project: &Path, cx: &Context) -> Result<()> {
+        let git = Git::new(project, cx);
+        let version = git.run(&["version"])?;
+        let numbers: Vec<u32> = version
+            .split([' ', '.'])
+            .filter_map(|part| part.parse().ok())
+            .take(2)
+            .collect();
+        if numbers[..] < OLDEST_GIT[..] {
+            return Err(err!(MissingProgram, "{version} is older than 2.39").hint("Upgrade git."));
+        }
+        // Git refuses some repositories, such as one that another user owns.
+        if Layout::at(project).is_some() {
+            git.run(&["rev-parse", "--git-dir"])?;
+        }
+        Ok(())
+    }
 }

@@ -3,28 +3,30 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::registration::Site;
-use crate::error::err;
-use crate::git::{Git, Refs, fetch};
-use crate::model::{BranchOrigin, Checkout};
+use super::registration::Registration;
+use crate::provider::git::repo::{Git, Refs, fetch};
 use crate::provider::{Base, Spec};
 use crate::settings::BaseRef;
-use crate::{Context, Result};
+use crate::{BranchOrigin, Checkout, Context, Result, err};
 
 pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
-    let site = Site::of(&spec.checkout, cx)?;
-    crate::process::find("git".as_ref(), &spec.checkout.project, cx)?;
-    let (git, own) = (
-        site.main(),
-        format!("{}{}", spec.settings.branch_prefix, spec.checkout.name),
-    );
+    let registration = Registration::of(&spec.checkout, cx)?;
+    crate::sys::process::find("git".as_ref(), &spec.checkout.project, cx)?;
+    let git = registration.main();
+    let own = format!("{}{}", spec.settings.branch_prefix, spec.checkout.name);
     let branch = spec.branch.clone().unwrap_or_else(|| own.clone());
     check_branch_name(&branch)?;
     sparse_paths(spec)?;
     let names_a_start = spec.branch.is_some() || matches!(spec.base, Base::Given(_)) || spec.carry;
     if spec.fetch == Some(true) && (names_a_start || spec.settings.base_ref == Some(BaseRef::Head))
     {
-        fetch::refresh(&git, &site.layout, &site.store()?, None, Duration::ZERO)?;
+        fetch::refresh(
+            &git,
+            &registration.layout,
+            &registration.store()?,
+            None,
+            Duration::ZERO,
+        )?;
     }
 
     let refs = Refs::open(&git);
@@ -32,7 +34,7 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
     let existing = if local.is_some() {
         local.clone()
     } else {
-        remote_tip(&site, spec)?
+        remote_tip(&registration, spec)?
     };
     let base = match (&existing, &spec.base) {
         (Some(_), Base::Given(_)) => {
@@ -61,7 +63,7 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
         (Some(tip), _) => Some(tip.clone()),
         (None, Base::Default) if spec.carry => head(spec, cx)?,
         (None, Base::Default) => {
-            let start = default_start(&site, spec, !names_a_start)?;
+            let start = default_start(&registration, spec, !names_a_start)?;
             start
                 .as_deref()
                 .map_or(Ok(()), |start| note_unpushed(&git, &refs, start))?;
@@ -81,7 +83,7 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
     };
 
     if local.is_some() {
-        if let Some(other) = refs.checkout_of(&branch, &site.layout)? {
+        if let Some(other) = refs.checkout_of(&branch, &registration.layout)? {
             return Err(err!(
                 InUse,
                 "the branch {branch} is checked out at {}",
@@ -114,7 +116,7 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
         ..spec.checkout.clone()
     };
     Ok(Checkout {
-        stacked: may_be_stacked && crate::git::is_stacked(&git, &planned)?,
+        stacked: may_be_stacked && crate::provider::git::repo::is_stacked(&git, &planned)?,
         ..planned
     })
 }
@@ -127,7 +129,7 @@ fn note_unpushed(git: &Git, refs: &Refs, start: &str) -> Result<()> {
     let Some(local) = refs.branch(&branch)? else {
         return Ok(());
     };
-    if let (ahead @ 1.., _) = crate::git::ahead_behind(git, &local, start)? {
+    if let (ahead @ 1.., _) = crate::provider::git::repo::ahead_behind(git, &local, start)? {
         let commits = crate::text::count(ahead, "commit");
         git.cx().note(format!("It starts from origin/{branch}, without the {commits} that only your {branch} has. `--base {branch}` starts there."));
     }
@@ -145,8 +147,8 @@ fn check_branch_name(branch: &str) -> Result<()> {
 }
 
 /// A branch that was pushed a moment ago, or that a single-branch clone leaves out, is fetched.
-fn remote_tip(site: &Site, spec: &Spec) -> Result<Option<String>> {
-    let (git, Some(branch)) = (site.main(), &spec.branch) else {
+fn remote_tip(registration: &Registration, spec: &Spec) -> Result<Option<String>> {
+    let (git, Some(branch)) = (registration.main(), &spec.branch) else {
         return Ok(None);
     };
     let known = || Ok(upstream(&git, spec)?.map(|(_, commit)| commit));
@@ -155,7 +157,7 @@ fn remote_tip(site: &Site, spec: &Spec) -> Result<Option<String>> {
         .unwrap_or(spec.settings.base_ref != Some(BaseRef::Head));
     match known()? {
         None if may_fetch && spec.base == Base::Default && !spec.carry => {
-            fetch::unknown_branch(&git, &site.store()?, branch).and_then(|()| known())
+            fetch::unknown_branch(&git, &registration.store()?, branch).and_then(|()| known())
         }
         tip => Ok(tip),
     }
@@ -201,7 +203,7 @@ pub fn upstream(git: &Git, spec: &Spec) -> Result<Option<(String, String)>> {
 
 /// `None` in a repository without commits.
 fn head(spec: &Spec, cx: &Context) -> Result<Option<String>> {
-    let is_git = crate::git::Layout::at(&spec.current).is_some();
+    let is_git = crate::provider::git::repo::Layout::at(&spec.current).is_some();
     Refs::open(&Git::new(
         if is_git {
             &spec.current
@@ -214,8 +216,12 @@ fn head(spec: &Spec, cx: &Context) -> Result<Option<String>> {
 }
 
 /// The commit that `baseRef` means.
-pub fn default_start(site: &Site, spec: &Spec, may_force_fetch: bool) -> Result<Option<String>> {
-    let git = site.main();
+pub fn default_start(
+    registration: &Registration,
+    spec: &Spec,
+    may_force_fetch: bool,
+) -> Result<Option<String>> {
+    let git = registration.main();
     let refs = Refs::open(&git);
     // Without origin's word, its default branch is a guess; and a CI job's detached HEAD is what it must test.
     let is_a_guess = refs.target("refs/remotes/origin/HEAD")?.is_none();
@@ -229,7 +235,13 @@ pub fn default_start(site: &Site, spec: &Spec, may_force_fetch: bool) -> Result<
         None => spec.settings.fetch_after.0,
         Some(_) => return Ok(Some(known)),
     };
-    fetch::refresh(&git, &site.layout, &site.store()?, Some(&branch), max_age)?;
+    fetch::refresh(
+        &git,
+        &registration.layout,
+        &registration.store()?,
+        Some(&branch),
+        max_age,
+    )?;
     Ok(Refs::open(&git)
         .commit(&format!("refs/remotes/origin/{branch}"))?
         .or(Some(known)))
@@ -243,7 +255,7 @@ pub fn sparse_paths(spec: &Spec) -> Result<Vec<&str>> {
         .chain(&spec.sparse)
         .map(|path| path.trim().trim_start_matches("./").trim_matches('/'));
     paths
-        .map(|path| match crate::fs::is_downward(Path::new(path)) {
+        .map(|path| match crate::sys::fs::is_downward(Path::new(path)) {
             true => Ok(path),
             false => Err(err!(
                 Usage,

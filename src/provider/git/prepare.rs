@@ -3,74 +3,73 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::registration::Site;
+use super::registration::Registration;
 use super::submodules;
-use crate::git::{self, Config, Git, Index, Scan, exclude};
 use crate::hook::Call;
-use crate::model::Vars;
-use crate::settings::{Action, DEFAULT_TIMEOUT, Hook};
-use crate::{Result, fs};
+use crate::provider::git::repo::{self, Config, Git, Index, Scan, exclude};
+use crate::settings::{Action, DEFAULT_TIMEOUT, Hook, patterns};
+use crate::sys::fs;
+use crate::{Context, Result, Vars};
 
 /// Marks a checkout that was written without its filters.
 const UNFILTERED: &str = "ramet-unfiltered";
 
 /// Returns the paths that it added.
-pub fn run(site: &Site, config: &Config, is_new: bool) -> Result<Vec<PathBuf>> {
-    let checkout = site.checkout;
-    let Some(commit) = &checkout.base else {
+pub fn run(registration: &Registration, config: &Config, is_new: bool) -> Result<Vec<PathBuf>> {
+    let Some(commit) = &registration.checkout.base else {
         return Ok(Vec::new());
     };
-    if checkout.quarantined {
-        fs::touch(&site.git_dir.join(UNFILTERED))?;
-        settle_unfiltered(site)?;
-    } else if fs::exists(&site.git_dir.join(UNFILTERED)) {
-        share_crypt_key(site)?;
-        apply_filters(site)?;
-        fs::remove(&site.git_dir.join(UNFILTERED))?;
-    }
-    if is_new {
-        submodules::check_out(site)?;
-    }
-    if checkout.quarantined {
+    let unfiltered = registration.git_dir.join(UNFILTERED);
+    if registration.checkout.quarantined {
+        fs::touch(&unfiltered)?;
+        settle_unfiltered(registration)?;
+        if is_new {
+            submodules::check_out(registration)?;
+        }
         return Ok(Vec::new());
     }
 
-    let configured =
-        config
-            .get("core.hookspath")
-            .map(|path| match (path.strip_prefix("~/"), site.cx.home()) {
-                (Some(rest), Some(home)) => home.join(rest),
-                _ => PathBuf::from(path),
-            });
-    let copied = configured
-        .as_deref()
-        .map(|dir| copy_hooks(site, dir))
-        .transpose()?
-        .unwrap_or_default();
-    let hooks = configured.map_or_else(
-        || site.layout.common.join("hooks"),
-        |dir| checkout.project.join(dir),
-    );
+    if fs::exists(&unfiltered) {
+        share_crypt_key(registration)?;
+        apply_filters(registration)?;
+        fs::remove(&unfiltered)?;
+    }
     if is_new {
-        post_checkout(site, &hooks.join("post-checkout"), commit)?;
+        submodules::check_out(registration)?;
+    }
+    let (hooks_dir, copied) = match configured_hooks_dir(config, registration.cx) {
+        Some(dir) => (
+            registration.checkout.project.join(&dir),
+            copy_hooks(registration, &dir)?,
+        ),
+        None => (registration.layout.common.join("hooks"), Vec::new()),
+    };
+    if is_new {
+        post_checkout(registration, &hooks_dir.join("post-checkout"), commit)?;
     }
     Ok(copied)
 }
 
+fn configured_hooks_dir(config: &Config, cx: &Context) -> Option<PathBuf> {
+    let path = config.get("core.hookspath")?;
+    match (path.strip_prefix("~/"), cx.home()) {
+        (Some(rest), Some(home)) => Some(home.join(rest)),
+        _ => Some(path.into()),
+    }
+}
+
 /// git-crypt looks for its key in each worktree's own git directory.
-pub fn share_crypt_key(site: &Site) -> Result<()> {
-    let (key, link) = (
-        site.layout.common.join("git-crypt"),
-        site.git_dir.join("git-crypt"),
-    );
-    if !site.checkout.quarantined && key.is_dir() && !fs::exists(&link) {
+pub fn share_crypt_key(registration: &Registration) -> Result<()> {
+    let key = registration.layout.common.join("git-crypt");
+    let link = registration.git_dir.join("git-crypt");
+    if !registration.checkout.quarantined && key.is_dir() && !fs::exists(&link) {
         fs::symlink(Path::new("../../git-crypt"), &link)?;
     }
     Ok(())
 }
 
 /// The files that have a filter, and that nobody has edited.
-fn untouched_filtered(site: &Site, wary: &Git) -> Result<Vec<PathBuf>> {
+fn untouched_filtered(registration: &Registration, wary: &Git) -> Result<Vec<PathBuf>> {
     let listed = wary.bytes(&[
         "ls-files",
         "-z",
@@ -83,7 +82,11 @@ fn untouched_filtered(site: &Site, wary: &Git) -> Result<Vec<PathBuf>> {
     if !paths.is_empty() {
         let edited = Scan::run(
             wary,
-            &Index::of(wary, &site.git_dir, site.checkout.base.as_deref())?,
+            &Index::of(
+                wary,
+                &registration.git_dir,
+                registration.checkout.base.as_deref(),
+            )?,
         )?
         .changed;
         paths.retain(|path| {
@@ -96,12 +99,10 @@ fn untouched_filtered(site: &Site, wary: &Git) -> Result<Vec<PathBuf>> {
 
 /// Git reads a file again that is as new as the index, and so the user's first `git status` would
 /// run the very filters that were held back.
-fn settle_unfiltered(site: &Site) -> Result<()> {
-    let wary = Git::wary(&site.checkout.path, site.cx)?;
-    let (paths, earlier) = (
-        untouched_filtered(site, &wary)?,
-        SystemTime::now() - Duration::from_secs(2),
-    );
+fn settle_unfiltered(registration: &Registration) -> Result<()> {
+    let wary = Git::wary(&registration.checkout.path, registration.cx)?;
+    let paths = untouched_filtered(registration, &wary)?;
+    let earlier = SystemTime::now() - Duration::from_secs(2);
     paths
         .iter()
         .try_for_each(|path| fs::set_modified(&wary.dir().join(path), earlier))?;
@@ -112,13 +113,13 @@ fn settle_unfiltered(site: &Site) -> Result<()> {
     }
 }
 
-fn apply_filters(site: &Site) -> Result<()> {
-    let root = &site.checkout.path;
-    let paths = untouched_filtered(site, &Git::wary(root, site.cx)?)?;
+fn apply_filters(registration: &Registration) -> Result<()> {
+    let root = &registration.checkout.path;
+    let paths = untouched_filtered(registration, &Git::wary(root, registration.cx)?)?;
     paths
         .iter()
         .try_for_each(|path| fs::remove(&root.join(path)))?;
-    Git::new(root, site.cx)
+    Git::new(root, registration.cx)
         .input(fs::join_nul(paths))
         .run(&["checkout-index", "--force", "-u", "-z", "--stdin"])
         .map(drop)
@@ -127,17 +128,18 @@ fn apply_filters(site: &Site) -> Result<()> {
 /// A relative `core.hooksPath` is looked up in each worktree. A link would let a tool that
 /// rewrites the folder, as husky does, write into the main checkout. One that is not among the
 /// checkout's files, such as `.git/hooks`, is made absolute for this worktree.
-fn copy_hooks(site: &Site, dir: &Path) -> Result<Vec<PathBuf>> {
+fn copy_hooks(registration: &Registration, dir: &Path) -> Result<Vec<PathBuf>> {
     let dir: PathBuf = dir
         .components()
         .filter(|part| *part != Component::CurDir)
         .collect();
-    let (root, project) = (&site.checkout.path, &site.checkout.project);
+    let root = &registration.checkout.path;
+    let project = &registration.checkout.project;
     if dir.is_absolute() || dir.as_os_str().is_empty() || !project.join(&dir).is_dir() {
         return Ok(Vec::new());
     }
     if !fs::is_downward(&dir) || dir.starts_with(".git") {
-        return site
+        return registration
             .set_own_config("core.hooksPath", &fs::resolve(&project.join(dir)))
             .map(|()| Vec::new());
     }
@@ -146,10 +148,10 @@ fn copy_hooks(site: &Site, dir: &Path) -> Result<Vec<PathBuf>> {
     }
     let missing = fs::Listing::take(project, &dir, |_| true)?.absent_from(root);
     fs::create_parent(&root.join(&dir))?;
-    fs::copy_entries(project, root, &missing, 0, site.cx)?;
+    fs::copy_entries(project, root, &missing, 0, registration.cx)?;
     // File by file, so that a hook which the user adds there later is in sight.
     hide(
-        site,
+        registration,
         &Vec::from_iter(
             missing
                 .0
@@ -162,7 +164,7 @@ fn copy_hooks(site: &Site, dir: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// As `git worktree add` runs it: the main checkout's hook, in the new worktree.
-fn post_checkout(site: &Site, program: &Path, commit: &str) -> Result<()> {
+fn post_checkout(registration: &Registration, program: &Path, commit: &str) -> Result<()> {
     if fs::Stamp::of(&fs::resolve(program))
         .is_none_or(|stamp| !stamp.is_file() || stamp.mode & 0o111 == 0)
     {
@@ -186,10 +188,10 @@ fn post_checkout(site: &Site, program: &Path, commit: &str) -> Result<()> {
         ..Hook::shell("", DEFAULT_TIMEOUT)
     };
     let call = Call {
-        dir: &site.checkout.path,
-        ..Call::new("post-checkout", site.checkout, Vars::new())
+        dir: &registration.checkout.path,
+        ..Call::new("post-checkout", registration.checkout, Vars::new())
     };
-    let outcome = call.run(&hook, site.cx, &mut |_| Ok(()))?;
+    let outcome = call.run(&hook, registration.cx, &mut |_| Ok(()))?;
     match outcome.exit.success() {
         true => Ok(()),
         false => Err(call.failure(
@@ -200,18 +202,19 @@ fn post_checkout(site: &Site, program: &Path, commit: &str) -> Result<()> {
 }
 
 /// Makes git ignore what ramet added, without changing what the main checkout's status shows.
-pub fn hide(site: &Site, paths: &[PathBuf]) -> Result<()> {
-    let root = &site.checkout.path;
-    let ignored_here = git::ignored(&Git::new(root, site.cx), paths)?;
+pub fn hide(registration: &Registration, paths: &[PathBuf]) -> Result<()> {
+    let root = &registration.checkout.path;
+    let ignored_here = repo::ignored(&Git::new(root, registration.cx), paths)?;
     let showing: Vec<PathBuf> = paths
         .iter()
         .filter(|path| !ignored_here.contains(*path))
         .cloned()
         .collect();
-    let ignored_in_main = git::ignored(&site.main(), &showing)?;
+    let ignored_in_main = repo::ignored(&registration.main(), &showing)?;
     let mut shared = Vec::new();
     for path in &showing {
-        let (full, pattern) = (root.join(path), exclude::pattern(path));
+        let full = root.join(path);
+        let pattern = patterns::exactly(path);
         if ignored_in_main.contains(path) {
             shared.push(pattern);
         } else if full.is_symlink() {
@@ -221,7 +224,7 @@ pub fn hide(site: &Site, paths: &[PathBuf]) -> Result<()> {
             shared.push(pattern);
         }
     }
-    exclude::add(&site.layout, &shared)?;
+    exclude::add(&registration.layout, &shared)?;
 
     // The branch's own `.gitignore` has the last word, and may un-ignore a secret.
     let probe = |path: &PathBuf| {
@@ -231,13 +234,13 @@ pub fn hide(site: &Site, paths: &[PathBuf]) -> Result<()> {
             path.clone()
         }
     };
-    let hidden = git::ignored(
-        &Git::new(root, site.cx),
+    let hidden = repo::ignored(
+        &Git::new(root, registration.cx),
         &showing.iter().map(probe).collect::<Vec<_>>(),
     )?;
     for path in showing.iter().filter(|path| !hidden.contains(&probe(path))) {
         fs::remove(&root.join(path))?;
-        site.cx.warn(format!(
+        registration.cx.warn(format!(
             "{} is left out: this branch's .gitignore would let it into a commit",
             path.display()
         ));
@@ -251,7 +254,7 @@ fn hide_locally(path: &Path) -> Result<bool> {
     let (file, pattern) = match (path.is_dir(), path.file_name()) {
         (false, Some(name)) => (
             path.with_file_name(".gitignore"),
-            exclude::pattern(Path::new(name)),
+            patterns::exactly(Path::new(name)),
         ),
         _ => (path.join(".gitignore"), b"*".into()),
     };

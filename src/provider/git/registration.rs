@@ -1,4 +1,4 @@
-//! A worktree's registration with git, and its branch.
+//! A worktree's registration with git.
 //!
 //! The private git directory is built aside and renamed into `.git/worktrees` whole. `git worktree
 //! add` builds it in place, where every other git trips over the half-written files, and it reads
@@ -6,22 +6,20 @@
 
 use std::path::{Path, PathBuf};
 
-use super::plan;
-use crate::error::err;
-use crate::git::{Config, Git, Layout, Refs};
-use crate::model::{BranchOrigin, Checkout};
-use crate::provider::Spec;
+use super::project::store_of;
+use crate::provider::git::repo::{Config, Git, Layout, Refs};
 use crate::store::Store;
+use crate::sys::fs;
 use crate::text::short_hash;
-use crate::{Context, Result, fs, project};
+use crate::{Checkout, Context, Result, err};
 
-/// The shelf in the folder that holds this worktree.
-pub fn shelf_beside(checkout: &Checkout) -> PathBuf {
+/// The holding folder beside this worktree.
+pub fn holding_dir_beside(checkout: &Checkout) -> PathBuf {
     checkout.path.with_file_name(".ramet-trees")
 }
 
-/// A worktree's places on disk.
-pub struct Site<'a> {
+/// The places that git and ramet keep for one worktree. None of them need exist yet.
+pub struct Registration<'a> {
     pub checkout: &'a Checkout,
     /// Of the main checkout.
     pub layout: Layout,
@@ -30,7 +28,7 @@ pub struct Site<'a> {
     pub cx: &'a Context,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Registration<'a> {
     pub fn of(checkout: &'a Checkout, cx: &'a Context) -> Result<Self> {
         let layout = Layout::at(&checkout.project).ok_or_else(|| {
             err!(
@@ -52,31 +50,49 @@ impl<'a> Site<'a> {
         })
     }
 
+    /// Git in the main checkout.
     pub fn main(&self) -> Git<'a> {
         Git::new(&self.checkout.project, self.cx)
     }
 
     pub fn store(&self) -> Result<Store> {
-        project::store_of(&self.checkout.project, self.cx)
+        store_of(&self.checkout.project, self.cx)
     }
 
-    /// Where whole trees wait: on the worktree's filesystem, so that a rename moves them. That is
+    /// Git fails at once if another is writing its config, so ramets take turns.
+    pub fn lock_config(&self) -> Result<fs::Lock> {
+        self.store()?.lock("config", self.cx)
+    }
+
+    /// Where the spare that this worktree claimed is, with the includes that are still in it.
+    pub fn claimed_spare(&self) -> PathBuf {
+        self.spares_dir()
+            .join(format!("claimed-{}", self.checkout.id))
+    }
+
+    pub fn spares_dir(&self) -> PathBuf {
+        self.holding_dir()
+            .join(format!("spares-{}", self.project_key()))
+    }
+
+    /// The holding folder, where the trees of spares and of the trash wait. It is on the worktree's
+    /// filesystem, so that a rename moves them. That is
     /// beside the worktrees, where a search and replace in the project does not reach them. If the
     /// user keeps the worktrees inside the project, it is in the repository.
-    pub fn shelf(&self) -> PathBuf {
+    pub fn holding_dir(&self) -> PathBuf {
         let root = self.root();
         let is_in_project = root.starts_with(&self.checkout.project);
         if is_in_project && fs::same_device(root, &self.layout.common) {
-            self.layout.vault()
+            self.layout.ramet_dir()
         } else {
-            shelf_beside(self.checkout)
+            holding_dir_beside(self.checkout)
         }
     }
 
-    /// All the places in which a tree of this project may wait: those of format 1 too.
-    pub fn shelves(&self) -> [PathBuf; 3] {
+    /// Every holding folder in which a tree of this project may wait, those of format 1 too.
+    pub fn holding_dirs(&self) -> [PathBuf; 3] {
         let by_project = self.root().join(format!(".ramet-{}", self.project_key()));
-        [self.shelf(), self.layout.vault(), by_project]
+        [self.holding_dir(), self.layout.ramet_dir(), by_project]
     }
 
     /// Tells this project from others that keep their worktrees in the same folder.
@@ -90,7 +106,7 @@ impl<'a> Site<'a> {
 
     /// A place for a private git directory. It is as deep as a real one, so `commondir` stays right.
     pub fn aside(&self, kind: &str, id: &str) -> PathBuf {
-        self.layout.vault().join(format!("{kind}-{id}.git"))
+        self.layout.ramet_dir().join(format!("{kind}-{id}.git"))
     }
 
     /// Holds the state that the worktree started with, when that is more than its base commit.
@@ -152,12 +168,8 @@ impl<'a> Site<'a> {
     pub fn register(&self, current: &Path) -> Result<()> {
         let staged = self.aside("new", &self.checkout.id);
         self.stage(&staged)?;
-        self.inherit_config(
-            &Layout::at(current)
-                .filter(|from| from.common == self.layout.common)
-                .unwrap_or_else(|| self.layout.clone()),
-            &staged,
-        )?;
+        let caller = Layout::at(current).filter(|caller| caller.common == self.layout.common);
+        self.inherit_config(caller.as_ref().unwrap_or(&self.layout), &staged)?;
         self.cx.step("registration staged");
 
         fs::create_dir_all(&self.checkout.path)?;
@@ -168,12 +180,10 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
+    /// Moves a finished private git directory to where git looks for it.
     pub fn publish(&self, git_dir: &Path) -> Result<()> {
-        // Any git that removes the last worktree also removes the folder for them.
-        let attempt = || {
-            fs::create_parent(&self.git_dir).and_then(|()| Ok(fs::rename(git_dir, &self.git_dir)?))
-        };
-        attempt().or_else(|_| attempt())
+        // Tried twice: any git that removes the last worktree also removes the folder for them.
+        move_to(git_dir, &self.git_dir).or_else(|_| move_to(git_dir, &self.git_dir))
     }
 
     fn inherit_config(&self, from: &Layout, staged: &Path) -> Result<()> {
@@ -183,14 +193,13 @@ impl<'a> Site<'a> {
                 fs_err::write(staged.join(name), content)?;
             }
         }
-        if let Some(mut config) = staged
-            .join("config.worktree")
-            .exists()
-            .then(|| git2::Config::open(&staged.join("config.worktree")).ok())
-            .flatten()
+        let own_config = staged.join("config.worktree");
+        if own_config.exists()
+            && let Ok(mut config) = git2::Config::open(&own_config)
         {
             // Both describe the main checkout only; neither need be there.
-            let _ = (config.remove("core.bare"), config.remove("core.worktree"));
+            let _ = config.remove("core.bare");
+            let _ = config.remove("core.worktree");
         }
         Ok(())
     }
@@ -219,63 +228,17 @@ impl<'a> Site<'a> {
         share(&self.checkout.path).and_then(|()| share(&self.git_dir))
     }
 
-    pub fn make_branch(&self, spec: &Spec) -> Result<()> {
-        let Checkout {
-            branch: Some(branch),
-            base: Some(commit),
-            branch_origin,
-            ..
-        } = self.checkout
-        else {
-            return Ok(());
-        };
-        if *branch_origin == BranchOrigin::Existing {
-            return Ok(());
-        }
-        self.create_branch(branch, commit)?;
-        let upstream = plan::upstream(&self.main(), spec)?;
-        let remote = upstream
-            .as_ref()
-            .and_then(|(name, _)| name.strip_prefix("refs/remotes/")?.split_once('/'));
-        if let Some((remote, _)) = remote {
-            // Not by `--set-upstream-to`, which fails in a single-branch clone.
-            let _config = self.store()?.lock("config", self.cx)?;
-            for (key, value) in [
-                ("remote", remote),
-                ("merge", &format!("refs/heads/{branch}")),
-            ] {
-                self.main()
-                    .run(&["config", "--", &format!("branch.{branch}.{key}"), value])?;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn create_branch(&self, branch: &str, commit: &str) -> Result<()> {
-        let message = format!("branch: Created from {commit}");
-        let made = self.main().run(&[
-            "update-ref",
-            "-m",
-            &message,
-            &format!("refs/heads/{branch}"),
-            commit,
-            "",
-        ]);
-        made.map_err(|error| error.hint("Git cannot have both a branch `a` and a branch `a/b`. Choose another name, or fix what it reports."))?;
-        self.cx.step("branch made");
-        Ok(())
-    }
-
     pub fn make_sparse(&self, git: &Git, paths: &[&str]) -> Result<()> {
         // The first time, this turns on `extensions.worktreeConfig` in the shared config.
-        let _config = self.store()?.lock("config", self.cx)?;
+        let _config = self.lock_config()?;
         git.run(&[&["sparse-checkout", "set", "--cone", "--"], paths].concat())
             .map(drop)
     }
 
     /// Sets a key for this worktree alone.
     pub fn set_own_config(&self, key: &str, value: &Path) -> Result<()> {
-        let (main, _config) = (self.main(), self.store()?.lock("config", self.cx)?);
+        let _config = self.lock_config()?;
+        let main = self.main();
         let mains_file = self.layout.common.join("config.worktree");
         // With the extension on, these two would make every worktree bare, or send it to the main checkout.
         let bare = main
@@ -319,43 +282,43 @@ impl<'a> Site<'a> {
 
     /// Deletes whatever a creation made, however far it came. Other worktrees are never pruned.
     pub fn unregister(&self) -> Result<()> {
-        let (id, path) = (&self.checkout.id, &self.checkout.path);
-        let (doomed, doomed_git_dir) = (
-            self.shelf().join(format!("doomed-{id}")),
-            self.aside("doomed", id),
-        );
-        let unlinked = fs::read(&path.join(".git"))
-            .ok()
-            .flatten()
-            .is_some_and(|link| link.is_empty());
-        if unlinked && fs::children(path)?.len() == 1 {
-            fs::remove(path)?;
-        }
-        // Renamed first: a half-deleted tree could lose the `.git` file that proves it ours.
-        if self.owns_directory()
-            && fs::create_parent(&doomed)
-                .and_then(|()| Ok(fs::rename(path, &doomed)?))
-                .is_err()
-        {
-            self.clear()?;
-            fs::remove(path)?;
-        }
-        fs::remove_if_empty(path);
+        let id = &self.checkout.id;
+        let doomed_tree = self.holding_dir().join(format!("doomed-{id}"));
+        let doomed_git_dir = self.aside("doomed", id);
+        self.take_tree_away(&doomed_tree)?;
         if self.git_dir.is_dir() && self.moved_to().is_none() {
             fs::remove(&doomed_git_dir)?;
-            if fs::create_parent(&doomed_git_dir)
-                .and_then(|()| Ok(fs::rename(&self.git_dir, &doomed_git_dir)?))
-                .is_err()
-            {
+            if move_to(&self.git_dir, &doomed_git_dir).is_err() {
                 fs::remove(&self.git_dir)?;
             }
         }
         self.cx.step("unregistered");
-        let claimed = super::spares::claimed(self);
-        [doomed, doomed_git_dir, self.aside("new", id), claimed]
-            .iter()
-            .try_for_each(|path| fs::remove(path))?;
+        for leftover in [
+            doomed_tree,
+            doomed_git_dir,
+            self.aside("new", id),
+            self.claimed_spare(),
+        ] {
+            fs::remove(&leftover)?;
+        }
         self.drop_baseline()
+    }
+
+    /// Moves the worktree's directory to `doomed`, or failing that deletes it, if it is provably ours.
+    fn take_tree_away(&self, doomed: &Path) -> Result<()> {
+        let path = &self.checkout.path;
+        // A kill can leave a folder with nothing but an empty `.git` file.
+        let link = fs::read(&path.join(".git")).ok().flatten();
+        if link.is_some_and(|link| link.is_empty()) && fs::children(path)?.len() == 1 {
+            fs::remove(path)?;
+        }
+        // Renamed first: a half-deleted tree could lose the `.git` file that proves it ours.
+        if self.owns_directory() && move_to(path, doomed).is_err() {
+            self.clear()?;
+            fs::remove(path)?;
+        }
+        fs::remove_if_empty(path);
+        Ok(())
     }
 
     pub fn drop_baseline(&self) -> Result<()> {
@@ -365,35 +328,10 @@ impl<'a> Site<'a> {
         }
         Ok(())
     }
+}
 
-    /// Deletes a branch that is at `expected` and that no checkout is on.
-    pub fn delete_branch(&self, branch: &str, expected: &str) -> Result<bool> {
-        let git = self.main();
-        let refs = Refs::open(&git);
-        match refs.branch(branch)? {
-            None => {}
-            Some(tip) if tip != expected || refs.checkout_of(branch, &self.layout)?.is_some() => {
-                return Ok(false);
-            }
-            Some(_) => drop(git.run(&[
-                "update-ref",
-                "--no-deref",
-                "-d",
-                &format!("refs/heads/{branch}"),
-                expected,
-            ])?),
-        }
-        // An upstream left behind would be inherited by the next branch of this name.
-        let config = fs::read(&self.layout.common.join("config"))?.unwrap_or_default();
-        if String::from_utf8_lossy(&config).contains(&format!("[branch \"{branch}\"]")) {
-            let _config = self.store()?.lock("config", self.cx)?;
-            git.run(&[
-                "config",
-                "--local",
-                "--remove-section",
-                &format!("branch.{branch}"),
-            ])?;
-        }
-        Ok(true)
-    }
+/// Renames a folder, after making the new parent.
+fn move_to(from: &Path, to: &Path) -> Result<()> {
+    fs::create_parent(to)?;
+    Ok(fs::rename(from, to)?)
 }

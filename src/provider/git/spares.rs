@@ -11,13 +11,12 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::plan;
-use super::registration::Site;
-use crate::fs::{self, Stamp};
-use crate::git::Config;
-use crate::git::checkout::{Cone, Target, Tuned, Written};
-use crate::model::Method;
-use crate::provider::{Spare, Spares, Spec};
-use crate::{Context, Result, store, text};
+use super::registration::Registration;
+use crate::provider::git::repo::Config;
+use crate::provider::git::repo::checkout::{Cone, Target, Tuned, Written};
+use crate::provider::{Spare, SpareStorage, Spec};
+use crate::sys::fs::{self, Stamp};
+use crate::{Context, Method, Result, store, text};
 
 const ABANDONED_AFTER: Duration = Duration::from_secs(14 * 86_400);
 
@@ -30,10 +29,12 @@ struct Fingerprint {
     incomplete: bool,
     dated: i64,
     /// Changes if the spare is copied, or if its index or top folder is touched.
-    seal: String,
+    #[serde(rename = "seal")]
+    stamps: String,
 }
 
-fn seal(dir: &Path) -> String {
+/// A digest of the stamps of a spare's top folder and index.
+fn stamps_of(dir: &Path) -> String {
     let stamps = ["tree", "index"].map(|name| Stamp::of(&dir.join(name)));
     text::short_hash(format!("{stamps:?}"))
 }
@@ -44,20 +45,17 @@ fn read_fingerprint(dir: &Path) -> Option<Fingerprint> {
     let made = SystemTime::UNIX_EPOCH + Duration::from_nanos(fingerprint.dated.try_into().ok()?);
     let since_boot =
         made.elapsed().ok()? < Duration::from_secs(sysinfo::System::uptime().ok()? + 3);
-    (since_boot && fingerprint.seal == seal(dir)).then_some(fingerprint)
+    (since_boot && fingerprint.stamps == stamps_of(dir)).then_some(fingerprint)
 }
 
-fn named(shelf: &Path, prefix: &str) -> Vec<PathBuf> {
-    let mut paths = fs::children(shelf).unwrap_or_default();
+/// The entries of a folder whose names have this start.
+fn named(holder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let mut paths = fs::children(holder).unwrap_or_default();
     paths.retain(|path| {
         path.file_name()
             .is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
     });
     paths
-}
-
-fn spares_dir(site: &Site) -> PathBuf {
-    site.shelf().join(format!("spares-{}", site.project_key()))
 }
 
 /// Puts a spare out of reach for deletion, so that no claim can get it half deleted.
@@ -68,27 +66,22 @@ fn set_aside(spare: &Path) {
     );
 }
 
-/// Where the spare that this worktree claimed is, with the includes that are still in it.
-pub fn claimed(site: &Site) -> PathBuf {
-    spares_dir(site).join(format!("claimed-{}", site.checkout.id))
-}
-
 /// Moves a spare into the empty worktree and brings it to `commit`. Also returns its folder.
 pub fn claim(
-    site: &Site,
+    registration: &Registration,
     tuned: &Tuned,
     commit: &str,
     target: &Target,
 ) -> Result<Option<(Written, PathBuf)>> {
-    let dir = claimed(site);
+    let dir = registration.claimed_spare();
     // Whoever's rename succeeds has it.
-    if !named(&spares_dir(site), "ready-")
+    if !named(&registration.spares_dir(), "ready-")
         .iter()
         .any(|spare| std::fs::rename(spare, &dir).is_ok())
     {
         return Ok(None);
     }
-    site.cx.step("spare claimed");
+    registration.cx.step("spare claimed");
     // A new folder in the real place shows the umask, owner and group that a cold create would give.
     let traits = |dir: &Path| {
         dir.metadata()
@@ -96,8 +89,8 @@ pub fn claim(
             .map(|dir| (dir.mode(), dir.uid(), dir.gid()))
     };
     let tree = dir.join("tree");
-    let Some(fingerprint) = read_fingerprint(&dir).filter(|_| traits(&tree) == traits(target.dir))
-    else {
+    let is_like_a_new_one = traits(&tree) == traits(target.dir);
+    let (Some(fingerprint), true) = (read_fingerprint(&dir), is_like_a_new_one) else {
         set_aside(&dir);
         return Ok(None);
     };
@@ -108,104 +101,101 @@ pub fn claim(
         set_aside(&dir);
         return Ok(None);
     }
-    site.cx.step("spare moved");
+    registration.cx.step("spare moved");
     if fs::rename(dir.join("index"), target.index).is_err() {
         fs_err::copy(dir.join("index"), target.index)?;
     }
 
-    let Fingerprint {
-        incomplete, dated, ..
-    } = fingerprint;
     let is_current = tuned.tree_of(commit) == Some(fingerprint.tree)
         && tuned.fingerprint() == fingerprint.attributes;
-    let incomplete = if is_current {
-        Some(incomplete)
-    } else {
-        tuned
-            .write(commit, target)?
-            .map(|written| written.incomplete)
+    let mut written = Written {
+        method: Method::Spare,
+        incomplete: fingerprint.incomplete,
+        dated: fingerprint.dated,
     };
-    match incomplete {
-        Some(incomplete) => Ok(Some((
-            Written {
-                method: Method::Spare,
-                incomplete,
-                dated,
-            },
-            dir,
-        ))),
-        None => site.clear().map(|()| set_aside(&dir)).map(|()| None),
+    if !is_current {
+        let Some(updated) = tuned.write(commit, target)? else {
+            registration.clear()?;
+            set_aside(&dir);
+            return Ok(None);
+        };
+        written.incomplete = updated.incomplete;
     }
+    Ok(Some((written, dir)))
 }
 
-pub struct Shelf;
+/// Writes a spare of `commit` into `dir`. Returns false if git would have to write its files.
+fn fill(
+    registration: &Registration,
+    tuned: &Tuned,
+    commit: &str,
+    dir: &Path,
+    stock: &dyn Fn(&Spare) -> Result<()>,
+) -> Result<bool> {
+    let target = Target {
+        dir: &dir.join("tree"),
+        index: &dir.join("index"),
+        proofs: &registration.store()?.dir().join("proofs"),
+    };
+    fs::create_dir_all(target.dir)?;
+    let (Some(written), Some(tree)) = (tuned.write(commit, &target)?, tuned.tree_of(commit)) else {
+        return Ok(false);
+    };
+    stock(&Spare {
+        dir: dir.into(),
+        sources_dated: written.sources_dated(),
+    })?;
+    // Listed now, so that a claim finds them remembered.
+    super::tracked::files(
+        registration,
+        commit,
+        crate::wiring::search::is_wirable_if_tracked,
+    )?;
+    let fingerprint = Fingerprint {
+        tree,
+        attributes: tuned.fingerprint(),
+        incomplete: written.incomplete,
+        dated: written.dated,
+        stamps: stamps_of(dir),
+    };
+    store::write(&dir.join("spare.json"), &fingerprint)?;
+    registration.cx.step("spare built");
+    Ok(true)
+}
 
-impl Spares for Shelf {
+pub struct GitSpares;
+
+impl SpareStorage for GitSpares {
     fn ready(&self, spec: &Spec, cx: &Context) -> Vec<PathBuf> {
-        Site::of(&spec.checkout, cx)
-            .map(|site| named(&spares_dir(&site), "ready-"))
+        Registration::of(&spec.checkout, cx)
+            .map(|registration| named(&registration.spares_dir(), "ready-"))
             .unwrap_or_default()
     }
 
-    fn prepare(
+    fn build(
         &self,
         spec: &Spec,
         stock: &dyn Fn(&Spare) -> Result<()>,
         cx: &Context,
     ) -> Result<bool> {
-        let site = Site::of(&spec.checkout, cx)?;
-        let tuned = Tuned::new(
-            &site.layout,
-            &Config::read(&site.main())?,
-            Cone::default(),
-            cx,
-        )
-        .filter(|_| spec.settings.sparse_paths.is_empty());
-        let (Some(tuned), Some(commit)) = (tuned, plan::default_start(&site, spec, false)?) else {
+        let registration = Registration::of(&spec.checkout, cx)?;
+        let config = Config::read(&registration.main())?;
+        let tuned = Tuned::new(&registration.layout, &config, Cone::default(), cx);
+        let commit = plan::default_start(&registration, spec, false)?;
+        let is_whole = spec.settings.sparse_paths.is_empty();
+        let (Some(tuned), Some(commit), true) = (tuned, commit, is_whole) else {
             return Ok(false);
         };
-        let (id, proofs) = (text::random_hex(6), site.store()?.dir().join("proofs"));
-        let dir = spares_dir(&site).join(format!("building-{id}"));
-        let build = || -> Result<bool> {
-            let (files, index) = (dir.join("tree"), dir.join("index"));
-            fs::create_dir_all(&files)?;
-            let written = tuned.write(
-                &commit,
-                &Target {
-                    dir: &files,
-                    index: &index,
-                    proofs: &proofs,
-                },
-            )?;
-            let (
-                Some(Written {
-                    incomplete, dated, ..
-                }),
-                Some(tree),
-            ) = (written, tuned.tree_of(&commit))
-            else {
-                return Ok(false);
-            };
-            stock(&Spare {
-                dir: dir.clone(),
-                sources_dated: SystemTime::UNIX_EPOCH + Duration::from_nanos(dated as u64),
-            })?;
-            // So that a claim finds them remembered.
-            super::tracked::files(&site, &commit, crate::wiring::search::is_wirable_if_tracked)?;
-            let fingerprint = Fingerprint {
-                tree,
-                attributes: tuned.fingerprint(),
-                incomplete,
-                dated,
-                seal: seal(&dir),
-            };
-            store::write(&dir.join("spare.json"), &fingerprint)?;
-            cx.step("spare built");
-            fs::rename(&dir, spares_dir(&site).join(format!("ready-{id}")))?;
-            Ok(true)
-        };
-        let built = build();
-        fs::remove(&dir)?;
+        let id = text::random_hex(6);
+        let building = registration.spares_dir().join(format!("building-{id}"));
+        let ready = registration.spares_dir().join(format!("ready-{id}"));
+        let built = fill(&registration, &tuned, &commit, &building, stock).and_then(|is_filled| {
+            if is_filled {
+                fs::rename(&building, &ready)?;
+            }
+            Ok(is_filled)
+        });
+        fs::remove(&building)?;
         built
     }
 
@@ -214,23 +204,23 @@ impl Spares for Shelf {
     }
 
     fn sweep(&self, spec: &Spec, keep: usize, cx: &Context) -> Result<()> {
-        let Ok(site) = Site::of(&spec.checkout, cx) else {
+        let Ok(registration) = Registration::of(&spec.checkout, cx) else {
             return Ok(());
         };
         // Nobody claims those of format 1, or of a project that has moved since.
-        let shelf = spares_dir(&site);
-        for other in site
-            .shelves()
+        let holder = registration.spares_dir();
+        for other in registration
+            .holding_dirs()
             .iter()
-            .flat_map(|shelf| named(shelf, "spares"))
+            .flat_map(|holder| named(holder, "spares"))
         {
             if other.ends_with("spares")
-                || (other != shelf && !fs::touched_within(&other, ABANDONED_AFTER))
+                || (other != holder && !fs::touched_within(&other, ABANDONED_AFTER))
             {
                 fs::remove(&other)?;
             }
         }
-        let (trusted, untrusted): (Vec<_>, Vec<_>) = named(&shelf, "ready-")
+        let (trusted, untrusted): (Vec<_>, Vec<_>) = named(&holder, "ready-")
             .into_iter()
             .partition(|dir| read_fingerprint(dir).is_some());
         trusted
@@ -238,11 +228,11 @@ impl Spares for Shelf {
             .skip(keep)
             .chain(&untrusted)
             .for_each(|spare| set_aside(spare));
-        [named(&shelf, "dropped-"), named(&shelf, "building-")]
+        [named(&holder, "dropped-"), named(&holder, "building-")]
             .iter()
             .flatten()
             .try_for_each(|dir| fs::remove(dir))?;
-        fs::remove_if_empty(&shelf);
+        fs::remove_if_empty(&holder);
         Ok(())
     }
 }

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use super::registration::Site;
-use crate::git::{Config, Git, Layout, Refs};
+use super::registration::Registration;
+use crate::provider::git::repo::{Config, Git, Layout, Refs};
 use crate::settings::DEFAULT_TIMEOUT;
-use crate::{Context, Result, fs};
+use crate::sys::fs;
+use crate::{Context, Result};
 
-pub fn check_out(site: &Site) -> Result<()> {
-    if !site.checkout.path.join(".gitmodules").is_file() {
+pub fn check_out(registration: &Registration) -> Result<()> {
+    if !registration.checkout.path.join(".gitmodules").is_file() {
         return Ok(());
     }
     check_out_in(
-        site,
-        &Git::in_checkout(site.checkout, site.cx)?.timeout(DEFAULT_TIMEOUT),
-        &site.checkout.project,
+        registration,
+        &Git::in_checkout(registration.checkout, registration.cx)?.timeout(DEFAULT_TIMEOUT),
+        &registration.checkout.project,
     )
 }
 
@@ -38,13 +39,15 @@ fn declared(git: &Git) -> Result<Vec<(String, String)>> {
 }
 
 /// `twin` is the same repository's checkout in the main one.
-fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
-    let (git, quarantined) = (git.literal(), site.checkout.quarantined);
+fn check_out_in(registration: &Registration, git: &Git, twin: &Path) -> Result<()> {
+    let git = git.literal();
+    let quarantined = registration.checkout.quarantined;
     for (name, path) in declared(&git)?
         .into_iter()
         .filter(|(_, path)| fs::is_vacant(&git.dir().join(path)))
     {
-        let (dir, key) = (git.dir().join(&path), format!("submodule.{name}.url"));
+        let dir = git.dir().join(&path);
+        let key = format!("submodule.{name}.url");
         let stored = Layout::at(twin)
             .map(|layout| layout.git_dir.join("modules").join(&name))
             .filter(|dir| dir.is_dir());
@@ -59,13 +62,16 @@ fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
                 .run(&["ls-files", "--stage", "--", &path])?
                 .starts_with("160000")
         {
-            let _config = site.store()?.lock("config", site.cx)?;
+            let _config = registration.lock_config()?;
             with_remote_of(twin, &git)?.run(&["submodule", "--quiet", "init", "--", &path])?;
             url = git.ask_line(&["config", &key])?;
         }
-        let Some(url) = url.filter(|_| local.is_some() || !quarantined) else {
+        let Some(url) = url else {
             continue;
         };
+        if quarantined && local.is_none() {
+            continue;
+        }
 
         let update = ["submodule", "--quiet", "update", "--", &path];
         let mut done = false;
@@ -81,14 +87,14 @@ fn check_out_in(site: &Site, git: &Git, twin: &Path) -> Result<()> {
         if !done && !quarantined {
             match git.run(&["submodule", "--quiet", "update", "--force", "--", &path]) {
                 Err(error) if local.is_none() && error.code == crate::Code::GitFailed => {
-                    site.cx.warn(format!(
+                    registration.cx.warn(format!(
                         "the submodule {path} stays empty, as it is in the main checkout: {error}"
                     ));
                 }
                 other => drop(other?),
             }
         }
-        check_out_in(site, &git.at(&dir), &twin.join(&path))?;
+        check_out_in(registration, &git.at(&dir), &twin.join(&path))?;
     }
     Ok(())
 }
@@ -100,10 +106,8 @@ fn with_remote_of<'a>(twin: &Path, git: &Git<'a>) -> Result<Git<'a>> {
         return Ok(git.clone());
     }
     let main = git.at(twin);
-    let (config, branch) = (
-        Config::read(&main)?,
-        Refs::open(&main).current_branch()?.unwrap_or_default(),
-    );
+    let config = Config::read(&main)?;
+    let branch = Refs::open(&main).current_branch()?.unwrap_or_default();
     let url = config
         .get(&format!("branch.{branch}.remote"))
         .and_then(|remote| config.get(&format!("remote.{remote}.url")));
@@ -116,7 +120,8 @@ fn with_remote_of<'a>(twin: &Path, git: &Git<'a>) -> Result<Git<'a>> {
 /// Submodules and their repositories name each other by path, which a move of either breaks.
 pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
     for (name, path) in declared(&Git::new(root, cx))? {
-        let (repository, dir) = (git_dir.join("modules").join(name), root.join(path));
+        let repository = git_dir.join("modules").join(name);
+        let dir = root.join(path);
         let is_unwritten = Layout::names_a_checkout(&repository) && fs::is_vacant(&dir);
         if is_unwritten || (repository.is_dir() && dir.join(".git").is_file()) {
             fs_err::write(

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::registration::Site;
-use crate::fs::{self, Lock};
-use crate::git::Git;
+use super::registration::Registration;
+use crate::provider::git::repo::Git;
+use crate::sys::fs::{self, Lock};
 use crate::{Result, store};
 
 #[derive(Serialize, Deserialize)]
@@ -21,8 +21,12 @@ struct Remembered {
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-pub fn files(site: &Site, commit: &str, is_wanted: fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-    let store = site.store()?;
+pub fn files(
+    registration: &Registration,
+    commit: &str,
+    is_wanted: fn(&Path) -> bool,
+) -> Result<Vec<PathBuf>> {
+    let store = registration.store()?;
     let memory = store.stamp_file("tracked");
     let remembered = store::read::<Remembered>(&memory).ok().flatten();
     let remembered = remembered.filter(|known| known.release == RELEASE);
@@ -30,7 +34,7 @@ pub fn files(site: &Site, commit: &str, is_wanted: fn(&Path) -> bool) -> Result<
         return Ok(known.files.iter().cloned().collect());
     }
 
-    let git = site.main();
+    let git = registration.main();
     // Only a path that is text can be stored.
     let is_wanted = |path: &Path| is_wanted(path) && path.to_str().is_some();
     // The remembered commit may be gone.

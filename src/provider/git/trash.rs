@@ -6,47 +6,47 @@ use std::path::{Path, PathBuf};
 use gix_index::entry::Mode;
 use rayon::prelude::*;
 
-use super::registration::{Site, shelf_beside};
+use super::registration::{Registration, holding_dir_beside};
 use super::submodules;
-use crate::fs::{self, Stamp};
-use crate::git::pins::Pins;
-use crate::git::{Git, Index, Refs, Scan, has_content};
-use crate::model::{BranchOrigin, Checkout};
-use crate::provider::{Provider, Rescue, Saved, Spec};
-use crate::{Context, Result};
+use crate::provider::git::repo::pins::Pins;
+use crate::provider::git::repo::{Git, Index, Refs, Scan, has_content};
+use crate::provider::{Provider, Spec, TrashEntry, TrashStorage};
+use crate::sys::fs::{self, Stamp};
+use crate::{BranchOrigin, Checkout, Context, Result};
 
 /// In the private git directory; its time is when the worktree became ready.
-pub const SEAL: &str = "ramet-sealed";
+pub const READY_STAMP: &str = "ramet-sealed";
 /// In the private git directory; lists the tracked files that slimming deleted.
 const ELIDED: &str = "ramet-elided";
 
 /// In the private git directory; says that no file of the tree is written yet.
 const UNWRITTEN: &str = "ramet-unwritten";
 
-pub struct Trash;
+pub struct GitTrash;
 
-struct Entry<'a> {
-    site: Site<'a>,
+/// Where one trash entry's tree, private git directory and commits are kept.
+struct Places<'a> {
+    registration: Registration<'a>,
     tree: PathBuf,
     git_dir: PathBuf,
     pins: Pins<'a>,
 }
 
-fn tree_name(saved: &Saved) -> String {
+fn tree_name(saved: &TrashEntry) -> String {
     format!("trash-{}", saved.id)
 }
 
-impl<'a> Entry<'a> {
-    fn of(saved: &Saved<'a>, cx: &'a Context) -> Result<Self> {
-        let site = Site::of(saved.checkout, cx)?;
+impl<'a> Places<'a> {
+    fn of(saved: &TrashEntry<'a>, cx: &'a Context) -> Result<Self> {
+        let registration = Registration::of(saved.checkout, cx)?;
         let name = tree_name(saved);
-        let places = site.shelves().map(|shelf| shelf.join(&name));
-        let tree = places.into_iter().find(|place| fs::exists(place));
-        let tree = tree.unwrap_or_else(|| site.shelf().join(&name));
-        let git_dir = site.aside("trash", saved.id);
+        let candidates = registration.holding_dirs().map(|holder| holder.join(&name));
+        let tree = candidates.into_iter().find(|place| fs::exists(place));
+        let tree = tree.unwrap_or_else(|| registration.holding_dir().join(&name));
+        let git_dir = registration.aside("trash", saved.id);
         Ok(Self {
-            pins: Pins::new(&site.main(), saved.id),
-            site,
+            pins: Pins::new(&registration.main(), saved.id),
+            registration,
             tree,
             git_dir,
         })
@@ -57,9 +57,9 @@ impl<'a> Entry<'a> {
     }
 
     fn git(&self) -> Result<Git<'_>> {
-        let git = match self.site.checkout.quarantined {
-            true => Git::wary(&self.site.checkout.project, self.site.cx)?,
-            false => self.site.main().without_hooks(),
+        let git = match self.registration.checkout.quarantined {
+            true => Git::wary(&self.registration.checkout.project, self.registration.cx)?,
+            false => self.registration.main().without_hooks(),
         };
         Ok(git
             .at(&self.tree)
@@ -68,16 +68,19 @@ impl<'a> Entry<'a> {
     }
 
     /// Moves in whichever of the two is not in yet.
-    fn take_in(&self, site: &Site, take_tree: bool) -> Result<()> {
+    fn take_in(&self, registration: &Registration, take_tree: bool) -> Result<()> {
         if take_tree && !fs::exists(&self.tree) {
             fs::create_parent(&self.tree)?;
-            fs::move_dir(&site.checkout.path, &self.tree)?;
-            site.cx.step("tree in the trash");
+            fs::move_dir(&registration.checkout.path, &self.tree)?;
+            registration.cx.step("tree in the trash");
         }
-        if site.git_dir.is_dir() && !fs::exists(&self.git_dir) && site.moved_to().is_none() {
+        if registration.git_dir.is_dir()
+            && !fs::exists(&self.git_dir)
+            && registration.moved_to().is_none()
+        {
             fs::create_parent(&self.git_dir)?;
-            fs::rename(&site.git_dir, &self.git_dir)?;
-            site.cx.step("registration in the trash");
+            fs::rename(&registration.git_dir, &self.git_dir)?;
+            registration.cx.step("registration in the trash");
         }
         Ok(())
     }
@@ -95,22 +98,24 @@ impl<'a> Entry<'a> {
             .chain(scan.changed.iter().map(PathBuf::as_path))
             .collect();
         // Its `ctime` is by the coarse clock that dates other files too.
-        let sealed =
-            Stamp::of(&self.git_dir.join(SEAL)).map_or(0, |seal| seal.mtime.min(seal.ctime));
+        let ready_at = Stamp::of(&self.git_dir.join(READY_STAMP))
+            .map_or(0, |stamp| stamp.mtime.min(stamp.ctime));
         let usual_mode = Stamp::of(&self.tree).unwrap_or_default().mode & 0o666;
         let is_regenerable = |entry: &&gix_index::Entry| {
-            let (path, full) = (index.path(entry), self.tree.join(index.path(entry)));
-            let stamp =
-                Stamp::of(&full).filter(|_| entry.mode != Mode::COMMIT && !work.contains(path));
+            let path = index.path(entry);
             // The attribute files decide how all others are written, and a nested repository is kept whole.
             let is_needed = path.ends_with(".gitattributes")
                 || scan.nested.iter().any(|dir| path.starts_with(dir));
-            stamp.filter(|_| !is_needed).is_some_and(|stamp| {
-                let as_checked_out = index.is_untouched(entry, &stamp) && stamp.ctime < sealed;
-                as_checked_out
-                    || ((stamp.is_symlink() || stamp.mode & 0o666 == usual_mode)
-                        && has_content(entry, &full, &stamp))
-            })
+            if is_needed || entry.mode == Mode::COMMIT || work.contains(path) {
+                return false;
+            }
+            let full = self.tree.join(path);
+            let Some(stamp) = Stamp::of(&full) else {
+                return false;
+            };
+            let is_as_checked_out = index.is_untouched(entry, &stamp) && stamp.ctime < ready_at;
+            let has_usual_mode = stamp.is_symlink() || stamp.mode & 0o666 == usual_mode;
+            is_as_checked_out || (has_usual_mode && has_content(entry, &full, &stamp))
         };
         let ordinary = index
             .entries()
@@ -124,8 +129,9 @@ impl<'a> Entry<'a> {
 
     /// Writes the tracked files that are not there. This happens while the tree is still in the
     /// trash, so that a half-written file is never taken for the user's.
-    fn regenerate(&self, saved: &Saved, restored: &Site) -> Result<()> {
-        let (elided, unwritten) = (self.git_dir.join(ELIDED), self.git_dir.join(UNWRITTEN));
+    fn regenerate(&self, saved: &TrashEntry, restored: &Registration) -> Result<()> {
+        let elided = self.git_dir.join(ELIDED);
+        let unwritten = self.git_dir.join(UNWRITTEN);
         if !saved.had_directory && !fs::exists(&self.tree) {
             // Git may have pruned the registration, too.
             if !fs::exists(&self.git_dir.join("HEAD")) {
@@ -136,9 +142,8 @@ impl<'a> Entry<'a> {
         }
         let git = self.git()?.config("checkout.workers=0");
         if fs::exists(&unwritten) {
-            if let Some(head) = saved
-                .head
-                .filter(|_| !fs::exists(&self.git_dir.join("index")))
+            if let Some(head) = saved.head
+                && !fs::exists(&self.git_dir.join("index"))
             {
                 git.run(&["read-tree", head])?;
             }
@@ -151,15 +156,47 @@ impl<'a> Entry<'a> {
         fs::remove(&elided).and_then(|()| fs::remove(&unwritten))
     }
 
+    /// The branch that a restored worktree gets, and whether it is then the worktree's own.
+    fn branch_for_restore(
+        &self,
+        old: &Checkout,
+        spec: &Spec,
+    ) -> Result<(Option<String>, BranchOrigin)> {
+        let was_own = old.branch_origin == BranchOrigin::Own;
+        let keeps_name = old.name == spec.checkout.name;
+        let wanted = if was_own && !keeps_name {
+            Some(format!(
+                "{}{}",
+                spec.settings.branch_prefix, spec.checkout.name
+            ))
+        } else {
+            old.branch.clone()
+        };
+        let tip = match &wanted {
+            Some(branch) => Refs::open(&self.registration.main()).branch(branch)?,
+            None => None,
+        };
+        if tip.is_some() && tip != self.pins.branch_tip()? {
+            // The name has been used again, and the saved commits need a branch of their own.
+            let renamed = wanted.as_deref().map(super::repo::restored_name);
+            return Ok((renamed, BranchOrigin::Requested));
+        }
+        let origin = match tip {
+            None if was_own => BranchOrigin::Own,
+            None => BranchOrigin::Requested,
+            Some(_) if was_own && keeps_name => BranchOrigin::Own,
+            Some(_) => BranchOrigin::Existing,
+        };
+        Ok((wanted, origin))
+    }
+
     /// Puts HEAD on its branch if that is still at the saved commit, and detaches it otherwise.
-    fn attach(&self, saved: &Saved, restored: &Site) -> Result<()> {
+    fn attach(&self, saved: &TrashEntry, restored: &Registration) -> Result<()> {
         let Some(head) = saved.head else {
             return Ok(());
         };
-        let (inside, refs) = (
-            self.site.main().inside(&self.git_dir),
-            Refs::open(&restored.main()),
-        );
+        let inside = self.registration.main().inside(&self.git_dir);
+        let refs = Refs::open(&restored.main());
         let Some(was_on) = Refs::open(&inside).current_branch()? else {
             return self.rename_rebased(saved, restored);
         };
@@ -188,7 +225,7 @@ impl<'a> Entry<'a> {
     }
 
     /// A rebase under way has HEAD detached, and names the branch that it will move at its end.
-    fn rename_rebased(&self, saved: &Saved, restored: &Site) -> Result<()> {
+    fn rename_rebased(&self, saved: &TrashEntry, restored: &Registration) -> Result<()> {
         let line = |checkout: &Checkout| {
             Some(format!("refs/heads/{}\n", checkout.branch.as_ref()?).into_bytes())
         };
@@ -206,57 +243,60 @@ impl<'a> Entry<'a> {
     }
 }
 
-impl Rescue for Trash {
-    fn save(&self, saved: &Saved, cx: &Context) -> Result<()> {
+impl TrashStorage for GitTrash {
+    fn save(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
         let has_directory = fs::exists(&saved.checkout.path);
-        let entry = match Entry::of(saved, cx) {
+        let places = match Places::of(saved, cx) {
             Err(_) if !has_directory => return Ok(()),
-            entry => entry?,
+            places => places?,
         };
-        if !fs::exists(&entry.git_dir) {
+        if !fs::exists(&places.git_dir) {
             let has_staged = !saved.unsaved.is_empty() || !has_directory;
-            entry.pins.pin(
-                &entry.site.git_dir,
+            places.pins.pin(
+                &places.registration.git_dir,
                 saved.checkout.branch.as_deref(),
                 has_staged,
             )?;
-            entry.pins.keep_baseline(&entry.site.baseline_ref())?;
+            places
+                .pins
+                .keep_baseline(&places.registration.baseline_ref())?;
             cx.step("objects pinned");
         }
-        entry.take_in(&entry.site, has_directory)
+        places.take_in(&places.registration, has_directory)
     }
 
-    fn slim(&self, saved: &Saved, cx: &Context) -> Result<()> {
-        let entry = Entry::of(saved, cx)?;
+    fn slim(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
+        let places = Places::of(saved, cx)?;
         let (Some(head), true) = (
             saved.head,
-            fs::is_real_dir(&entry.tree) && entry.git_dir.is_dir(),
+            fs::is_real_dir(&places.tree) && places.git_dir.is_dir(),
         ) else {
             return Ok(());
         };
-        let (git, list) = (entry.git()?, entry.git_dir.join(ELIDED));
-        let index = Index::of(&git, &entry.git_dir, Some(head))?;
+        let git = places.git()?;
+        let list = places.git_dir.join(ELIDED);
+        let index = Index::of(&git, &places.git_dir, Some(head))?;
         let scan = Scan::run(&git, &index)?;
-        fs::remove(&entry.scrap())?;
+        fs::remove(&places.scrap())?;
         saved.disposable.free(
-            &entry.tree,
+            &places.tree,
             &scan.ignored,
             &saved.checkout.project,
             saved.placed,
-            &entry.scrap(),
+            &places.scrap(),
         )?;
         cx.step("ignored files freed");
 
         // Listed before the first goes, or a restore could not tell them from files that the user deleted.
         let elided = match fs::read(&list)? {
             Some(listed) => fs::split_nul(&listed).map(PathBuf::from).collect(),
-            None => entry.regenerable(&git, &index, head, &scan)?,
+            None => places.regenerable(&git, &index, head, &scan)?,
         };
         fs::replace(&list, &fs::join_nul(&elided))?;
         cx.step("regenerable files listed");
         elided.par_iter().with_min_len(256).try_for_each(|path| {
             cx.check_cancelled()
-                .map(|()| drop(std::fs::remove_file(entry.tree.join(path))))
+                .map(|()| drop(std::fs::remove_file(places.tree.join(path))))
         })?;
         let dirs: BTreeSet<&Path> = elided.iter().filter_map(|path| path.parent()).collect();
         let dirs: BTreeSet<&Path> = dirs
@@ -266,61 +306,32 @@ impl Rescue for Trash {
             .collect();
         dirs.iter()
             .rev()
-            .for_each(|dir| fs::remove_if_empty(&entry.tree.join(dir)));
-        fs::remove(&entry.scrap())
+            .for_each(|dir| fs::remove_if_empty(&places.tree.join(dir)));
+        fs::remove(&places.scrap())
     }
 
     fn plan_restore(
         &self,
         _: &dyn Provider,
-        saved: &Saved,
+        saved: &TrashEntry,
         spec: &Spec,
         cx: &Context,
     ) -> Result<Checkout> {
-        crate::provider::require_vacant(&spec.checkout.path)?;
-        let (entry, old) = (Entry::of(saved, cx)?, saved.checkout);
-        let refs = Refs::open(&entry.site.main());
-        let own = format!("{}{}", spec.settings.branch_prefix, spec.checkout.name);
-        let same_name = old.name == spec.checkout.name || old.branch_origin != BranchOrigin::Own;
-        let wanted = if same_name {
-            old.branch.clone()
-        } else {
-            Some(own)
-        };
-        let tip = wanted
-            .as_deref()
-            .map(|branch| refs.branch(branch))
-            .transpose()?
-            .flatten();
-        let (branch, branch_origin) = match tip {
-            None if old.branch_origin == BranchOrigin::Own => (wanted, BranchOrigin::Own),
-            None => (wanted, BranchOrigin::Requested),
-            Some(tip) if Some(&tip) == entry.pins.branch_tip()?.as_ref() => (
-                wanted,
-                if same_name && old.branch_origin == BranchOrigin::Own {
-                    BranchOrigin::Own
-                } else {
-                    BranchOrigin::Existing
-                },
-            ),
-            // The name has been used again, and the saved commits need a branch of their own.
-            Some(_) => (
-                wanted.as_deref().map(crate::git::restored_name),
-                BranchOrigin::Requested,
-            ),
-        };
-        let registration = if fs::exists(&entry.site.git_dir) {
+        crate::provider::refusals::require_vacant(&spec.checkout.path)?;
+        let places = Places::of(saved, cx)?;
+        let old = saved.checkout;
+        let (branch, branch_origin) = places.branch_for_restore(old, spec)?;
+        let registration = if fs::exists(&places.registration.git_dir) {
             Some(spec.checkout.id.clone())
         } else {
             old.registration.clone()
         };
-        let (base, stacked) = (old.base.clone(), old.stacked);
         Ok(Checkout {
             branch,
             branch_origin,
             registration,
-            base,
-            stacked,
+            base: old.base.clone(),
+            stacked: old.stacked,
             ..spec.checkout.clone()
         })
     }
@@ -328,57 +339,61 @@ impl Rescue for Trash {
     fn restore(
         &self,
         _: &dyn Provider,
-        saved: &Saved,
+        saved: &TrashEntry,
         _: &Spec,
         planned: &Checkout,
         cx: &Context,
     ) -> Result<Checkout> {
-        let (entry, site) = (Entry::of(saved, cx)?, Site::of(planned, cx)?);
-        entry.regenerate(saved, &site)?;
-        entry.pins.restore_baseline(&site.baseline_ref())?;
-        if let (Some(branch), Some(tip)) = (&planned.branch, entry.pins.branch_tip()?)
-            && Refs::open(&site.main()).branch(branch)?.is_none()
+        let places = Places::of(saved, cx)?;
+        let registration = Registration::of(planned, cx)?;
+        places.regenerate(saved, &registration)?;
+        places.pins.restore_baseline(&registration.baseline_ref())?;
+        if let (Some(branch), Some(tip)) = (&planned.branch, places.pins.branch_tip()?)
+            && Refs::open(&registration.main()).branch(branch)?.is_none()
         {
-            site.create_branch(branch, &tip)?;
+            super::branch::create(&registration, branch, &tip)?;
         }
-        let is_worktree = entry.git_dir.is_dir()
-            && fs::is_real_dir(&entry.tree)
-            && !entry.tree.join(".git").is_dir();
+        let is_worktree = places.git_dir.is_dir()
+            && fs::is_real_dir(&places.tree)
+            && !places.tree.join(".git").is_dir();
         if is_worktree {
-            entry.attach(saved, &site)?;
-            site.link(&entry.git_dir, &entry.tree)?;
+            places.attach(saved, &registration)?;
+            registration.link(&places.git_dir, &places.tree)?;
         }
         fs::create_parent(&planned.path)?;
         fs::remove_if_empty(&planned.path);
-        fs::move_dir(&entry.tree, &planned.path)?;
+        fs::move_dir(&places.tree, &planned.path)?;
         cx.step("tree back");
         if is_worktree {
-            site.publish(&entry.git_dir)?;
+            registration.publish(&places.git_dir)?;
             cx.step("registration back");
-            submodules::relink(&site.git_dir, &planned.path, cx)?;
+            submodules::relink(&registration.git_dir, &planned.path, cx)?;
         }
         Ok(planned.clone())
     }
 
-    fn put_back(&self, saved: &Saved, restoring: &Checkout, cx: &Context) -> Result<()> {
-        Entry::of(saved, cx)?.take_in(&Site::of(restoring, cx)?, fs::exists(&restoring.path))
+    fn put_back(&self, saved: &TrashEntry, restoring: &Checkout, cx: &Context) -> Result<()> {
+        Places::of(saved, cx)?.take_in(
+            &Registration::of(restoring, cx)?,
+            fs::exists(&restoring.path),
+        )
     }
 
-    fn discard(&self, saved: &Saved, cx: &Context) -> Result<()> {
+    fn purge(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
         // With the repository, the part of the trash that lay inside it has gone.
-        let Ok(entry) = Entry::of(saved, cx) else {
-            return fs::remove(&shelf_beside(saved.checkout).join(tree_name(saved)));
+        let Ok(places) = Places::of(saved, cx) else {
+            return fs::remove(&holding_dir_beside(saved.checkout).join(tree_name(saved)));
         };
-        fs::remove(&entry.scrap())?;
-        fs::remove(&entry.tree)?;
-        fs::remove(&entry.git_dir)?;
+        fs::remove(&places.scrap())?;
+        fs::remove(&places.tree)?;
+        fs::remove(&places.git_dir)?;
         cx.step("trash deleted");
-        entry.pins.unpin()
+        places.pins.unpin()
     }
 
-    fn disk_use(&self, saved: &Saved, cx: &Context) -> u64 {
-        Entry::of(saved, cx).map_or(0, |entry| {
-            fs::disk_use(&entry.tree) + fs::disk_use(&entry.git_dir)
+    fn disk_use(&self, saved: &TrashEntry, cx: &Context) -> u64 {
+        Places::of(saved, cx).map_or(0, |places| {
+            fs::disk_use(&places.tree) + fs::disk_use(&places.git_dir)
         })
     }
 }

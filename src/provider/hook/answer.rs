@@ -5,16 +5,16 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::git::{Git, Layout};
-use crate::model::Checkout;
-use crate::project::Vcs;
+use crate::provider::git::repo::{Git, Layout, vcs_at};
 use crate::store::{self, Store};
-use crate::{Code, Context, Error, Result, fs, hook};
+use crate::sys::fs;
+use crate::{Checkout, Code, Context, Error, Result, hook};
 
 /// A line with this start names the revision that the hook checked out.
 const BASE_LINE: &str = "RAMET_BASE=";
 const LONGEST_ANSWER: u64 = 1 << 16;
 
+/// The output of one creation's hooks, as it is kept on disk.
 pub struct Answer<'a> {
     planned: &'a Checkout,
     path: PathBuf,
@@ -40,12 +40,12 @@ impl<'a> Answer<'a> {
         Ok(self.file.set_len(0)?)
     }
 
-    /// There is nothing to recover.
+    /// Deletes the file, so that a recovery takes nothing for the worktree.
     pub fn forget(&self) {
         let _ = fs::remove(&self.path);
     }
 
-    /// Hooks that failed by themselves have had their say.
+    /// After hooks that failed by themselves and printed no path, there is nothing to recover.
     pub fn settle(&self, error: &Error) {
         if error.code == Code::HookFailed && self.file.metadata().is_ok_and(|file| file.len() == 0)
         {
@@ -53,6 +53,7 @@ impl<'a> Answer<'a> {
         }
     }
 
+    /// The checkout that a killed creation's hook has named, if it is a new directory.
     pub fn recover(planned: &Checkout, cx: &Context) -> Result<Option<Checkout>> {
         let path = store::data_dir(&planned.id, cx)?.join("answer");
         let Some(file) = fs::if_present(File::open(&path))? else {
@@ -122,13 +123,16 @@ impl<'a> Answer<'a> {
         }
     }
 
+    /// What the directory is, if it is something that no remove hook may be pointed at.
     fn objection(
         &self,
         checkout: &Checkout,
         line: &str,
         cx: &Context,
     ) -> Result<Option<&'static str>> {
-        let (path, project, state) = (&checkout.path, &checkout.project, cx.state_dir()?);
+        let path = &checkout.path;
+        let project = &checkout.project;
+        let state = cx.state_dir()?;
         let inside = path.strip_prefix(project).ok();
         let is_others = |dir| {
             store::record_at(&state, dir)
@@ -177,7 +181,7 @@ impl<'a> Answer<'a> {
         // What `$root/$name` gives when a hook has lost the name, even while `$root` is still empty.
         let lost_its_name =
             !is_named_after(checkout) && (line.ends_with('/') || line.ends_with("worktrees"));
-        let is_checkout = Vcs::at(path).is_some();
+        let is_checkout = vcs_at(path).is_some();
         if self.planned.path.starts_with(path) || (lost_its_name && !is_checkout) {
             return Ok(true);
         }
@@ -193,7 +197,7 @@ impl<'a> Answer<'a> {
             return Ok(true);
         }
         for project in Store::projects(state)? {
-            let (records, _) = Store::open(state, &project.root).worktrees().all()?;
+            let records = Store::open(state, &project.root).worktrees().all()?;
             let holds = |other: &Checkout| other.id != checkout.id && other.path.starts_with(path);
             if project.root.starts_with(path)
                 || records.iter().any(|record| holds(&record.checkout))
@@ -223,8 +227,5 @@ fn is_tracked(checkout: &Checkout, inside: &Path, cx: &Context) -> Result<bool> 
     if Layout::at(&checkout.project).is_none_or(|layout| layout.is_bare()) {
         return Ok(!is_named_after(checkout) || inside.components().count() == 1);
     }
-    Ok(!Git::new(&checkout.project, cx)
-        .literal()
-        .bytes(&[Path::new("ls-files"), Path::new("--"), inside])?
-        .is_empty())
+    Git::new(&checkout.project, cx).tracks(inside)
 }

@@ -1,38 +1,89 @@
 //! The provider that is a set of hooks: the user's own, or one of the built-in scripts.
 
 mod answer;
+mod create;
+mod probe;
 mod status;
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::PathBuf;
-use std::time::SystemTime;
+use std::path::{Path, PathBuf};
 
 use answer::Answer;
 
-use super::{Base, Created, Provider, Removal, Spec, listing};
-use crate::git::{self, Git, Layout, Refs, changes};
+use super::git::repo::{Git, changes, vcs_at};
+use super::inventory::Inventory;
+use super::refusals::require_vacant;
+use super::{
+    Capabilities, Changes, Created, Identity, IgnoreRules, Preparation, Provider, Removal, Removes,
+    Requirements, Spec,
+};
 use crate::hook::{self, Call, scripts};
-use crate::model::{Checkout, Method, Vars, Work};
-use crate::project::Vcs;
 use crate::settings::{Hook, ProviderHooks};
-use crate::{Context, Result, fs};
+use crate::sys::{fs, process};
+use crate::{Checkout, Context, Result, Vars, Vcs, Work, virtualenv};
 
+/// The name of the provider that runs the user's hooks.
 pub const NAME: &str = "hook";
+/// The script that copies a plain folder. Each other one is named after the program that it drives.
+const COPY: &str = "copy";
 
+/// What a provider that runs hooks is given.
+pub struct Configuration<'a> {
+    /// The user's hooks.
+    pub hooks: &'a ProviderHooks,
+    pub env: &'a Vars,
+    /// Gives the variables for imported hooks. It is called only if there are such hooks.
+    pub imported_env: &'a dyn Fn() -> Vars,
+}
+
+#[derive(Default)]
 pub struct HookProvider {
-    pub name: String,
-    pub hooks: ProviderHooks,
-    pub env: Vars,
-    pub imported_env: Vars,
+    name: String,
+    hooks: ProviderHooks,
+    env: Vars,
+    imported_env: Vars,
 }
 
 impl HookProvider {
+    /// The user's hooks or a built-in script. `None` if the name is neither.
+    pub fn named(name: &str, configuration: &Configuration) -> Option<Self> {
+        let hooks = if name == NAME {
+            configuration.hooks.clone()
+        } else {
+            scripts::hooks(name)?
+        };
+        let imported_env = if hooks.all().any(|hook| hook.origin.imported) {
+            (configuration.imported_env)()
+        } else {
+            Vars::new()
+        };
+        Some(Self {
+            name: name.into(),
+            hooks,
+            env: configuration.env.clone(),
+            imported_env,
+        })
+    }
+
+    /// The built-in scripts, only to be asked what they need.
+    pub fn built_in() -> impl Iterator<Item = Self> {
+        let names = scripts::BUILT_IN.into_iter().map(|(name, _)| name.into());
+        names.map(|name| Self {
+            name,
+            ..Self::default()
+        })
+    }
+
+    fn is_users(&self) -> bool {
+        self.name == NAME
+    }
+
     fn call<'a>(&self, event: &'a str, checkout: &'a Checkout) -> Call<'a> {
-        let private_stdout = event != hook::REMOVE && (event != hook::CREATE || self.name != NAME);
+        let is_for_people = event == hook::REMOVE || (event == hook::CREATE && self.is_users());
         Call {
             imported_env: self.imported_env.clone(),
-            private_stdout,
+            private_stdout: !is_for_people,
             ..Call::new(event, checkout, self.env.clone())
         }
     }
@@ -43,60 +94,11 @@ impl HookProvider {
         checkout: &Checkout,
         event: fn(&ProviderHooks) -> &Vec<Hook>,
     ) -> Option<Hook> {
-        let built_in = || scripts::hooks(Vcs::at(&checkout.path)?.name());
-        event(&self.hooks)
-            .first()
-            .cloned()
-            .or_else(|| event(&built_in()?).first().cloned())
-    }
-
-    /// Runs all create hooks, and returns the output of the first that succeeds and prints something.
-    fn run_create_hooks(
-        &self,
-        asked: &Checkout,
-        answer: &mut Answer,
-        cx: &Context,
-    ) -> Result<hook::Outcome> {
-        let call = self.call(hook::CREATE, asked);
-        let (mut winner, mut failures) = (None, Vec::new());
-        for hook in &self.hooks.create {
-            let outcome = call.run(hook, cx, &mut |bytes| {
-                if winner.is_none() {
-                    answer.append(bytes)
-                } else {
-                    Ok(())
-                }
-            })?;
-            match (hook::last_line(&outcome.stdout).filter(|_| outcome.exit.success()), &winner) {
-                (Some(_), None) => winner = Some(outcome),
-                (Some(path), Some(_)) => cx.warn(format!(
-                    "an earlier WorktreeCreate hook gave the path, so `{path}` from {hook} is ignored"
-                )),
-                (None, Some(_)) if outcome.exit.success() => {}
-                (None, Some(_)) => cx.warn(call.failure(hook, outcome.report()).message),
-                (None, None) => {
-                    // A hook that timed out had no chance to clean up, so what it printed stays known.
-                    if matches!(outcome.exit, crate::process::Exit::Code(_)) {
-                        answer.clear()?;
-                    }
-                    failures.push((outcome.exit.success(), call.failure(hook, outcome.report())));
-                }
-            }
+        if let Some(own) = event(&self.hooks).first() {
+            return Some(own.clone());
         }
-        failures.sort_by_key(|(succeeded, _)| *succeeded);
-        winner.ok_or_else(|| {
-            let messages: Vec<_> = failures
-                .into_iter()
-                .map(|(_, failure)| failure.message)
-                .collect();
-            let error = crate::Error::new(crate::Code::HookFailed, messages.join("\n"));
-            match self.name.as_str() {
-                NAME => error.hint(
-                    "A create hook must exit 0 and print the worktree's path as its last line.",
-                ),
-                _ => error.hint("Fix what the message names, then run the command again."),
-            }
-        })
+        let built_in = scripts::hooks(vcs_at(&checkout.path)?.name())?;
+        event(&built_in).first().cloned()
     }
 }
 
@@ -105,126 +107,101 @@ impl Provider for HookProvider {
         &self.name
     }
 
-    fn plan(&self, spec: &Spec, _: &Context) -> Result<Checkout> {
-        super::refuse_git_options(&self.name, spec)?;
-        if self.name != NAME {
-            super::require_vacant(&spec.checkout.path)?;
+    fn capabilities(&self) -> Capabilities<'_> {
+        let mut capabilities = Capabilities {
+            runs_user_code: self.is_users(),
+            fills_worktree: true,
+            removes: Removes::OnRequest,
+            resumes_setup: false,
+            restores_in_place: false,
+            identity: self,
+            ignore_rules: self,
+            changes: self,
+            ..Capabilities::default()
+        };
+        if self.hooks.remove.is_empty() {
+            capabilities.removes = Removes::Never;
         }
-        let (base, fresh) = (
-            spec.base.revision().map(Into::into),
-            fs::is_vacant(&spec.checkout.path),
-        );
+        match self.name.as_str() {
+            NAME => {}
+            COPY => capabilities.preparation = Some(&RepointVirtualenvs),
+            _ => capabilities.requirements = Some(self),
+        }
+        capabilities
+    }
+
+    fn plan(&self, spec: &Spec, _: &Context) -> Result<Checkout> {
+        // The user's hook may choose any path, so the suggested one need not be free.
+        if !self.is_users() {
+            require_vacant(&spec.checkout.path)?;
+        }
         Ok(Checkout {
             hook_based: true,
-            base,
-            fresh,
+            base: spec.base.revision().map(String::from),
+            fresh: fs::is_vacant(&spec.checkout.path),
             ..spec.checkout.clone()
         })
     }
 
     fn create(&self, spec: &Spec, planned: &Checkout, cx: &Context) -> Result<Created> {
-        let (started, mut answer) = (SystemTime::now(), Answer::begin(planned, cx)?);
-        cx.step("create hooks starting");
-        let outcome = self
-            .run_create_hooks(planned, &mut answer, cx)
-            .inspect_err(|error| answer.settle(error))?;
-        cx.step("create hooks done");
-        let mut checkout = answer.checkout(&outcome.stdout, cx).map_err(|cause| {
-            answer.forget();
-            let said = hook::Outcome {
-                stdout: String::new(),
-                ..outcome
-            };
-            let stderr = if said.stderr.trim().is_empty() {
-                String::new()
-            } else {
-                format!("\n{}", said.report())
-            };
-            let commands: Vec<String> = self.hooks.create.iter().map(Hook::to_string).collect();
-            crate::error::err!(
-                HookFailed,
-                "WorktreeCreate hook failed: {}: {cause}{stderr}",
-                commands.join("; ")
-            )
-            .hint(
-                "Make the hook print, as its last line, a directory that holds only this worktree.",
-            )
-        })?;
-        if Vcs::at(&checkout.path) == Some(Vcs::Git) {
-            let refs = Refs::open(&Git::new(&checkout.path, cx));
-            let (base, branch) = (
-                refs.commit("HEAD").ok().flatten(),
-                refs.current_branch().ok().flatten(),
-            );
-            drop(refs);
-            // In a checkout that was there before, HEAD may be somebody's unpushed work.
-            checkout.registration = Layout::at(&checkout.path)
-                .filter(Layout::is_linked)
-                .and_then(|layout| Some(layout.git_dir.file_name()?.to_str()?.into()));
-            (checkout.base, checkout.branch) = (base.filter(|_| checkout.fresh), branch);
-            if Layout::registered(&checkout).is_some() && !matches!(spec.base, Base::Request(_)) {
-                // A failure here would leave the new directory unrecorded.
-                checkout.stacked =
-                    git::is_stacked(&Git::new(&checkout.project, cx), &checkout).unwrap_or(false);
-            }
-        }
-        Ok(Created::new(checkout, Method::Hook, started))
-    }
-
-    fn recover(&self, planned: &Checkout, cx: &Context) -> Result<Option<Checkout>> {
-        // The built-in scripts always take the suggested path, which was vacant.
-        if self.name == NAME {
-            Answer::recover(planned, cx)
-        } else {
-            Ok(Some(planned.clone()))
-        }
-    }
-
-    /// A plain copy brings the project's virtualenvs along.
-    fn prepare(&self, checkout: &Checkout, is_new: bool, _: &Context) -> Result<Vec<PathBuf>> {
-        if is_new && self.name == "copy" {
-            crate::populate::virtualenv::repoint_tree(&checkout.project, &checkout.path)?;
-        }
-        Ok(Vec::new())
+        create::create(self, spec, planned, cx)
     }
 
     fn inspect(&self, checkout: &Checkout, cx: &Context) -> Result<Work> {
         status::inspect(self, checkout, cx)
     }
 
+    /// The directory decides whether the hooks have succeeded, whatever their exit codes.
+    fn remove(&self, checkout: &Checkout, cx: &Context) -> Result<Removal> {
+        let call = self.call(hook::REMOVE, checkout);
+        let mut reports = Vec::new();
+        for hook in &self.hooks.remove {
+            let outcome = call.run(hook, cx, &mut |_| Ok(()))?;
+            reports.push(format!("{hook}: {}", outcome.report()));
+        }
+        if !fs::exists(&checkout.path) {
+            return Ok(Removal::Removed);
+        }
+        let path = checkout.path.display();
+        Ok(Removal::Left(if reports.is_empty() {
+            format!("No WorktreeRemove hook configured, hook-based worktree left at: {path}")
+        } else {
+            format!(
+                "the WorktreeRemove hook left {path} in place: {}",
+                reports.join("\n")
+            )
+        }))
+    }
+}
+
+impl Identity for HookProvider {
+    fn recover(&self, planned: &Checkout, cx: &Context) -> Result<Option<Checkout>> {
+        if self.is_users() {
+            return Answer::recover(planned, cx);
+        }
+        // The built-in scripts always take the suggested path, which was vacant.
+        Ok(Some(planned.clone()))
+    }
+
+    fn moved_to(&self, checkout: &Checkout, cx: &Context) -> Option<PathBuf> {
+        super::git::GitProvider::default().moved_to(checkout, cx)
+    }
+}
+
+impl IgnoreRules for HookProvider {
     fn ignored(
         &self,
         checkout: &Checkout,
         paths: &[PathBuf],
         cx: &Context,
     ) -> Result<BTreeSet<PathBuf>> {
-        status::ignored(self, checkout, paths, cx)
+        probe::ignored(self, checkout, paths, cx)
     }
+}
 
-    fn can_remove(&self) -> bool {
-        !self.hooks.remove.is_empty()
-    }
-
-    fn remove(&self, checkout: &Checkout, cx: &Context) -> Result<Removal> {
-        let call = self.call(hook::REMOVE, checkout);
-        let mut reports = Vec::new();
-        for hook in &self.hooks.remove {
-            reports.push(format!(
-                "{hook}: {}",
-                call.run(hook, cx, &mut |_| Ok(()))?.report()
-            ));
-        }
-        let path = checkout.path.display();
-        Ok(match (fs::exists(&checkout.path), self.can_remove()) {
-            (false, _) => Removal::Removed,
-            (true, true) => Removal::Left(format!(
-                "the WorktreeRemove hook left {path} in place: {}",
-                reports.join("\n")
-            )),
-            (true, false) => Removal::Left(format!(
-                "No WorktreeRemove hook configured, hook-based worktree left at: {path}"
-            )),
-        })
+impl Changes for HookProvider {
+    fn mark_ready(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        Inventory.mark_ready(checkout, cx)
     }
 
     fn write_diff(
@@ -234,17 +211,33 @@ impl Provider for HookProvider {
         out: &mut dyn Write,
         cx: &Context,
     ) -> Result<()> {
-        match self.hook_for(checkout, |hooks| &hooks.diff) {
-            Some(hook) => self
-                .call(hook::DIFF, checkout)
-                .run_checked(&hook, cx, &mut |bytes| Ok(out.write_all(bytes)?))
-                .map(drop),
-            None if Vcs::at(&checkout.path) == Some(Vcs::Git) => changes::write_patch(
-                &Git::in_checkout(checkout, cx)?,
-                Some(checkout.base.as_deref().unwrap_or("HEAD")),
-                out,
-            ),
-            None => listing::write_diff(checkout, placed, out, cx),
+        if let Some(hook) = self.hook_for(checkout, |hooks| &hooks.diff) {
+            let call = self.call(hook::DIFF, checkout);
+            call.run_checked(&hook, cx, &mut |bytes| Ok(out.write_all(bytes)?))?;
+            return Ok(());
         }
+        if vcs_at(&checkout.path) == Some(Vcs::Git) {
+            let baseline = checkout.base.as_deref().unwrap_or("HEAD");
+            return changes::write_patch(&Git::in_checkout(checkout, cx)?, Some(baseline), out);
+        }
+        Inventory.write_diff(checkout, placed, out, cx)
+    }
+}
+
+impl Requirements for HookProvider {
+    fn check(&self, project: &Path, cx: &Context) -> Result<()> {
+        process::find(self.name.as_ref(), project, cx).map(drop)
+    }
+}
+
+/// A plain copy brings the project's virtualenvs along, which still name the project.
+struct RepointVirtualenvs;
+
+impl Preparation for RepointVirtualenvs {
+    fn prepare(&self, checkout: &Checkout, is_new: bool, _: &Context) -> Result<Vec<PathBuf>> {
+        if is_new {
+            virtualenv::repoint_tree(&checkout.project, &checkout.path)?;
+        }
+        Ok(Vec::new())
     }
 }

@@ -1,23 +1,16 @@
 //! What removing a hook-based worktree would lose: by its status hook, its version control, or its listing.
 
-use std::collections::BTreeSet;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 
 use super::HookProvider;
-use crate::error::err;
-use crate::git::{self, Git, Inspection, Layout, nested_repositories};
 use crate::hook::{self, MESSAGE_LIMIT};
-use crate::model::{Checkout, Unsaved, Work};
-use crate::project::Vcs;
-use crate::provider::{inspect_by_listing, listing};
+use crate::provider::git::repo::{self, Git, Inspection, Layout, nested_repositories, vcs_at};
+use crate::provider::inventory::inspect_by_listing;
 use crate::settings::Hook;
-use crate::text::read_user_file;
-use crate::{Context, Result, fs};
-
-const MOST_PROBES: usize = 500;
+use crate::sys::fs::{self, read_user_file};
+use crate::{Checkout, Context, Loss, Nested, Result, Unsaved, Vcs, Work, err};
 
 /// What a `WorktreeStatus` hook prints.
 #[derive(Deserialize)]
@@ -26,13 +19,29 @@ struct Status {
     commits: Option<usize>,
     /// Anything else that would be lost, in words.
     #[serde(default)]
-    other: Vec<String>,
+    other: Vec<Loss>,
+    /// Some of the files belong to another repository, and are not in the diff.
+    #[serde(default)]
+    externals: bool,
     /// The revision to start from when the worktree is restored.
     revision: Option<String>,
 }
 
+impl Status {
+    /// Reads the whole output or, if a hook printed other things first, its last line.
+    fn parse(printed: &str) -> Result<Self, String> {
+        let from_last_line = || serde_json::from_str(&hook::last_line(printed)?).ok();
+        let status: Self = serde_json::from_str(printed)
+            .or_else(|cause| from_last_line().ok_or(cause.to_string()))?;
+        if status.files.is_none() && status.commits.is_none() {
+            return Err("it has neither".into());
+        }
+        Ok(status)
+    }
+}
+
 pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Result<Work> {
-    let is_git = Vcs::at(&checkout.path) == Some(Vcs::Git);
+    let is_git = vcs_at(&checkout.path) == Some(Vcs::Git);
     let inspection = Inspection {
         git: if is_git {
             Git::in_checkout(checkout, cx)?
@@ -47,7 +56,7 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
     };
     if !fs::exists(&checkout.path) {
         let gone = |layout: Layout| {
-            git::inspect_gone(
+            repo::inspect_gone(
                 &Inspection {
                     git: Git::new(&checkout.project, cx),
                     ..inspection
@@ -65,22 +74,22 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
         };
     };
 
-    let (status, nested) = crate::sync::both(
+    let (status, nested) = crate::sys::sync::both(
         || ask(provider, &hook, checkout, cx),
         || nested_repositories(&checkout.path, Path::new("")),
     );
     let mut work = status?;
-    if let Some(layout) = Layout::at(&checkout.path).filter(|_| is_git) {
+    if is_git && let Some(layout) = Layout::at(&checkout.path) {
         work.head = work
             .head
-            .or(git::Refs::open(&inspection.git).commit("HEAD")?);
-        work.locked = git::lock_reason(&layout.git_dir)?;
+            .or(repo::Refs::open(&inspection.git).commit("HEAD")?);
+        work.locked = repo::lock_reason(&layout.git_dir)?;
     }
     for path in nested?
         .iter()
         .filter(|path| !is_git && !is_part_of(checkout, path))
     {
-        inspection.inner(path, "repository", None, &mut work.unsaved);
+        inspection.inner(path, Nested::Repository, None, &mut work.unsaved);
     }
     Ok(work)
 }
@@ -92,7 +101,7 @@ fn is_part_of(checkout: &Checkout, nested: &Path) -> bool {
         line.split_once('=')
             .is_some_and(|(path, _)| Path::new(path.trim()) == nested)
     };
-    match (Vcs::at(root), Vcs::at(&root.join(nested))) {
+    match (vcs_at(root), vcs_at(&root.join(nested))) {
         (Some(Vcs::Svn), Some(Vcs::Svn)) => true,
         (Some(Vcs::Hg), Some(Vcs::Hg))
             if fs::exists(&checkout.project.join(nested).join(".hg")) =>
@@ -106,8 +115,15 @@ fn is_part_of(checkout: &Checkout, nested: &Path) -> bool {
     }
 }
 
-fn ask(provider: &HookProvider, hook: &Hook, checkout: &Checkout, cx: &Context) -> Result<Work> {
-    let (call, mut printed) = (provider.call(hook::STATUS, checkout), Vec::new());
+/// Runs a status hook.
+pub fn ask(
+    provider: &HookProvider,
+    hook: &Hook,
+    checkout: &Checkout,
+    cx: &Context,
+) -> Result<Work> {
+    let call = provider.call(hook::STATUS, checkout);
+    let mut printed = Vec::new();
     call.run_checked(hook, &cx.silent(), &mut |bytes| {
         printed.extend_from_slice(bytes);
         match printed.len() {
@@ -118,114 +134,24 @@ fn ask(provider: &HookProvider, hook: &Hook, checkout: &Checkout, cx: &Context) 
             )),
         }
     })?;
-    let printed = String::from_utf8_lossy(&printed);
-    let status = serde_json::from_str::<Status>(&printed)
-        .or_else(|cause| {
-            serde_json::from_str(&hook::last_line(&printed).unwrap_or_default())
-                .map_err(|_| cause.to_string())
-        })
-        .and_then(|status| {
-            (status.files.is_some() || status.commits.is_some())
-                .then_some(status)
-                .ok_or("it has neither".into())
-        })
-        .map_err(|cause| {
-            call.failure(
-                hook,
-                format!("its output is not {{\"files\": [...], \"commits\": N}}: {cause}"),
-            )
-        })?;
-    let (files, commits) = (
-        status.files.unwrap_or_default(),
-        status.commits.unwrap_or_default(),
-    );
-    let unsaved = Unsaved {
-        files,
-        commits,
+    let status = Status::parse(&String::from_utf8_lossy(&printed)).map_err(|cause| {
+        call.failure(
+            hook,
+            format!("its output is not {{\"files\": [...], \"commits\": N}}: {cause}"),
+        )
+    })?;
+    let mut unsaved = Unsaved {
+        files: status.files.unwrap_or_default(),
+        commits: status.commits.unwrap_or_default(),
         other: status.other,
         log: Vec::new(),
     };
+    if status.externals {
+        unsaved.other.push(Loss::Externals);
+    }
     Ok(Work {
         unsaved,
         head: status.revision,
         ..Work::default()
     })
-}
-
-/// Asks through the public protocol: puts an empty file at each path, and sees which the status names.
-pub fn ignored(
-    provider: &HookProvider,
-    checkout: &Checkout,
-    paths: &[PathBuf],
-    cx: &Context,
-) -> Result<BTreeSet<PathBuf>> {
-    let root = &checkout.path;
-    let hook = provider.hook_for(checkout, |hooks| &hooks.status);
-    if Layout::at(root).is_none() && hook.is_none() || paths.is_empty() {
-        return Ok(paths.iter().cloned().collect());
-    }
-    let mut made = BTreeSet::new();
-    for path in paths
-        .iter()
-        .filter(|path| !fs::exists(&root.join(path)) && fs::obstacle(root, path).is_none())
-    {
-        made.extend(
-            root.join(path)
-                .ancestors()
-                .take_while(|dir| !fs::exists(dir))
-                .last()
-                .map(PathBuf::from),
-        );
-        // A rule may un-ignore a part of a folder, so its own names are tried, the shallowest first.
-        let mut files = fs::Listing::take(&checkout.project, path, |_| true)?.0;
-        files.retain(|(_, stamp)| !stamp.is_dir());
-        files.sort_by_cached_key(|(path, _)| path.components().count());
-        let probes = files
-            .iter()
-            .map(|(path, _)| path)
-            .take(MOST_PROBES)
-            .chain(files.is_empty().then_some(path));
-        probes
-            .into_iter()
-            .try_for_each(|probe| fs::touch(&root.join(probe)))?;
-    }
-    let hook = hook.filter(|_| Vcs::at(root) != Some(Vcs::Git));
-    // Of a file that is there already, silence may just as well mean that it is tracked, unless it has
-    // changed. Before anybody works in the worktree, it can be changed for the moment.
-    let is_unused = checkout.fresh && listing::sealed(checkout, cx).is_none();
-    let mut lengthened = Vec::new();
-    for file in paths
-        .iter()
-        .map(|path| root.join(path))
-        .filter(|_| hook.is_some() && is_unused)
-    {
-        if !fs::is_within(&file, &made)
-            && let Some(stamp) = fs::Stamp::of(&file).filter(fs::Stamp::is_file)
-        {
-            fs::append(&file)?.write_all(b"\n")?;
-            lengthened.push((file, stamp));
-        }
-    }
-    let ignored = match hook {
-        None => git::ignored_and_untracked(&Git::new(root, cx), paths),
-        Some(hook) => ask(provider, &hook, checkout, cx).map(|work| {
-            let named: BTreeSet<&Path> = work.unsaved.files.iter().map(Path::new).collect();
-            let above: BTreeSet<&Path> = named.iter().flat_map(|file| file.ancestors()).collect();
-            let shows = |path: &PathBuf| above.contains(&**path) || fs::is_within(path, &named);
-            let was_probed = |path: &PathBuf| {
-                let file = root.join(path);
-                fs::is_within(&file, &made) || lengthened.iter().any(|(other, _)| *other == file)
-            };
-            paths
-                .iter()
-                .filter(|path| was_probed(path) && !shows(path))
-                .cloned()
-                .collect()
-        }),
-    };
-    made.iter().try_for_each(|path| fs::remove(path))?;
-    for (file, stamp) in &lengthened {
-        fs::append(file)?.set_len(stamp.size)?;
-    }
-    ignored
 }

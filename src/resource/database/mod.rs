@@ -2,14 +2,8 @@
 
 #[cfg(feature = "mysql")]
 mod mysql;
-#[cfg(feature = "mysql")]
-mod mysql_copy;
-#[cfg(feature = "mysql")]
-mod mysql_names;
 #[cfg(feature = "postgres")]
 mod postgres;
-#[cfg(feature = "postgres")]
-mod postgres_connection;
 mod template;
 
 use std::path::Path;
@@ -18,13 +12,13 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Category, Collection, Lease, Phase, Resource, ResourceSettings, Site, Sources, System, Thing,
+    Category, Collection, Lease, Resource, ResourceSettings, Site, Sources, System, Thing, Timing,
     failed,
 };
-use crate::error::err;
+use crate::sys::process;
 use crate::wiring::spellings::{Store, store_in};
 use crate::wiring::url::DatabaseUrl;
-use crate::{Context, Result};
+use crate::{Context, Result, err};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
@@ -98,10 +92,7 @@ struct Owner {
 fn owner_note(database: &str, site: &Site) -> String {
     let owner = Owner {
         ramet: database.into(),
-        host: nix::unistd::gethostname()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into(),
+        host: rustix::system::uname().nodename().to_string_lossy().into(),
         project: site.checkout.project.to_string_lossy().into(),
         worktree: site.checkout.name.to_string(),
         expires: site.expires_at,
@@ -190,7 +181,8 @@ impl Database {
         collection: &Collection,
     ) -> Result<Vec<String>> {
         let url = self.source(settings, &collection.sources, collection.cx)?;
-        let (mut server, mut dropped) = ((self.connect)(&url, collection.cx)?, Vec::new());
+        let mut server = (self.connect)(&url, collection.cx)?;
+        let mut dropped = Vec::new();
         for (database, note) in server.list()? {
             // This machine's own go with their worktrees, which may hold unsaved work.
             let is_leased = collection.leases.iter().any(|lease| lease.id == database);
@@ -210,16 +202,24 @@ impl Resource for Database {
         self.kind
     }
 
-    fn phase(&self, settings: &ResourceSettings) -> Phase {
+    fn timing(&self, settings: &ResourceSettings) -> Timing {
         if settings.seed.is_some() {
-            Phase::AfterCheckout
+            Timing::AfterCheckout
         } else {
-            Phase::Alongside
+            Timing::Alongside
         }
     }
 
     fn check(&self, settings: &ResourceSettings, sources: &Sources, cx: &Context) -> Result<()> {
         self.source(settings, sources, cx).map(drop)
+    }
+
+    fn check_programs(&self, project: &Path, cx: &Context) -> Result<()> {
+        if self.store == Store::Postgres {
+            process::find("pg_dump".as_ref(), project, cx)
+                .map_err(|error| error.during("a database that is in use cannot be copied"))?;
+        }
+        Ok(())
     }
 
     fn category(&self) -> Category {
@@ -283,7 +283,7 @@ impl Resource for Database {
     }
 
     fn release(&self, lease: &Lease, site: &Site) -> Result<()> {
-        crate::fs::remove(&site.dir(lease)?)?;
+        crate::sys::fs::remove(&site.dir(lease)?)?;
         let Some((_, mut server)) = self.server_of(lease, site)? else {
             return Ok(());
         };
@@ -318,7 +318,7 @@ impl Resource for Database {
         for settings in collection
             .servers
             .iter()
-            .filter(|settings| settings.kind == self.kind)
+            .filter(|settings| settings.kind.as_str() == self.kind)
         {
             dropped.extend(self.collect_expired(settings, collection)?);
         }

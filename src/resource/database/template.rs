@@ -5,14 +5,13 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::{Database, Server, owner_note};
-use crate::error::err;
-use crate::fs::{self, Lock};
 use crate::hook::Call;
 use crate::resource::{Collection, Lease, Resource, ResourceSettings, Seed, Site, new_id};
 use crate::settings::{DEFAULT_TIMEOUT, Hook};
-use crate::store::{Store, Table, Template};
+use crate::store::{SeedTemplate, Store, Table};
+use crate::sys::fs::{self, Lock};
 use crate::wiring::url::DatabaseUrl;
-use crate::{Context, Result};
+use crate::{Context, Result, err};
 
 /// A template that `gc` leaves alone for as long as this is held.
 pub struct Seeded {
@@ -20,8 +19,8 @@ pub struct Seeded {
     _in_use: Lock,
 }
 
-fn open(kind: &str, project: &Path, cx: &Context) -> Result<(Store, Table<Template>)> {
-    let store = crate::project::store_of(project, cx)?;
+fn open(kind: &str, project: &Path, cx: &Context) -> Result<(Store, Table<SeedTemplate>)> {
+    let store = crate::provider::store_of(project, cx)?;
     let table = Table::new(store.dir().join("templates").join(kind));
     Ok((store, table))
 }
@@ -57,7 +56,7 @@ pub fn obtain(
         server.drop_database(&known.database)?;
     }
 
-    let template = Template {
+    let template = SeedTemplate {
         database: new_id("seed", site.expires_at),
         source: url.text.clone(),
         built: false,
@@ -92,7 +91,7 @@ pub fn obtain(
     site.cx.step("template seeded");
     table.put(
         &key,
-        &Template {
+        &SeedTemplate {
             built: true,
             ..template.clone()
         },

@@ -10,8 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
 
-use crate::Result;
-use crate::error::err;
+use crate::{Result, err};
 
 pub struct Access {
     pub token: String,
@@ -54,10 +53,10 @@ impl Access {
         }
 
         // A browser can put no header on a page or on an event stream.
-        let query = request
-            .uri()
-            .query()
-            .filter(|_| ["/", "/events", "/openapi.json"].contains(&request.uri().path()));
+        let query = match request.uri().path() {
+            "/" | "/events" | "/openapi.json" => request.uri().query(),
+            _ => None,
+        };
         let in_query = query.and_then(|query| {
             query
                 .split('&')
@@ -79,11 +78,10 @@ impl Access {
 
     /// No name but `localhost`: anyone can point a name of theirs at this address.
     fn is_own_host(&self, host: &str) -> bool {
-        let Some(authority) = host
-            .parse::<Authority>()
-            .ok()
-            .filter(|_| !host.contains('@'))
-        else {
+        if host.contains('@') {
+            return false;
+        }
+        let Ok(authority) = host.parse::<Authority>() else {
             return false;
         };
         let address = authority.host().trim_matches(['[', ']']).parse::<IpAddr>();

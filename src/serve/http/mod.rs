@@ -25,9 +25,9 @@ use tokio_stream::wrappers::BroadcastStream;
 
 use super::openapi::Failure;
 use crate::api::{Host, Operation, operations, parse_message, too_large};
-use crate::error::err;
 use crate::hook::MESSAGE_LIMIT;
-use crate::{Error, Event, Result, fs, text};
+use crate::sys::fs;
+use crate::{Error, Event, Result, err, text};
 
 #[derive(Clone)]
 enum News {
@@ -81,7 +81,8 @@ impl Daemon {
 
     /// Serves until the host's context is cancelled.
     pub fn serve(self) -> Result<()> {
-        let (host, _watcher) = (self.app.host.clone(), self.app.watch_records()?);
+        let host = self.app.host.clone();
+        let _watcher = self.app.watch_records()?;
         let router = routes()
             .layer(axum::middleware::from_fn_with_state(
                 self.access,
@@ -105,9 +106,8 @@ impl Daemon {
 impl App {
     /// Other processes, such as the CLI, change worktrees too.
     fn watch_records(&self) -> Result<impl Watcher + use<>> {
-        let (news, failed) = (self.news.clone(), |cause: notify::Error| {
-            err!(Io, "cannot watch the records: {cause}")
-        });
+        let news = self.news.clone();
+        let failed = |cause: notify::Error| err!(Io, "cannot watch the records: {cause}");
         let announce = move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| {
                 !matches!(event.kind, EventKind::Access(_))
@@ -124,7 +124,7 @@ impl App {
             .host
             .engines(self.host.context(), None)?
             .iter()
-            .flat_map(crate::Engine::record_dirs)
+            .flat_map(|engine| engine.store().record_dirs())
         {
             fs::create_private_dir(&dir)?;
             watcher
@@ -209,8 +209,11 @@ async fn params(operation: &Operation, fields: Option<Fields>, body: Body) -> Re
         .as_object_mut()
         .ok_or_else(|| err!(Usage, "the body must be a JSON object"))?;
     for (name, text) in fields {
-        let flag = text.parse().ok().filter(|_| operation.has_flag(&name));
-        object.insert(name, flag.map_or(Value::String(text), Value::Bool));
+        let value = match text.parse() {
+            Ok(flag) if operation.has_flag(&name) => Value::Bool(flag),
+            _ => Value::String(text),
+        };
+        object.insert(name, value);
     }
     Ok(params)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Auditor, Owner};
+use crate::settings::ResourceKind;
 use crate::wiring::code::{Config, Language, Mention};
 use crate::wiring::files::File;
 use crate::wiring::reference::Reference;
@@ -109,7 +110,7 @@ impl Auditor<'_> {
             (None, _) => "redis".into(),
         };
         let on_purpose = format!("add {entry:?} to `worktree.shared`");
-        let Some(kind) = thing.resource_type().filter(|_| thing.is_on_this_machine()) else {
+        let (Some(kind), true) = (thing.resource_type(), thing.is_on_this_machine()) else {
             return format!(
                 "Give the worktree its own with a resource that has a `from` or a `create`, or {on_purpose}."
             );
@@ -143,7 +144,7 @@ impl Auditor<'_> {
             _ => "",
         };
         format!(
-            "Add `{resource} = {{ type = {kind:?}, {source} }}`{doubt} to `[resources]` and run `ramet setup {}`, or {on_purpose}.",
+            "Add `{resource} = {{ type = \"{kind}\", {source} }}`{doubt} to `[resources]` and run `ramet setup {}`, or {on_purpose}.",
             self.name
         )
     }
@@ -163,19 +164,19 @@ fn usual_name(thing: &Thing) -> &'static str {
 
 impl Thing {
     /// The `type` of the resource that can stand for it. A database that names no system counts as PostgreSQL's.
-    pub(crate) fn resource_type(&self) -> Option<&'static str> {
+    pub(crate) fn resource_type(&self) -> Option<ResourceKind> {
         match self {
             Self::Database {
                 system: System::Postgres | System::Unstated,
                 ..
-            } => Some("postgres"),
+            } => Some(ResourceKind::Postgres),
             Self::Database {
                 system: System::MySql,
                 ..
-            } => Some("mysql"),
-            Self::Redis(_) => Some("redis"),
-            Self::Port(_) => Some("port"),
-            Self::Sqlite(_) => Some("sqlite"),
+            } => Some(ResourceKind::Mysql),
+            Self::Redis(_) => Some(ResourceKind::Redis),
+            Self::Port(_) => Some(ResourceKind::Port),
+            Self::Sqlite(_) => Some(ResourceKind::Sqlite),
             _ => None,
         }
     }

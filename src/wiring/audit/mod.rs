@@ -2,13 +2,11 @@
 //! or folders.
 
 mod advice;
+mod processes;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::code::{Config, Mention, Written};
 use super::dotenv::{Environment, Role};
@@ -22,91 +20,8 @@ use super::state::WiringState;
 use super::thing::Thing;
 use super::variable::VariableName;
 use super::wire::{Lead, Wire, Wiring};
-use crate::fs;
-use crate::model::Vars;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Audit {
-    /// What is shared although nobody has said so.
-    pub findings: Vec<Leak>,
-    /// What `worktree.shared` allows.
-    pub shared: Vec<Leak>,
-    /// The variables that the application reads from its environment alone. A program that is started
-    /// without them uses what the main checkout uses.
-    #[serde(default)]
-    pub exported: BTreeSet<String>,
-}
-
-/// One way from a worktree to something of another checkout.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Leak {
-    #[serde(flatten)]
-    pub place: Place,
-    /// What it leads to, such as `PostgreSQL database shop on localhost:5432`.
-    pub target: String,
-    /// The worktree whose that is. Absent for the main checkout.
-    pub sibling: Option<String>,
-    /// The resource that is meant to take its place.
-    pub resource: Option<String>,
-    /// The change that ends it.
-    pub fix: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum Place {
-    /// A line of one of the worktree's files.
-    File {
-        file: PathBuf,
-        line: usize,
-        variable: Option<String>,
-    },
-    /// A variable of the caller, which outranks the worktree's files.
-    Inherited { variable: String },
-    /// The caller, or a server in the worktree, lacks a variable that the application reads from its
-    /// environment alone.
-    Unexported { variable: String, pid: Option<u32> },
-    /// A process in the worktree has a connection or a file open.
-    Connection { pid: u32, program: String },
-}
-
-impl std::fmt::Display for Leak {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.place {
-            Place::File {
-                file,
-                line,
-                variable,
-            } => {
-                let file = crate::text::printable(&file.to_string_lossy());
-                let subject = variable.as_deref().unwrap_or("this line");
-                write!(f, "{file}:{line}: {subject} names")?;
-            }
-            Place::Inherited { variable } => write!(f, "the inherited {variable} names")?,
-            Place::Unexported {
-                variable,
-                pid: None,
-            } => write!(
-                f,
-                "{variable} is not exported, so a program started from here uses"
-            )?,
-            Place::Unexported {
-                variable,
-                pid: Some(pid),
-            } => write!(
-                f,
-                "process {pid} was started without {variable}, and so uses"
-            )?,
-            Place::Connection { pid, program } => write!(f, "{program} (process {pid}) is using")?,
-        }
-        match &self.sibling {
-            Some(name) => write!(f, " the {} of the worktree `{name}`", self.target),
-            None => write!(f, " the main checkout's {}", self.target),
-        }
-    }
-}
+use crate::sys::fs;
+use crate::{Audit, Leak, Place, Vars};
 
 /// Whose a thing is that is not the worktree's own.
 #[derive(Debug)]
@@ -209,10 +124,11 @@ impl<'a> Auditor<'a> {
         for (assignment, value) in file.entries() {
             let variable = &assignment.name;
             let is_the_last = file.vars.get(variable) == Some(&value.text);
+            if !is_the_last {
+                continue;
+            }
             let found = self.wiring.references(variable, &value.text, &scope);
-            let Some((reference, owner)) =
-                self.first_foreign(&found, variable).filter(|_| is_the_last)
-            else {
+            let Some((reference, owner)) = self.first_foreign(&found, variable) else {
                 continue;
             };
             if !is_outranked(self.files, file, variable) {
@@ -272,7 +188,9 @@ impl<'a> Auditor<'a> {
                         .or(is_mains.then_some(Owner::Main))
                 }
             };
-            if let Some(owner) = owner.filter(|_| mention.line != reported_line) {
+            if let Some(owner) = owner
+                && mention.line != reported_line
+            {
                 reported_line = mention.line;
                 let place = Place::File {
                     file: config.path.clone(),
@@ -327,7 +245,7 @@ impl<'a> Auditor<'a> {
     }
 
     /// Checks what a process has open. A connection to a port may be several things.
-    pub fn check_connection(&mut self, pid: u32, program: &str, candidates: Vec<Thing>) {
+    fn check_connection(&mut self, pid: u32, program: &str, candidates: Vec<Thing>) {
         let as_reference = |thing| Reference::new(thing, 0..0, Spelling::Whole);
         let found: Vec<Reference> = candidates.into_iter().map(as_reference).collect();
         if let Some((reference, owner)) = self.first_foreign(&found, "") {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::expression::Expression;
 use super::outline::{Entry, lines};
 use super::{Language, Mention, RAILS_URL, Reader, Written};
-use crate::model::Vars;
+use crate::Vars;
 use crate::wiring::dotenv::Environment;
 use crate::wiring::reference::{Group, Reference, Spelling, references};
 use crate::wiring::spellings::{Part, Store, part_named, store_in};

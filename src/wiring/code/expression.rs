@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::Vars;
+use crate::Vars;
 
 #[derive(Debug, Default)]
 pub struct Expression {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use crate::fs;
+use crate::sys::fs;
 use crate::wiring::spellings::is_among;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

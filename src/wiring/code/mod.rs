@@ -19,9 +19,8 @@ use super::files::folder_of;
 use super::framework;
 use super::reference::{Reference, Scope, Spelling, references};
 use super::thing::Thing;
-use crate::fs;
-use crate::model::Vars;
-use crate::text::USER_FILE_LIMIT;
+use crate::Vars;
+use crate::sys::fs::{self, USER_FILE_LIMIT};
 
 /// The variable that Rails prefers to `config/database.yml`, in every environment.
 pub const RAILS_URL: &str = "DATABASE_URL";
@@ -65,7 +64,11 @@ impl Mention {
     pub fn outranking_url_variable(&self) -> Option<&String> {
         let is_bypassed = self.environment == Environment::Test
             && self.url_variable.as_deref() == Some(RAILS_URL);
-        self.url_variable.as_ref().filter(|_| !is_bypassed)
+        if is_bypassed {
+            None
+        } else {
+            self.url_variable.as_ref()
+        }
     }
 
     /// A name for the variable that could take the literal's place, given the resource that stands for it.
@@ -358,8 +361,10 @@ fn without_key(word: &str) -> Range<usize> {
         return word.len() - default.len()..word.len() - 1;
     }
     let is_keywords = word.contains(';');
-    let key = before_colon.rfind('=').filter(|_| !is_keywords);
-    key.map_or(0, |at| at + 1)..word.len()
+    match before_colon.rfind('=') {
+        Some(at) if !is_keywords => at + 1..word.len(),
+        _ => 0..word.len(),
+    }
 }
 
 /// The variable whose default follows `code`: one that is read in the same statement.

@@ -85,11 +85,10 @@ fn for_node(value: &str) -> Option<String> {
         !value.contains(*quote) && !is_unescaped && !loses_return
     };
     // A backslash at the end would take the closing quote into the value.
-    let quote = ['\'', '"', '`']
-        .into_iter()
-        .find(suits)
-        .filter(|_| !value.ends_with('\\'));
-    if let Some(quote) = quote {
+    let quote = ['\'', '"', '`'].into_iter().find(suits);
+    if let Some(quote) = quote
+        && !value.ends_with('\\')
+    {
         return Some(format!("{quote}{}{quote}", value.replace('\r', r"\r")));
     }
     let needs_no_quotes = value == value.trim()

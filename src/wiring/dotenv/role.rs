@@ -142,7 +142,7 @@ impl Role {
 
     /// `None` for a file that is no dotenv file.
     pub fn of(path: &Path) -> Option<Self> {
-        if !Self::fits(crate::fs::bytes_of(path)) {
+        if !Self::fits(crate::sys::fs::bytes_of(path)) {
             return None;
         }
         let name = path.file_name()?.to_string_lossy();
@@ -160,10 +160,10 @@ impl Role {
             .iter()
             .filter_map(|word| Environment::named(word))
             .max();
+        let may_name_any = in_envs.is_none() && name.starts_with(".env");
         let other = words
             .iter()
-            .find(|word| !is_among(word, NEUTRAL) && !is_among(word, UNLOADED))
-            .filter(|_| in_envs.is_none() && name.starts_with(".env"))
+            .find(|word| may_name_any && !is_among(word, NEUTRAL) && !is_among(word, UNLOADED))
             .map(|word| Environment::Other((*word).into()));
         Some(Self {
             environment: known.or(other).unwrap_or(Environment::All),

@@ -94,7 +94,8 @@ impl Value {
     fn push_literal(&mut self, file: &[u8], range: Range<usize>) {
         let mut at = range.start;
         for chunk in file[range].utf8_chunks() {
-            let (valid, invalid) = (chunk.valid(), chunk.invalid());
+            let valid = chunk.valid();
+            let invalid = chunk.invalid();
             self.push(valid, at..at + valid.len(), Kind::Literal);
             at += valid.len();
             if !invalid.is_empty() {
@@ -130,8 +131,7 @@ impl Value {
         let first = self
             .pieces
             .iter()
-            .find(|piece| range.start < piece.in_text.end)
-            .filter(|_| !range.is_empty())
+            .find(|piece| !range.is_empty() && range.start < piece.in_text.end)
             .or_else(|| {
                 self.pieces
                     .iter()
@@ -140,8 +140,7 @@ impl Value {
         let last = self
             .pieces
             .iter()
-            .find(|piece| range.end <= piece.in_text.end)
-            .filter(|_| !range.is_empty())
+            .find(|piece| !range.is_empty() && range.end <= piece.in_text.end)
             .unwrap_or(first);
 
         // Only a literal piece can be cut. Any other is written out whole.

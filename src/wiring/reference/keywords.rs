@@ -33,9 +33,12 @@ pub fn find(value: &str) -> Option<Reference> {
     let is_libpq = !value.contains(';') && value.contains("dbname");
     // `name=x` and `db=0` also stand in strings that are about something else.
     let is_a_database = value.contains("dbname") || connection.host.is_some();
+    if !is_a_database {
+        return None;
+    }
     let store = store_in(driver_prefix(value)).or(is_libpq.then_some(Store::Postgres));
     let range = 0..value.len();
-    Reference::to_server(store, connection, range, Spelling::Keywords).filter(|_| is_a_database)
+    Reference::to_server(store, connection, range, Spelling::Keywords)
 }
 
 /// The `pgsql:` of a PDO string.
@@ -52,11 +55,12 @@ pub fn split_port(host: Option<String>) -> (Option<String>, Option<u16>) {
     let is_bare_ipv6 = text.matches(':').count() > 1 && !text.starts_with('[');
     let with_port = text
         .rsplit_once([':', ','])
-        .filter(|_| !is_bare_ipv6)
         .and_then(|(host, port)| Some((host, port.parse().ok()?)));
     match with_port {
-        Some((host, port)) => (Some(host.trim_matches(['[', ']']).into()), Some(port)),
-        None => (Some(text.trim_matches(['[', ']']).into()), None),
+        Some((host, port)) if !is_bare_ipv6 => {
+            (Some(host.trim_matches(['[', ']']).into()), Some(port))
+        }
+        _ => (Some(text.trim_matches(['[', ']']).into()), None),
     }
 }
 
@@ -169,7 +173,8 @@ pub fn respell_go_dsn(written: &str, change: &Move) -> String {
         }
         Move::Server(to) | Move::Redis { to, .. } => {
             let part = |part| super::split::part_of(to, part).unwrap_or_default();
-            let (user, password) = (part(Part::User), part(Part::Password));
+            let user = part(Part::User);
+            let password = part(Part::Password);
             let address = format!("{}:{}", part(Part::Host), to.port.unwrap_or(3306));
             format!("{user}:{password}@tcp({address})/{}{query}", to.name)
         }

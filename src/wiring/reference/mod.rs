@@ -16,7 +16,7 @@ pub use split::Group;
 use super::spellings::{REDIS_PORT, Store};
 use super::thing::{Server, System, Thing};
 use super::url::{Connection, DatabaseUrl};
-use crate::model::Vars;
+use crate::Vars;
 
 /// What a value means depends on where it stands.
 #[derive(Clone, Copy)]

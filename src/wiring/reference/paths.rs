@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::{Reference, Scope, Spelling};
-use crate::fs;
+use crate::sys::fs;
 use crate::wiring::spellings::{SQLITE_ENDINGS, Store, store_in};
 use crate::wiring::thing::Thing;
 use crate::wiring::variable::VariableName;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::keywords::split_port;
 use super::{Move, Reference, Respelled, Scope, Spelling};
-use crate::model::Vars;
+use crate::Vars;
 use crate::wiring::spellings::{Part, SQLITE_ENDINGS, Store, store_in};
 use crate::wiring::url::Connection;
 use crate::wiring::variable::VariableName;

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::Work;
-use crate::Result;
-use crate::model::Vars;
 use crate::wiring::dotenv::{Splice, Value};
 use crate::wiring::wire::Followed;
+use crate::{Result, Vars};
 
 /// What to do with a reference that a value takes from another variable, as `URL=http://localhost:${PORT}` does.
 #[derive(Clone, Copy, PartialEq)]

@@ -13,9 +13,8 @@ use super::framework::loader_of;
 use super::state::WiringState;
 use super::url::DatabaseUrl;
 use super::wire::Wiring;
-use crate::error::err;
-use crate::model::Vars;
-use crate::{Result, fs};
+use crate::sys::fs;
+use crate::{Result, Vars, err};
 
 /// The files at the top that get the resources' variables.
 const TOP_FILES: [&str; 2] = [".env", ".env.local"];

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Assignment, Work};
-use crate::model::Vars;
+use crate::sys::fs;
 use crate::wiring::code::{Config, Mention, RAILS_URL, Written};
 use crate::wiring::dotenv::{Environment, Role};
 use crate::wiring::files::{File, Files};
 use crate::wiring::framework::{Layers, loader_of};
 use crate::wiring::layers::{environments_of, outranking_value, overriding_file};
 use crate::wiring::wire::{Lead, Wire};
-use crate::{Result, fs};
+use crate::{Result, Vars};
 
 impl Work<'_> {
     /// `before` has the files as they were until they were changed in memory.
@@ -54,7 +54,7 @@ impl Work<'_> {
                 (Some(target), None) => self.may_write(target)?,
                 (None, _) => false,
             };
-            if let Some(target) = target.filter(|_| may_write) {
+            if may_write && let Some(target) = target {
                 self.set(&target, variable, value)?;
             } else if *environment == Environment::Development {
                 self.state.overrides.insert(variable.clone(), value.clone());

@@ -45,7 +45,8 @@ impl Sandbox {
             .tempdir()
             .unwrap();
         let root = temp.path().canonicalize().unwrap();
-        let (project, home) = (root.join("app"), root.join("home"));
+        let project = root.join("app");
+        let home = root.join("home");
         for dir in [&project, &home] {
             std::fs::create_dir(dir).unwrap();
         }

@@ -87,7 +87,8 @@ impl Drop for Postgres {
 
 /// With a user `app` and an empty database `shop`. `$SQL` is a client for it.
 pub fn mariadb(sandbox: &mut Sandbox) -> (Running, u16) {
-    let (port, root) = (free_port(), sandbox.root.display().to_string());
+    let port = free_port();
+    let root = sandbox.root.display().to_string();
     let options = format!(
         "--no-defaults --datadir={root}/maria --innodb-log-file-size=8M {}",
         if is_root() { "--user=root" } else { "" }

@@ -1,0 +1,84 @@
+//! Calls the resource types for the leases on a worktree's record.
+
+use std::path::Path;
+
+use super::engine::Engine;
+use super::environment::Environment;
+use crate::resource::{Resource, Site};
+use crate::store::{Lease, Record};
+use crate::{Context, Error, Result};
+
+/// The resources of one worktree, as its record has them.
+pub(super) struct Leases<'a> {
+    pub engine: &'a Engine,
+    pub record: &'a Record,
+    pub cx: &'a Context,
+}
+
+impl<'a> Leases<'a> {
+    pub fn new(engine: &'a Engine, record: &'a Record, cx: &'a Context) -> Self {
+        Self { engine, record, cx }
+    }
+
+    /// Calls a method of a lease's type, and names the resource in any error.
+    pub fn call<T>(
+        &self,
+        lease: &Lease,
+        method: impl FnOnce(&dyn Resource, &Site) -> Result<T>,
+    ) -> Result<T> {
+        let Self { engine, record, cx } = *self;
+        let is_ignored = |path: &Path| {
+            let provider = engine.provider_of(record)?;
+            let ignored = provider.capabilities().ignore_rules.ignored(
+                &record.checkout,
+                &[path.into()],
+                cx,
+            )?;
+            Ok(ignored.contains(path))
+        };
+        let site = Site {
+            checkout: &record.checkout,
+            vars: record.all_env(),
+            others: &record.resources,
+            expires_at: record.lifetime.expiry(),
+            sources: engine.sources(&record.env),
+            is_new: !record.phase.is_handed_out() && record.checkout.fresh,
+            is_ignored: &is_ignored,
+            worktree_context: &|| Environment::of(engine, record).context(cx),
+            cx,
+        };
+        let resource = engine.resource_types().get(&lease.settings.kind)?;
+        method(resource, &site).map_err(|error| error.during(format!("resource `{}`", lease.name)))
+    }
+
+    /// `None` if the type cannot tell.
+    pub fn is_alive(&self, lease: &Lease) -> Option<bool> {
+        self.call(lease, |resource, site| Ok(resource.is_alive(lease, site)))
+            .ok()?
+    }
+
+    pub fn release(&self, lease: &Lease) -> Result<()> {
+        self.call(lease, |resource, site| resource.release(lease, site))
+    }
+
+    /// Releases all leases, the last made first. Returns those that could not be, each with the cause.
+    pub fn release_all(&self) -> Vec<(Lease, Error)> {
+        let mut failures = Vec::new();
+        for lease in self.record.resources.iter().rev() {
+            if let Err(cause) = self.release(lease) {
+                failures.push((lease.clone(), cause));
+            }
+            self.cx.step("resource released");
+        }
+        failures
+    }
+
+    /// Ends the processes of all. A failure here shows again, and is reported, when the lease is released.
+    pub fn stop_all(&self) {
+        for lease in self.record.resources.iter().rev() {
+            if let Err(error) = self.call(lease, |resource, site| resource.stop(lease, site)) {
+                tracing::debug!("{error}");
+            }
+        }
+    }
+}

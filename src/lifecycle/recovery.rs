@@ -1,0 +1,107 @@
+//! Undoing a creation, and finishing what a kill or a deletion by hand has left.
+
+use super::engine::Engine;
+use super::locked::LockedWorktree;
+use super::removed::Removed;
+use crate::Result;
+use crate::provider::Removes;
+use crate::store::{Phase, Record, Stage, Teardown, TeardownStep, TrashRecord};
+use crate::sys::fs::Lock;
+use crate::sys::process::Mark;
+
+/// Finishes or undoes an operation that was killed. Returns the lock, and the record if the worktree stays.
+pub(super) fn recover(
+    engine: &Engine,
+    lock: Lock,
+    record: Record,
+) -> Result<(Lock, Option<Record>)> {
+    let name = record.checkout.name.clone();
+    let mut worktree = LockedWorktree::begin_approved(engine, lock, record)?;
+    worktree.cx = worktree.cx.uninterruptible();
+    match worktree.record().phase {
+        Phase::Creating => {
+            worktree.roll_back_killed()?;
+        }
+        Phase::Restoring => worktree.finish(Phase::Failed)?,
+        Phase::Removing(teardown) if has_new_work(&worktree, &teardown) => {
+            worktree.finish(Phase::Ready)?
+        }
+        Phase::RollingBack(teardown) | Phase::Removing(teardown) => {
+            worktree.tear_down(teardown)?;
+        }
+        Phase::Ready | Phase::Failed | Phase::Left(_) => {}
+    }
+    Ok((worktree.into_lock(), engine.store.record(&name)?))
+}
+
+/// The user may have gone on working in a worktree whose removal was killed before it touched anything.
+fn has_new_work(worktree: &LockedWorktree, teardown: &Teardown) -> bool {
+    teardown.step == TeardownStep::Stopping
+        && !teardown.discard
+        && !worktree.inspect().unsaved.is_empty()
+}
+
+/// Frees the name of a worktree that was deleted by hand. Returns the lock, and the trash entry that
+/// has its commits.
+pub(super) fn clear_missing(
+    engine: &Engine,
+    lock: Lock,
+    record: Record,
+) -> Result<(Lock, TrashRecord)> {
+    let worktree = LockedWorktree::begin_approved(engine, lock, record)?;
+    let record = worktree.record();
+    let work = worktree.inspect();
+    super::remove::refuse_locked(&record, &work)?;
+    let teardown = Teardown {
+        keep_branch: !work.unsaved.is_empty(),
+        call_provider: worktree.capabilities().removes == Removes::Always,
+        ..Teardown::saving(&record, work)
+    };
+    worktree.tear_down(teardown.clone())?;
+    let entry = match teardown.saving {
+        Some(saving) => engine.store.trash().get(&saving.trash_id)?,
+        None => None,
+    };
+    let entry = entry.ok_or_else(|| engine.records().not_found(record.checkout.name.as_str()))?;
+    Ok((worktree.into_lock(), entry))
+}
+
+impl LockedWorktree<'_> {
+    /// Undoes this operation's own creation, and ends whatever its hooks have left running.
+    pub fn roll_back(&self) -> Result<Removed> {
+        let record = self.record();
+        if let Some(mark) = &record.operation_mark {
+            Mark::operation(mark).end()?;
+        }
+        self.undo(&record)
+    }
+
+    /// Undoes a creation that was killed. Somebody may have worked in its files since, so those are saved.
+    pub fn roll_back_killed(&self) -> Result<Removed> {
+        let record = self.record();
+        let has_own_files = record.stage > Stage::Planned && record.checkout.fresh;
+        if !has_own_files {
+            return self.undo(&record);
+        }
+        let work = self.inspect();
+        if work.unsaved.is_empty() && record.stage < Stage::SetupStarted {
+            return self.undo(&record);
+        }
+        let removed = self.tear_down(Teardown {
+            keep_branch: work.unsaved.commits > 0,
+            ..Teardown::saving(&record, work)
+        })?;
+        self.cx
+            .note(format!("A creation was interrupted. {}", removed.summary()));
+        Ok(removed)
+    }
+
+    fn undo(&self, record: &Record) -> Result<Removed> {
+        // A directory that a hook only named is not ramet's to take away.
+        let was_there_before = record.stage > Stage::Planned && !record.checkout.fresh;
+        self.tear_down(Teardown {
+            call_provider: !was_there_before,
+            ..Teardown::undoing()
+        })
+    }
+}

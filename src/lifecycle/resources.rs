@@ -1,0 +1,178 @@
+//! Makes a worktree's resources, each recorded before it is made.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::engine::Engine;
+use super::leases::Leases;
+use super::quarantine::Cleared;
+use crate::Result;
+use crate::resource::{self, Category, Resource, Site, Timing};
+use crate::settings::ResourceSettings;
+use crate::store::Lease;
+use crate::sys::sync;
+
+/// How many are made at the same time. They mostly wait for servers and commands.
+const AT_ONCE: usize = 16;
+
+impl Engine {
+    /// Refuses settings whose resources could not be made, or would put data at risk.
+    pub(crate) fn check_resources(&self) -> Result<()> {
+        for (name, settings) in &self.settings()?.resources {
+            let category = self.resource_types().get(&settings.kind)?.category();
+            crate::wiring::refuse_url_for_tests(&self.project.root, name, settings, &category)?;
+        }
+        Ok(())
+    }
+}
+
+/// When each resource of the settings is made. That is no earlier than any that it needs.
+fn timings(engine: &Engine) -> Result<BTreeMap<&str, Timing>> {
+    let all = &engine.settings()?.resources;
+    let mut timings = BTreeMap::new();
+    // The settings have no cycles, so each round settles at least one more.
+    while timings.len() < all.len() {
+        for (name, settings) in all {
+            let own = engine
+                .resource_types()
+                .get(&settings.kind)?
+                .timing(settings);
+            let needed: Option<Vec<Timing>> = settings
+                .needs()
+                .map(|need| timings.get(need).copied())
+                .collect();
+            if let Some(needed) = needed {
+                timings.insert(name.as_str(), needed.into_iter().fold(own, Timing::max));
+            }
+        }
+    }
+    Ok(timings)
+}
+
+impl Cleared<'_> {
+    /// Makes the resources that are due by `now` and are not made yet, independent ones in parallel.
+    pub fn make_resources(&self, now: Timing) -> Result<()> {
+        let all = &self.engine.settings()?.resources;
+        let timings = timings(self.engine)?;
+        loop {
+            let record = self.record();
+            let is_made = |name: &str| record.made_lease(name).is_some();
+            let mut due: Vec<_> = all.iter().collect();
+            due.retain(|(name, settings)| {
+                timings[name.as_str()] <= now && !is_made(name) && settings.needs().all(is_made)
+            });
+            if due.is_empty() {
+                return Ok(());
+            }
+            let results = sync::each(&due, AT_ONCE, |(name, settings)| {
+                self.make_resource(name, settings)
+            });
+            results.into_iter().collect::<Result<()>>()?;
+        }
+    }
+
+    fn make_resource(&self, name: &str, settings: &ResourceSettings) -> Result<()> {
+        let record = self.record();
+        let leases = Leases::new(self.engine, &record, &self.cx);
+        if let Some(unfinished) = record.resources.iter().find(|lease| lease.name == name) {
+            leases.release(unfinished)?;
+        }
+        let id = resource::new_id(record.checkout.name.as_str(), record.lifetime.expiry());
+        let blank = Lease::new(name, id, settings);
+        leases.call(&blank, |resource, site| {
+            let mut lease = blank.clone();
+            resource.plan(&mut lease, site)?;
+            self.put_lease(&lease)?;
+            resource.create(&mut lease, site)?;
+            self.cx.step("resource made");
+            respell_variable(&mut lease, resource, site)?;
+            if let Some(address) = lease.address()
+                && let Ok(file) = Path::new(address).strip_prefix(&record.checkout.path)
+            {
+                self.journal.note(|record| record.placed.push(file.into()));
+            }
+            lease.made = true;
+            self.put_lease(&lease)
+        })
+    }
+
+    fn put_lease(&self, lease: &Lease) -> Result<()> {
+        self.update(|record| {
+            record.resources.retain(|other| other.name != lease.name);
+            record.resources.push(lease.clone());
+        })
+    }
+
+    /// Brings the leases in line with settings that have changed since they were made.
+    pub fn follow_settings(&self) -> Result<()> {
+        let current = &self.engine.settings()?.resources;
+        let record = self.record();
+        self.journal.note(|record| {
+            for lease in &mut record.resources {
+                if let Some(settings) = current.get(&lease.name) {
+                    add_renamed_variable(lease, settings);
+                }
+            }
+        });
+        for lease in &record.resources {
+            let follows = self
+                .engine
+                .resource_types()
+                .get(&lease.settings.kind)
+                .is_ok_and(Resource::follows_settings);
+            if follows && current.get(&lease.name) != Some(&lease.settings) {
+                Leases::new(self.engine, &record, &self.cx).release(lease)?;
+                self.update(|record| record.resources.retain(|other| other.id != lease.id))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings back those resources of an earlier setup whose timing `is_due`.
+    pub fn revive_resources(&self, is_due: impl Fn(Timing) -> bool) -> Result<()> {
+        let record = self.record();
+        if !record.phase.is_handed_out() {
+            return Ok(());
+        }
+        for lease in record.resources.iter().filter(|lease| lease.made) {
+            Leases::new(self.engine, &record, &self.cx).call(lease, |resource, site| {
+                if is_due(resource.timing(&lease.settings)) {
+                    resource.revive(lease, site)?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives a lease's value to the variable that the settings now name for it, too.
+fn add_renamed_variable(lease: &mut Lease, now: &ResourceSettings) {
+    if now.kind == lease.settings.kind
+        && let (Some(old_name), Some(new_name)) = (lease.settings.variable(), now.variable())
+        && let Some(value) = lease.env.get(old_name)
+    {
+        lease.env.insert(new_name.into(), value.clone());
+    }
+}
+
+/// Gives a resource's variable the spelling that it has in the main checkout, and notes what it stands for.
+fn respell_variable(lease: &mut Lease, resource: &dyn Resource, site: &Site) -> Result<()> {
+    let variable = lease.settings.variable();
+    if resource.category() == Category::Anything {
+        // A command may have printed a value of its own for the variable.
+        if let Some(printed) = variable.and_then(|name| lease.env.get(name)) {
+            lease.address = Some(printed.clone());
+        }
+        return Ok(());
+    }
+    let source = site.sources.find(&lease.settings, resource.category())?;
+    if let Some(address) = &lease.address {
+        if let Some(name) = variable {
+            lease.env.remove(name);
+        }
+        lease.env.extend(source.variables_for(address));
+    }
+    lease.stands_for = source.things;
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! What a removal need not keep, because it can be made again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::Gitignore;
+
+use crate::provider::git::repo::nested_repositories;
+use crate::settings::patterns;
+use crate::sys::fs;
+use crate::{Result, virtualenv};
+
+/// Decides which ignored files of a removed worktree may be deleted at once.
+pub struct Disposable(Gitignore);
+
+impl Disposable {
+    pub(crate) fn new(lines: &[String]) -> Result<Self> {
+        let with_place = lines
+            .iter()
+            .map(|line| ("worktree.disposable".into(), line.trim()));
+        patterns::matcher(with_place).map(Self)
+    }
+
+    /// Installed packages and declared caches.
+    pub(crate) fn is_regenerable(dir: &Path) -> bool {
+        dir.ends_with("node_modules")
+            || [virtualenv::MARKER, "CACHEDIR.TAG"]
+                .iter()
+                .any(|marker| dir.join(marker).is_file())
+    }
+
+    /// Whether this very file or folder of the tree at `root` can go.
+    pub fn matches(&self, root: &Path, path: &Path) -> bool {
+        let is_dir = fs::is_real_dir(&root.join(path));
+        self.0.matched(path, is_dir).is_ignore()
+            || (is_dir && Self::is_regenerable(&root.join(path)))
+    }
+
+    /// The topmost disposable paths that are, or hold, any of `paths`.
+    pub(crate) fn covering<'a>(
+        &self,
+        root: &Path,
+        paths: impl Iterator<Item = &'a Path>,
+    ) -> BTreeSet<PathBuf> {
+        let mut known = BTreeMap::new();
+        let topmost = paths.filter_map(|path| {
+            let way: Vec<&Path> = path
+                .ancestors()
+                .filter(|dir| !dir.as_os_str().is_empty())
+                .collect();
+            way.into_iter().rev().find(|step| {
+                *known
+                    .entry(*step)
+                    .or_insert_with(|| self.matches(root, step))
+            })
+        });
+        topmost.map(PathBuf::from).collect()
+    }
+
+    /// Moves to `scrap`, from below the `ignored` paths of a removed tree, what is disposable and what
+    /// still is an exact copy of the project's file. Repositories stay whole wherever they are.
+    /// Deleting in place could be stopped halfway, and half a `node_modules` is worse than none.
+    pub(crate) fn free(
+        &self,
+        root: &Path,
+        ignored: &[PathBuf],
+        project: &Path,
+        placed: &[PathBuf],
+        scrap: &Path,
+    ) -> Result<()> {
+        let mut moved = 0_u64;
+        // A full disk has no room for it, and then things are deleted in place.
+        let has_scrap = fs::create_dir_all(scrap).is_ok();
+        let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
+        let covered = self.covering(root, ignored.iter().map(PathBuf::as_path));
+        for start in ignored {
+            let keep = nested_repositories(root, start)?;
+            let mut pending = vec![(start.clone(), fs::is_within(start, &covered))];
+            while let Some((path, inside_disposable)) = pending.pop() {
+                let full = root.join(&path);
+                let disposable = inside_disposable || self.matches(root, &path);
+                let is_copy = || {
+                    fs::is_within(&path, &placed) && fs::same_content(&full, &project.join(&path))
+                };
+                if keep.contains(&path) {
+                    continue;
+                }
+                if (disposable && !keep.iter().any(|kept| kept.starts_with(&path))) || is_copy() {
+                    // What cannot go now goes when the trash expires.
+                    let _ = if has_scrap && fs::is_real_dir(&full) {
+                        moved += 1;
+                        fs::move_dir(&full, &scrap.join(moved.to_string()))
+                    } else {
+                        fs::remove(&full)
+                    };
+                } else if fs::is_real_dir(&full) {
+                    pending.extend(
+                        fs::children(&full)?
+                            .iter()
+                            .filter_map(|child| Some((path.join(child.file_name()?), disposable))),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}

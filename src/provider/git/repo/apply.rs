@@ -1,0 +1,226 @@
+//! Applies a patch to a folder's files, wholly or not at all. No index is touched.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::changes::{stream, whole_tree, with_scratch_objects};
+use super::{Git, Layout, Refs};
+use crate::sys::fs::{self, Backup, Listing, Stamp};
+use crate::sys::process::Output;
+use crate::{Error, Result, err};
+
+/// Applies `patch` in `git`'s directory. It takes the place of the last patch with the same `memory`
+/// in the files that have not been edited since.
+pub fn apply(git: &Git, patch: &Path, memory: &Path) -> Result<()> {
+    let root = git.dir();
+    let cx = git.cx();
+    let scratch = fs::scratch_dir()?;
+    // Outside its own repository, git would silently skip the paths that lie outside an enclosing one's prefix.
+    let git = git.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
+    let (git, head) = match Layout::at(root) {
+        Some(_) => (&git, Refs::open(&git).commit("HEAD")?.unwrap_or_default()),
+        None => (&git.unconfigured(), String::new()),
+    };
+    let paths = paths_in(git, patch)?;
+    let last = memory.join("last");
+    let last_head = memory.join("head");
+
+    // What may have been committed since is the main checkout's own, and only updated.
+    let is_uncommitted = fs::read(&last_head)?.is_some_and(|last| last == head.as_bytes());
+    let redone = Backup::open(&last)?
+        .map(|last| last.part_as_left(root, |path| is_uncommitted || paths.contains(path)));
+    let touched = redone
+        .iter()
+        .flat_map(|redone| &redone.paths)
+        .chain(&paths)
+        .cloned()
+        .collect();
+    // Git checks the hunks first, but finds a folder in a file's way, or a full disk, only halfway through.
+    let before = Backup::take(root, touched, &memory.join("before"), cx)?;
+    refuse_lossy_filters(git, &before.files, scratch.path())?;
+
+    let attempt = || {
+        redone
+            .as_ref()
+            .map_or(Ok(()), |redone| redone.put_back(root, cx))?;
+        let fitted = fit(git, patch, scratch.path())?;
+        let replaced = Backup::take(root, paths.clone(), &memory.join("next"), cx)?;
+        require(run(git, &[], &fitted)?).map(|()| replaced)
+    };
+    let replaced = attempt().or_else(|error| {
+        before.put_back(root, cx)?;
+        redone
+            .as_ref()
+            .map_or(Ok(()), |redone| redone.note_result(root))
+            .and(Err(error))
+    })?;
+    replaced.note_result(root)?;
+    redone.map_or(Ok(()), |redone| {
+        keep_earlier_result(git, &redone.paths, &paths, &before)
+    })?;
+    fs::remove(&before.dir)?;
+    fs::remove(&last)?;
+    fs::rename(&replaced.dir, &last)?;
+    fs::replace(&last_head, head.as_bytes())
+}
+
+/// The worktree may have been reset for another task, and no longer have what it gave earlier.
+fn keep_earlier_result(
+    git: &Git,
+    redone: &BTreeSet<PathBuf>,
+    patched: &BTreeSet<PathBuf>,
+    before: &Backup,
+) -> Result<()> {
+    let root = git.dir();
+    let cx = git.cx();
+    for path in redone
+        .difference(patched)
+        .filter(|path| before.files.get(path).is_none_or(|stamp| !stamp.is_dir()))
+    {
+        cx.note(format!(
+            "{} is as before the earlier apply again.",
+            path.display()
+        ));
+        // With its old time, a build of the earlier result would pass as fresh.
+        if Stamp::of(&root.join(path)).is_some_and(|stamp| stamp.is_file()) {
+            fs::set_modified(&root.join(path), SystemTime::now())?;
+        }
+    }
+    let differs = |path: &PathBuf| {
+        before.files.get(path).is_some_and(Stamp::is_file)
+            && !fs::same_content(&before.files_dir().join(path), &root.join(path))
+    };
+    if redone.iter().any(differs) {
+        let kept = before
+            .dir
+            .with_file_name(format!("earlier-{}", crate::text::random_hex(4)));
+        fs::rename(before.files_dir(), &kept)?;
+        cx.note(format!(
+            "This replaces an earlier apply, whose files are in {} until the worktree is removed.",
+            kept.display()
+        ));
+    }
+    Ok(())
+}
+
+fn run(git: &Git, options: &[&str], patch: &Path) -> Result<Output> {
+    let args = ["apply", "--whitespace=nowarn", "--allow-empty"]
+        .iter()
+        .chain(options)
+        .map(Path::new)
+        .chain([patch]);
+    git.config("apply.ignoreWhitespace=no")
+        .output(&args.collect::<Vec<_>>())
+}
+
+fn require(output: Output) -> Result<()> {
+    if output.exit.success() {
+        Ok(())
+    } else {
+        Err(conflict(&output.stderr))
+    }
+}
+
+fn conflict(cause: &str) -> Error {
+    err!(
+        Conflict,
+        "the changes conflict with the main checkout, which is unchanged:\n{cause}"
+    )
+    .hint("Merge the worktree's branch yourself, or undo the conflicting edits and apply again.")
+}
+
+/// The patch as it is, or if nearby lines have changed, the result of a clean merge in a scratch index.
+fn fit(git: &Git, patch: &Path, scratch: &Path) -> Result<PathBuf> {
+    if run(git, &["--check"], patch)?.exit.success() || Layout::at(git.dir()).is_none() {
+        return Ok(patch.into());
+    }
+    let git = with_scratch_objects(git, scratch)?;
+    let before = whole_tree(&git)?.tree;
+    let git = git
+        .without_hooks()
+        .config("core.splitIndex=false")
+        .env("GIT_INDEX_FILE", scratch.join("index"));
+    git.run(&["read-tree", &before])?;
+    if !run(&git, &["--cached", "--3way"], patch)?.exit.success() {
+        return Ok(patch.into());
+    }
+    let merged = scratch.join("patch");
+    let args = ["diff-index", "--cached", "--patch", "--binary", &before];
+    stream(&git, &args, &[0], &mut fs_err::File::create(&merged)?).map(|()| merged)
+}
+
+/// The files that a patch touches, and the folders above them.
+fn paths_in(git: &Git, patch: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut paths = BTreeSet::new();
+    // A rename is listed under its new name, and in reverse under its old one.
+    for options in [&["--numstat", "-z"][..], &["--numstat", "-z", "--reverse"]] {
+        let listed = run(git, options, patch)?.stdout;
+        let names = listed
+            .split(|byte| *byte == 0)
+            .filter_map(|line| line.splitn(3, |byte| *byte == b'\t').nth(2));
+        let ways = names.flat_map(|name| fs::path_from(name).ancestors());
+        paths.extend(
+            ways.filter(|path| !path.as_os_str().is_empty())
+                .map(PathBuf::from),
+        );
+    }
+    Ok(paths)
+}
+
+/// Git patches what a clean filter leaves of a file. One that strips, as for a notebook's output, would lose the rest.
+fn refuse_lossy_filters(git: &Git, present: &Listing, scratch: &Path) -> Result<()> {
+    if Layout::at(git.dir()).is_none() {
+        return Ok(());
+    }
+    let files = present
+        .0
+        .iter()
+        .filter(|(_, stamp)| stamp.is_file())
+        .map(|(path, _)| path);
+    let listed =
+        git.input(fs::join_nul(files))
+            .bytes(&["check-attr", "--stdin", "-z", "filter"])?;
+    let fields: Vec<&[u8]> = listed.split(|byte| *byte == 0).collect();
+    let has_filter =
+        |[_, _, filter]: &&[&[u8]; 3]| !matches!(*filter, b"unspecified" | b"unset" | b"lfs");
+    let filtered: Vec<&Path> = fields
+        .as_chunks()
+        .0
+        .iter()
+        .filter(has_filter)
+        .map(|[path, ..]| fs::path_from(path))
+        .collect();
+    if filtered.is_empty() {
+        return Ok(());
+    }
+    let git = with_scratch_objects(git, scratch)?;
+    let rewritten = scratch.join("rewritten");
+    let unfiltered = with_scratch_objects(&Git::wary(git.dir(), git.cx())?, scratch)?;
+    for path in filtered {
+        let hash = ["hash-object", "-w", "--"]
+            .map(Path::new)
+            .into_iter()
+            .chain([path])
+            .collect::<Vec<_>>();
+        let id = git.run(&hash)?;
+        // Line ends are converted with or without the filter.
+        if id == unfiltered.run(&hash)? {
+            continue;
+        }
+        let args = [
+            "cat-file",
+            "--filters",
+            &format!("--path={}", path.display()),
+            &id,
+        ];
+        stream(&git, &args, &[0], &mut fs_err::File::create(&rewritten)?)?;
+        if !fs::same_content(&git.dir().join(path), &rewritten) {
+            return Err(conflict(&format!(
+                "{} has content that its filter would strip",
+                path.display()
+            )));
+        }
+    }
+    Ok(())
+}

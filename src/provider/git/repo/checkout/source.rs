@@ -1,0 +1,164 @@
+//! The main checkout as a source of file data, which is faster than unpacking and can be shared.
+//!
+//! Its index is not believed: a filter or a line-end setting that has since been removed leaves
+//! files that git calls clean and that are not the blob. A file is used once its bytes have hashed
+//! to the blob's id, and that proof is remembered for as long as the file's stamp stays the same.
+
+use std::fs::File;
+use std::hash::{Hash, Hasher};
+use std::io::{self, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustc_hash::FxHashSet;
+use rustix::fs::{CWD, Mode, OFlags, openat};
+
+use super::Target;
+use super::tree::{self, Dir};
+use crate::provider::git::repo::index::{CHUNK, blob_id};
+use crate::sys::fs::{self, Cloner, Lock, Stamp};
+
+/// Files tried to tell whether the main checkout is in the page cache.
+const SAMPLE: usize = 16;
+/// Fewer new proofs than this take less time to make again than to store.
+const WORTH_SAVING: usize = 64;
+
+pub struct Source {
+    root: OwnedFd,
+    proofs: FxHashSet<u64>,
+    proofs_file: PathBuf,
+    cloner: Cloner,
+    pub shares_data: bool,
+    opened: i64,
+}
+
+impl Source {
+    /// `None` where the object store is faster: reading many small files from disk is slow.
+    pub fn open(root: &Path, tree: &Dir, target: &Target) -> Option<Self> {
+        let root = fs::open_dir(CWD, root).ok()?;
+        let pending = || tree.files_in_dirs().filter(|(_, file)| file.is_pending());
+        let count = pending().count();
+        let stride = count.div_ceil(SAMPLE).max(1);
+        let sample = pending().skip(fastrand::usize(..stride)).step_by(stride);
+        let mut files = sample
+            .filter_map(|(dir, file)| open_file(&open_dir(&root, dir)?, file))
+            .peekable();
+
+        let cloner = Cloner::default();
+        let shares_data =
+            cloner.reflink(&files.peek()?.0, &tempfile::tempfile_in(target.dir).ok()?);
+        if !shares_data
+            && files
+                .filter(|(file, _)| !fs::is_cached(file))
+                .nth(SAMPLE / 4)
+                .is_some()
+        {
+            return None;
+        }
+        let stored = if count >= WORTH_SAVING {
+            std::fs::read(target.proofs).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        Some(Self {
+            root,
+            proofs: stored
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u64::from_le_bytes)
+                .collect(),
+            proofs_file: target.proofs.into(),
+            cloner,
+            shares_data,
+            opened: Stamp::nanos(SystemTime::now()),
+        })
+    }
+
+    pub fn dir(&self, dir: &Dir) -> Option<OwnedFd> {
+        open_dir(&self.root, dir)
+    }
+
+    /// Fills `target` with the blob if the main checkout has it, and otherwise leaves it empty.
+    pub fn fill(
+        &self,
+        dir: &OwnedFd,
+        entry: &mut tree::File,
+        mut target: &File,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<bool> {
+        let Some((mut source, stamp)) = open_file(dir, entry) else {
+            return Ok(false);
+        };
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        (entry.id.as_slice(), stamp).hash(&mut hasher);
+        let proof = hasher.finish();
+
+        if !self.proofs.contains(&proof) {
+            if !blob_id(entry.id.kind(), stamp.size, &source, buffer).is_ok_and(|id| id == entry.id)
+            {
+                return Ok(false);
+            }
+            let settled = self.is_settled(&stamp);
+            if stamp.size <= CHUNK && !(settled && self.shares_data) {
+                entry.proof = settled.then_some(proof);
+                return target.write_all(buffer).map(|()| true);
+            }
+            if !settled {
+                return Ok(false);
+            }
+            source.rewind()?;
+        }
+        self.cloner.copy(&source, target, stamp.size)?;
+        if Stamp::of_open(&source)? == stamp {
+            entry.proof = Some(proof);
+            return Ok(true);
+        }
+        target.set_len(0)?;
+        target.rewind().map(|()| false)
+    }
+
+    /// A stamp vouches for content only once the file clock has moved on from it.
+    fn is_settled(&self, stamp: &Stamp) -> bool {
+        let whole_seconds_only = stamp.ctime % Stamp::SECOND == 0;
+        stamp.ctime
+            < self.opened
+                - if whole_seconds_only {
+                    3 * Stamp::SECOND
+                } else {
+                    Stamp::SECOND / 20
+                }
+    }
+
+    /// It is only a cache, so a failure costs no more than time.
+    pub fn save_proofs(&self, tree: &Dir) {
+        let used = || tree.files().filter_map(|file| file.proof);
+        if used().filter(|proof| !self.proofs.contains(proof)).count() >= WORTH_SAVING
+            && let Ok(Some(_lock)) = Lock::try_acquire(&self.proofs_file.with_extension("lock"))
+        {
+            let kept: FxHashSet<u64> = used()
+                .chain(self.proofs.iter().copied().take(tree.total))
+                .collect();
+            let _ = fs::replace(
+                &self.proofs_file,
+                &kept
+                    .into_iter()
+                    .flat_map(u64::to_le_bytes)
+                    .collect::<Vec<_>>(),
+            );
+        }
+    }
+}
+
+fn open_dir(root: &OwnedFd, dir: &Dir) -> Option<OwnedFd> {
+    fs::open_dir(root, fs::path_from(&dir.path)).ok()
+}
+
+fn open_file(dir: &OwnedFd, entry: &tree::File) -> Option<(File, Stamp)> {
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(openat(dir, &*entry.name, flags, Mode::empty()).ok()?);
+    let stamp = Stamp::of_open(&file).ok()?;
+    stamp.is_file().then_some((file, stamp))
+}

@@ -1,0 +1,105 @@
+//! The commits, index and unfinished operations of a linked git worktree that a hook has made.
+
+use std::path::Path;
+
+use super::{Places, lay_over};
+use crate::provider::git::repo::pins::Pins;
+use crate::provider::git::repo::{self, Git, Layout, Refs};
+use crate::provider::trash::TrashEntry;
+use crate::sys::fs::{self, Listing};
+use crate::{Context, Result};
+
+/// The parts of a linked git worktree's private directory that belong to its place, not its work.
+const OF_THE_PLACE: [&str; 7] = [
+    "HEAD",
+    "commondir",
+    "gitdir",
+    "locked",
+    "logs",
+    "reftable",
+    "refs",
+];
+
+/// A linked git worktree has its commits, index and unfinished operations outside its directory.
+pub(super) fn save(
+    saved: &TrashEntry,
+    layout: &Layout,
+    places: &Places,
+    cx: &Context,
+) -> Result<()> {
+    let git = Git::new(&layout.common, cx);
+    fs::replace(&places.pinned_in, fs::bytes_of(&layout.common))?;
+    Pins::new(&git, saved.id).pin(
+        &layout.git_dir,
+        saved.checkout.branch.as_deref(),
+        !saved.unsaved.is_empty(),
+    )?;
+    if layout.git_dir.is_dir()
+        && Refs::open(&git.inside(&layout.git_dir))
+            .current_branch()?
+            .is_none()
+    {
+        fs::touch(&places.detached)?;
+    }
+    let work = |entry: &fs::Entry| {
+        !OF_THE_PLACE
+            .iter()
+            .any(|name| entry.path == Path::new(name))
+    };
+    fs::create_private_dir(&places.git_dir)?;
+    lay_over(
+        &layout.git_dir,
+        &places.git_dir,
+        &Listing::take(&layout.git_dir, Path::new(""), work)?,
+        cx,
+    )
+}
+
+/// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit.
+pub(super) fn restore(
+    saved: &TrashEntry,
+    head: &str,
+    git: &Git,
+    layout: &Layout,
+    places: &Places,
+) -> Result<()> {
+    if git.rev_parse(&format!("{head}^{{commit}}"))?.is_none() {
+        return Ok(());
+    }
+    let is_held = |commit: &str, but: &[&str]| {
+        repo::is_held(
+            git,
+            commit,
+            &[&[head], but, &["--branches", "--tags", "--remotes"]].concat(),
+        )
+    };
+    let exclude = format!(
+        "--exclude={}",
+        Refs::open(git).current_branch()?.unwrap_or_default()
+    );
+    if fs::exists(&places.detached) || !is_held("HEAD", &[&exclude])? {
+        git.run(&["update-ref", "--no-deref", "HEAD", "HEAD"])?;
+    }
+    git.run(&["reset", "--hard", "--quiet", head])?;
+    lay_over(
+        &places.git_dir,
+        &layout.git_dir,
+        &Listing::take(&places.git_dir, Path::new(""), |_| true)?,
+        git.cx(),
+    )?;
+    if !saved.had_directory {
+        git.run(&["checkout-index", "--force", "-u", "--all"])?;
+    }
+    // HEAD may have left the branch, whose commits only the trash holds.
+    if let (Some(tip), Some(branch)) = (
+        Pins::new(git, saved.id).branch_tip()?,
+        &saved.checkout.branch,
+    ) && !is_held(&tip, &[])?
+    {
+        let name = repo::restored_name(branch);
+        git.run(&["branch", &name, &tip])?;
+        git.cx()
+            .note(format!("The commits of {branch} are now on {name}."));
+    }
+    Ok(())
+}

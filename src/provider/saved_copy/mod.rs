@@ -1,0 +1,340 @@
+//! The trash for worktrees that ramet may not move: a copy of what changed since the inventory,
+//! laid over a new worktree from the same provider.
+
+mod git_state;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::spec::Spec;
+use super::trash::{TrashEntry, TrashStorage};
+use super::{Provider, inventory};
+use crate::provider::git::repo::pins::Pins;
+use crate::provider::git::repo::{Git, Layout, nested_repositories, vcs_at};
+use crate::sys::fs::{self, Listing};
+use crate::{Checkout, Context, Result, Vcs, err, store};
+
+pub struct SavedCopy;
+
+/// The files of one trash entry, in ramet's state folder.
+struct Places {
+    files: PathBuf,
+    /// What the user had deleted.
+    deleted: PathBuf,
+    git_dir: PathBuf,
+    /// Exists if HEAD was on no branch.
+    detached: PathBuf,
+    /// Names the repository that holds the pins.
+    pinned_in: PathBuf,
+    /// Exists if all files were saved, since the create hook may not give the same ones again.
+    whole: PathBuf,
+    scrap: PathBuf,
+}
+
+impl Places {
+    fn of(saved: &TrashEntry, cx: &Context) -> Result<Self> {
+        let dir = store::data_dir(saved.id, cx)?;
+        Ok(Self {
+            files: dir.join("files"),
+            deleted: dir.join("deleted"),
+            git_dir: dir.join("git"),
+            detached: dir.join("detached"),
+            pinned_in: dir.join("pinned-in"),
+            whole: dir.join("whole"),
+            scrap: dir.join("scrap"),
+        })
+    }
+}
+
+impl TrashStorage for SavedCopy {
+    /// A repeat only adds to the first save: the remove hook may have deleted some of it by then.
+    fn save(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
+        let checkout = saved.checkout;
+        let places = Places::of(saved, cx)?;
+        let layout = if fs::exists(&checkout.path) {
+            Layout::at(&checkout.path)
+        } else {
+            Layout::registered(checkout)
+        };
+        if let Some(layout) = layout.filter(Layout::is_linked) {
+            git_state::save(saved, &layout, &places, cx)?;
+        }
+        if fs::is_real_dir(&checkout.path) {
+            save_files(saved, &places, cx)?;
+        }
+        Ok(())
+    }
+
+    fn scrap(&self, saved: &TrashEntry, cx: &Context) -> Option<PathBuf> {
+        let dir = Places::of(saved, cx).ok()?.scrap;
+        let is_usable =
+            fs::same_device(&dir, &saved.checkout.path) && fs::create_private_dir(&dir).is_ok();
+        is_usable.then(|| dir.join(crate::text::random_hex(4)))
+    }
+
+    fn slim(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
+        fs::remove(&Places::of(saved, cx)?.scrap)
+    }
+
+    fn restore(
+        &self,
+        provider: &dyn Provider,
+        saved: &TrashEntry,
+        spec: &Spec,
+        planned: &Checkout,
+        cx: &Context,
+    ) -> Result<Checkout> {
+        let places = Places::of(saved, cx)?;
+        let checkout = provider.create(spec, planned, cx)?.checkout;
+        let root = &checkout.path;
+        if !checkout.fresh {
+            return Err(err!(
+                PathInUse,
+                "the create hook gave {}, which was there before",
+                root.display()
+            )
+            .hint(format!(
+                "Restore with `--as NEW`. The saved files are in {}.",
+                places.files.display()
+            )));
+        }
+        let capabilities = provider.capabilities();
+        if let Some(preparation) = capabilities.preparation {
+            preparation.prepare(&checkout, true, cx)?;
+        }
+        // Before unsaved work arrives, or the next removal would not take it for work.
+        if !saved.unsaved.is_empty() || vcs_at(root).is_some() {
+            capabilities.changes.mark_ready(&checkout, cx)?;
+        }
+        if !fs::exists(&places.whole)
+            && let (Some(layout), Some(head)) = (Layout::at(root), saved.head)
+        {
+            git_state::restore(
+                saved,
+                head,
+                &Git::in_checkout(&checkout, cx)?,
+                &layout,
+                &places,
+            )?;
+        }
+        restore_files(saved, &checkout, &places, cx)?;
+        Ok(Checkout {
+            base: saved.checkout.base.clone(),
+            stacked: saved.checkout.stacked,
+            as_of: saved.checkout.as_of,
+            ..checkout
+        })
+    }
+
+    fn purge(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
+        let pinned_in = fs::read(&Places::of(saved, cx)?.pinned_in)?.unwrap_or_default();
+        let common = fs::path_from(&pinned_in);
+        if common.is_dir() {
+            Pins::new(&Git::new(common, cx), saved.id).unpin()?;
+        }
+        fs::remove(&store::data_dir(saved.id, cx)?)
+    }
+
+    fn disk_use(&self, saved: &TrashEntry, cx: &Context) -> u64 {
+        store::data_dir(saved.id, cx).map_or(0, |dir| fs::disk_use(&dir))
+    }
+}
+
+/// Copies what a new checkout would lack, and lists what it would have too much.
+fn save_files(saved: &TrashEntry, places: &Places, cx: &Context) -> Result<()> {
+    let checkout = saved.checkout;
+    let root = &checkout.path;
+    let now = inventory::current(checkout)?;
+    let mut original = inventory::load(checkout, cx).unwrap_or_default();
+    let whole = cannot_be_made_again(saved, &now, &original);
+    if whole {
+        original = Listing::default();
+    }
+
+    let mut kept = worth_keeping(saved, &now, &original, cx)?;
+    let has_moved_on = whole
+        || !saved.unsaved.is_empty()
+        || saved.head != checkout.base.as_deref()
+        || !checkout.fresh;
+    let metadata = if has_moved_on {
+        own_metadata(root).collect()
+    } else {
+        Vec::new()
+    };
+    for name in &metadata {
+        kept.0
+            .extend(Listing::take(root, Path::new(name), |_| true)?.0);
+    }
+    fs::create_private_dir(&places.files)?;
+    lay_over(root, &places.files, &kept, cx)?;
+    if whole {
+        fs::touch(&places.whole)?;
+    }
+    cx.step("files saved");
+
+    if fs::exists(&places.deleted) {
+        return Ok(());
+    }
+    let mut deleted = Vec::new();
+    // A file that a sparse checkout lacks would be a deletion in one that does not get its patterns back.
+    let keeps_patterns = vcs_at(root).is_none_or(|vcs| vcs == Vcs::Git) || !metadata.is_empty();
+    if keeps_patterns {
+        let paths = original.0.iter().map(|(path, _)| path.as_path());
+        deleted.extend(paths.filter(|path| now.get(path).is_none()));
+    }
+    // A file may also have been committed since the inventory, and then deleted.
+    let unsaved = saved.unsaved.files.iter().map(Path::new);
+    deleted.extend(unsaved.filter(|path| fs::is_downward(path) && !fs::exists(&root.join(path))));
+    fs::replace(&places.deleted, &fs::join_nul(deleted))
+}
+
+/// Makes the files of a new checkout those that were saved.
+fn restore_files(
+    saved: &TrashEntry,
+    checkout: &Checkout,
+    places: &Places,
+    cx: &Context,
+) -> Result<()> {
+    let root = &checkout.path;
+    let files = Listing::take(&places.files, Path::new(""), |_| true)?;
+    let deleted = fs::read(&places.deleted)?.unwrap_or_default();
+    let mut unwanted: Vec<PathBuf> = fs::split_nul(&deleted).map(PathBuf::from).collect();
+    unwanted.extend(own_metadata(&places.files).map(PathBuf::from));
+    if fs::exists(&places.whole) {
+        let Listing(mut extra) = inventory::current(checkout)?;
+        extra.retain(|(path, _)| files.get(path).is_none());
+        // Packages that the hook has installed stand in for those that were not saved.
+        let topmost = Listing(extra).topmost().into_iter();
+        unwanted.extend(topmost.filter(|path| !saved.disposable.matches(root, path)));
+    }
+    for path in &unwanted {
+        if fs::obstacle(root, path).is_none() {
+            fs::remove(&root.join(path))?;
+        }
+    }
+    lay_over(&places.files, root, &files, cx)?;
+    if vcs_at(root).is_none() {
+        inventory::note_restored(checkout, saved.unsaved, cx)?;
+    }
+    Ok(())
+}
+
+/// Whether a new checkout could differ from this one in files that have not changed.
+fn cannot_be_made_again(saved: &TrashEntry, now: &Listing, original: &Listing) -> bool {
+    let checkout = saved.checkout;
+    match vcs_at(&checkout.path) {
+        None => false,
+        // A hook that clones, or that names no revision, will check out whatever is newest.
+        Some(_) if checkout.path.join(".git").is_dir() => true,
+        Some(Vcs::Git) => false,
+        Some(_) if checkout.base.is_none() => true,
+        // After a commit its files are at several revisions, and that of a deletion does not show.
+        Some(Vcs::Svn) => {
+            saved.head != checkout.base.as_deref()
+                || original.0.iter().any(|(path, _)| now.get(path).is_none())
+        }
+        Some(_) => false,
+    }
+}
+
+/// The checkout's version control data, unless it only points into a repository elsewhere that
+/// will have forgotten this checkout.
+fn own_metadata(root: &Path) -> impl Iterator<Item = &'static str> {
+    fs::METADATA
+        .iter()
+        .copied()
+        .filter(move |name| match *name {
+            ".git" => root.join(".git").is_dir(),
+            ".jj" => root.join(".jj/repo").is_dir(),
+            name => fs::exists(&root.join(name)),
+        })
+}
+
+/// What changed or was called unsaved, less what can be made again, with the folders above it.
+fn worth_keeping(
+    saved: &TrashEntry,
+    now: &Listing,
+    original: &Listing,
+    cx: &Context,
+) -> Result<Listing> {
+    let root = &saved.checkout.path;
+    let mut precious: BTreeSet<PathBuf> = saved.unsaved.files.iter().map(PathBuf::from).collect();
+    let mut changed = now.unlike(original);
+    if let (Some(Vcs::Git), Some(base), Some(head)) =
+        (vcs_at(root), &saved.checkout.base, saved.head)
+        && base != head
+    {
+        // A file that was taken out of git and left on disk is unchanged, but no checkout gives it again.
+        let args = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            "--diff-filter=D",
+            base,
+            head,
+        ];
+        precious
+            .extend(fs::split_nul(&Git::new(root, cx).output(&args)?.stdout).map(PathBuf::from));
+    }
+    if vcs_at(root).is_none() {
+        // With no history to come from, a file can be made again only while the project still has it.
+        let is_in_project = |(path, stamp): &&(PathBuf, fs::Stamp)| {
+            fs::Stamp::of(&saved.checkout.project.join(path))
+                .is_some_and(|twin| stamp.is_dir() || stamp.is_copy_of(&twin))
+        };
+        changed
+            .0
+            .extend(now.0.iter().filter(|entry| !is_in_project(entry)).cloned());
+    }
+    // Version control keeps no empty folder.
+    changed.0.extend(
+        now.0
+            .iter()
+            .filter(|(path, stamp)| stamp.is_dir() && now.is_childless(path))
+            .cloned(),
+    );
+    let in_regenerable = saved
+        .disposable
+        .covering(root, changed.0.iter().map(|(path, _)| path.as_path()));
+    for dir in &in_regenerable {
+        precious.extend(nested_repositories(root, dir)?);
+    }
+    let lasting = changed
+        .0
+        .iter()
+        .filter(|(path, _)| !fs::is_within(path, &in_regenerable));
+    let protected = now
+        .0
+        .iter()
+        .filter(|(path, _)| !precious.is_empty() && fs::is_within(path, &precious));
+    let paths: BTreeSet<&Path> = lasting
+        .chain(protected)
+        .flat_map(|(path, _)| path.ancestors())
+        .collect();
+    Ok(Listing::sorted(
+        paths
+            .into_iter()
+            .filter_map(|path| Some((path.into(), *now.get(path)?)))
+            .collect(),
+    ))
+}
+
+/// Copies the entries, replacing whatever is in their way. A file that is as it should be is not touched.
+fn lay_over(from: &Path, to: &Path, entries: &Listing, cx: &Context) -> Result<()> {
+    let mut needed = Vec::new();
+    for (path, stamp) in &entries.0 {
+        let target = to.join(path);
+        match fs::Stamp::of(&target) {
+            Some(present) if present.is_dir() && stamp.is_dir() => fs::set_mode(&target, 0o700)?,
+            Some(present)
+                if present.mode == stamp.mode && fs::same_content(&from.join(path), &target) =>
+            {
+                continue;
+            }
+            _ => fs::remove(&target)?,
+        }
+        needed.push((path.clone(), *stamp));
+    }
+    fs::copy_entries(from, to, &Listing(needed), 0, cx)
+}

@@ -1,0 +1,42 @@
+//! The stored state of a removal that can be restored.
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::record::Record;
+use crate::{Name, Unsaved};
+
+/// A removal that can be restored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TrashRecord {
+    pub id: String,
+    pub record: Record,
+    #[serde(with = "humantime_serde")]
+    pub removed_at: SystemTime,
+    pub unsaved: Unsaved,
+    pub head: Option<String>,
+    /// False if the directory had been deleted by hand, so that only commits were left to save.
+    pub had_directory: bool,
+    pub state: TrashState,
+    /// The name under which a restore of it last began.
+    pub restoring_as: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum TrashState {
+    /// As it was removed.
+    Whole,
+    /// What can be made again has been freed.
+    Slim,
+    /// Partly deleted, and no longer restorable.
+    Expiring,
+}
+
+impl TrashRecord {
+    pub fn is_restorable(&self) -> bool {
+        self.state != TrashState::Expiring
+    }
+}
