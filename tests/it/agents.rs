@@ -31,7 +31,9 @@ fn create_prints_only_the_path_and_remove_never_loses_work() {
         true
     );
 
-    s.sh("cd $W/a; git commit -qm mine --allow-empty; touch notes");
+    s.sh("cd $W/a
+        git commit -qm mine --allow-empty
+        touch notes");
     for name in ["a", "a", "agent-a1b2c3d"] {
         assert_eq!(
             s.sh(&hook(
@@ -42,7 +44,11 @@ fn create_prints_only_the_path_and_remove_never_loses_work() {
             ""
         );
     }
-    assert_eq!(s.sh("git branch --list 'worktree-*' --format='%(subject)'; ls $(ramet restore a --no-setup) | grep notes"), "mine\nnotes");
+    assert_eq!(
+        s.sh("git branch --list 'worktree-*' --format='%(subject)'
+        ls $(ramet restore a --no-setup) | grep notes"),
+        "mine\nnotes"
+    );
     s.says(
         1,
         "no worktree",
@@ -53,7 +59,10 @@ fn create_prints_only_the_path_and_remove_never_loses_work() {
 #[test]
 fn the_guard_denies_the_main_checkout_and_siblings_whatever_the_settings_say() {
     let s = Sandbox::git();
-    s.sh("ramet new a; ramet new b; ln -s $P/src $W/a/link; ln -s $P/absent $W/a/dangling");
+    s.sh("ramet new a
+        ramet new b
+        ln -s $P/src $W/a/link
+        ln -s $P/absent $W/a/dangling");
     s.settings("not toml");
     let write = |cwd: &str, file: &str| {
         hook(
@@ -104,10 +113,17 @@ fn payloads_past_the_limits_are_refused() {
 fn the_status_line_shows_the_branch_only_inside_a_worktree() {
     let s = Sandbox::git();
     assert_eq!(
-        s.sh("ramet new a >&2; ramet statusline; cd $W/a/src; ramet statusline"),
+        s.sh("ramet new a >&2
+            ramet statusline
+            cd $W/a/src
+            ramet statusline"),
         "⎇ worktree-a (a)"
     );
-    assert_eq!(s.sh(r#"git -C $W/a checkout -qb other; echo "{\"workspace\": {\"current_dir\": \"$W/a\"}}" | ramet statusline"#), "⎇ other (a)");
+    assert_eq!(
+        s.sh(r#"git -C $W/a checkout -qb other
+        echo "{\"workspace\": {\"current_dir\": \"$W/a\"}}" | ramet statusline"#),
+        "⎇ other (a)"
+    );
 }
 
 #[test]
@@ -115,22 +131,26 @@ fn install_keeps_the_file_and_uninstall_gives_it_back() {
     let s = Sandbox::git();
     let original = "{\n    // mine\n    \"model\": \"x\",\n    \"hooks\": {\n        \"PreToolUse\": [\n            {\"hooks\": [{\"command\": \"lint\"}]}\n        ]\n    }\n}";
     s.write(".claude/settings.json", original);
-    let installed = s.sh("ramet install claude; cat .claude/settings.json");
+    let installed = s.sh("ramet install claude
+        cat .claude/settings.json");
     assert!(
         installed.starts_with("{\n    // mine\n    \"model\": \"x\",")
             && installed.matches("\"ramet hook\"").count() == 4,
         "{installed}"
     );
     assert_eq!(
-        s.sh("ramet install claude; cat .claude/settings.json"),
+        s.sh("ramet install claude
+            cat .claude/settings.json"),
         installed
     );
     assert_eq!(s.json("ramet new a --json")["provider"], "git");
     assert_eq!(
-        s.sh("ramet install claude --uninstall; cat .claude/settings.json"),
+        s.sh("ramet install claude --uninstall
+            cat .claude/settings.json"),
         original
     );
-    s.sh("ramet install wave --user; grep -q WorktreeCreate ~/.wave/settings.json");
+    s.sh("ramet install wave --user
+        grep -q WorktreeCreate ~/.wave/settings.json");
 }
 
 #[test]
@@ -145,15 +165,28 @@ fn hooks_that_were_there_stay_the_provider() {
         let agent = json!({"env": {"K": "v"}, "hooks": {"WorktreeCreate": group("mkdir ../$K-$RAMET_NAME; echo ../$K-$RAMET_NAME"), "WorktreeRemove": group("rmdir $RAMET_PATH")}});
         s.write(".claude/settings.json", agent.to_string());
         s.sh(&format!(
-            "mkdir .ramet; {existing}; ramet trust; ramet install claude; ! grep mkdir .claude/settings.json"
+            "mkdir .ramet
+            {existing}
+            ramet trust
+            ramet install claude
+            fails grep mkdir .claude/settings.json"
         ));
         assert_eq!(
             s.sh(&hook("WorktreeCreate", "$P", json!({"name": "a"}))),
             s.sh("echo $ROOT/v-a")
         );
-        assert_eq!(s.json("ramet remove a; test ! -e ../v-a; ramet install claude --uninstall; cat .claude/settings.json"), agent);
         assert_eq!(
-            s.sh("grep -r mkdir .ramet || true; ramet new b"),
+            s.json(
+                "ramet remove a
+            test ! -e ../v-a
+            ramet install claude --uninstall
+            cat .claude/settings.json"
+            ),
+            agent
+        );
+        assert_eq!(
+            s.sh("grep -r mkdir .ramet || true
+                ramet new b"),
             s.sh("echo $ROOT/v-b")
         );
     }
@@ -167,6 +200,10 @@ fn half_a_surrogate_pair_in_an_edit_is_no_reason_to_deny_it() {
             r#"printf %s '{{"hook_event_name": "PreToolUse", "cwd": "'$W/a'", "tool_input": {{"content": "\ud83d", "file_path": "'{file}'"}}}}' | ramet hook"#
         )
     };
-    s.sh(&format!("ramet new a; {}", edit("$W/a/x")));
+    s.sh(&format!(
+        "ramet new a
+        {}",
+        edit("$W/a/x")
+    ));
     s.says(2, "Access denied", &edit("$P/x"));
 }

@@ -74,9 +74,15 @@ class T(TestCase):
     assert_eq!(init_and_change_lines(&s), 0);
 
     for name in ["a", "b"] {
-        s.sh(&format!("ramet new {name}; ramet audit {name}"));
+        s.sh(&format!(
+            "ramet new {name}
+            ramet audit {name}"
+        ));
         // A plain `cd`, with none of ramet's variables.
-        s.sh(&format!("cd $W/{name}; $PYTHON manage.py shell < work.py"));
+        s.sh(&format!(
+            "cd $W/{name}
+            $PYTHON manage.py shell < work.py"
+        ));
         let for_tests = s.sh(&format!(
             "ramet exec {name} -- $PYTHON manage.py test -v0 shop | tail -n 1"
         ));
@@ -139,7 +145,9 @@ fn rails_with_and_without_the_dotenv_gem() {
     {
         let (s, _server) = rails(has_dotenv);
         assert_eq!(init_and_change_lines(&s), lines_to_change);
-        s.sh("ramet new a; ramet new b; ramet audit");
+        s.sh("ramet new a
+            ramet new b
+            ramet audit");
         s.sh(&format!(
             "{in_a} ruby bin/rails \"insert into notes values ('a')\""
         ));
@@ -148,7 +156,8 @@ fn rails_with_and_without_the_dotenv_gem() {
         // As `db:test:prepare` does, which runs in the environment for development.
         s.sh(&format!("{in_a} ruby bin/rails 'truncate notes' test"));
         s.sh(&format!(
-            "export RAILS_ENV=test; {in_a} ruby bin/rails 'truncate notes'"
+            "export RAILS_ENV=test
+            {in_a} ruby bin/rails 'truncate notes'"
         ));
 
         let own = [("a", "db"), ("a", "test_db"), ("b", "db"), ("b", "test_db")]

@@ -48,8 +48,14 @@ fn what_no_resource_stands_for_is_named_until_it_is_declared_or_shared() {
         ["PORT", "MONGO", "DATABASE_URL", "CACHE"]
     );
     assert_eq!(field(&found, "line"), ["1", "2", "3", "4"]);
-    let everywhere =
-        s.run("ramet audit; ramet status a; ramet doctor").stdout + &s.sh("ramet status a");
+    let everywhere = s
+        .run(
+            "ramet audit
+            ramet status a
+            ramet doctor",
+        )
+        .stdout
+        + &s.sh("ramet status a");
     assert!(
         !everywhere.contains("hunter2") && everywhere.matches("MONGO names").count() == 2,
         "{everywhere}"
@@ -118,13 +124,15 @@ fn what_only_looks_shared_raises_no_alarm() {
 fn a_later_edit_that_names_the_main_checkout_or_a_sibling_is_found() {
     let s = project();
     s.write(".env", "PORT=3000\n");
-    s.settings(WEB).sh("ramet new a; ramet new b");
+    s.settings(WEB).sh("ramet new a
+        ramet new b");
     let lines = format!(
         "A=http://localhost:3000\nB={}\nC=$W/b/src\nD=$P/src",
         s.address("b", "web")
     );
     s.sh(&format!(
-        "mkdir $W/a/new; echo \"{lines}\" > $W/a/new/.env.local"
+        "mkdir $W/a/new
+        echo \"{lines}\" > $W/a/new/.env.local"
     ));
 
     let found = findings(&s, "ramet audit a");
@@ -142,7 +150,8 @@ fn a_later_edit_that_names_the_main_checkout_or_a_sibling_is_found() {
 fn an_inherited_variable_is_found_unless_ramet_has_replaced_it() {
     let s = project();
     s.write(".env", "PORT=3000\n");
-    s.settings(WEB).sh("ramet new a; ramet new b");
+    s.settings(WEB).sh("ramet new a
+        ramet new b");
     let found = findings(
         &s,
         "API=http://localhost:3000 VIRTUAL_ENV=$P/.venv OTHER=$P ramet audit a",
@@ -165,7 +174,8 @@ fn a_live_connection_is_found_by_the_database_or_port_that_it_reaches() {
     let _server = Postgres::start(&mut s);
     let port = free_port();
     s.sh(&format!(
-        "printf 'DATABASE_URL=%s/app\nPORT={port}\n' $PG > .env; touch main.db"
+        "printf 'DATABASE_URL=%s/app\nPORT={port}\n' $PG > .env
+        touch main.db"
     ));
     s.settings(&format!("{WEB}resources.db.type = 'postgres'"))
         .sh("ramet new a");

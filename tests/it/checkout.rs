@@ -112,7 +112,11 @@ fn generate(s: &Sandbox, random: &mut Rng) {
 pub fn state_of(s: &Sandbox, dir: &str) -> String {
     s.contents(dir)
         + &s.sh(&format!(
-            "cd {dir}; git ls-files --stage -v; git write-tree; git diff --name-status; git ls-files --others"
+            "cd {dir}
+            git ls-files --stage -v
+            git write-tree
+            git diff --name-status
+            git ls-files --others"
         ))
 }
 
@@ -139,13 +143,16 @@ fn cold_and_spare_checkouts_equal_gits() {
         }
         let umask = random.choice(["022", "022", "022", "077", "002"]).unwrap();
         let made = s.json(&format!(
-            "umask {umask}; git worktree add -q ../by-git; ramet new a --json"
+            "umask {umask}
+            git worktree add -q ../by-git
+            ramet new a --json"
         ));
         assert_eq!(
             state_of(&s, "$W/a"),
             state_of(&s, "../by-git"),
             "seed {seed}"
         );
+        // Which of these two it is depends on the temporary folder's filesystem.
         methods.insert(made["method"].as_str().unwrap().replace("reflink", "copy"));
     }
     assert_eq!(Vec::from_iter(methods), ["copy", "git", "objects", "spare"]);
@@ -178,7 +185,11 @@ fn sparse_checkouts_equal_gits() {
             2,
         );
         let made = s.json(&format!(
-            "ramet new a --json --sparse {0} --sparse {1}; git worktree add -q --no-checkout ../by-git; cd ../by-git; git sparse-checkout set {0} {1}; git reset -q --hard",
+            "ramet new a --json --sparse {0} --sparse {1}
+            git worktree add -q --no-checkout ../by-git
+            cd ../by-git
+            git sparse-checkout set {0} {1}
+            git reset -q --hard",
             cone[0], cone[1]
         ));
         assert_eq!(
@@ -194,19 +205,40 @@ fn sparse_checkouts_equal_gits() {
 #[test]
 fn the_index_has_stat_data_that_git_believes() {
     let s = Sandbox::git();
-    s.sh("ln -s a.txt link; head -c 9000000 /dev/urandom > large; git add .; git commit -qm more; rm large; ramet new a");
+    s.sh("ln -s a.txt link
+        head -c 9000000 /dev/urandom > large
+        git add .
+        git commit -qm more
+        rm large
+        ramet new a");
     assert_eq!(
-        s.sh("cd $W/a; git diff-files --name-only; git fsck --no-dangling; git hash-object large"),
+        s.sh("cd $W/a
+            git diff-files --name-only
+            git fsck --no-dangling
+            git hash-object large"),
         s.sh("git rev-parse HEAD:large")
     );
-    assert_eq!(s.sh("cd $W/a; echo ONE > a.txt; git status -s"), " M a.txt");
+    assert_eq!(
+        s.sh("cd $W/a
+        echo ONE > a.txt
+        git status -s"),
+        " M a.txt"
+    );
 }
 
 #[test]
 fn a_remembered_proof_ends_with_any_change_to_the_file() {
     let s = Sandbox::git();
-    s.sh("for i in $(seq 100); do echo same$i > f$i; done; git add .; git commit -qm many; sleep 0.1; ramet new a; test -s $STATE/projects/*/proofs");
-    s.sh("cp -p f7 ../t; echo DIFF7 > f7; touch -r ../t f7; ramet new b");
+    s.sh("for i in $(seq 100); do echo same$i > f$i; done
+        git add .
+        git commit -qm many
+        sleep 0.1
+        ramet new a
+        test -s $STATE/projects/*/proofs");
+    s.sh("cp -p f7 ../t
+        echo DIFF7 > f7
+        touch -r ../t f7
+        ramet new b");
     assert_eq!(s.contents("$W/b"), s.contents("$W/a"));
 }
 
@@ -217,4 +249,34 @@ fn a_tree_that_git_refuses_is_refused() {
     s.says(1, "invalid path", &format!("ramet new a --base $({tree})"));
     s.sh("git prune");
     s.assert_no_debris();
+}
+
+#[test]
+fn files_and_includes_share_their_data_with_the_main_checkout_needs_reflinks() {
+    let s = Sandbox::git();
+    s.settings("worktree.include = ['ignored/']");
+    s.script(
+        "../inside.sh",
+        "mount -o loop $ROOT/image $ROOT/mounted
+        git clone -q . $ROOT/mounted/app
+        cd $ROOT/mounted/app
+        mkdir ignored
+        head -c 1M /dev/urandom | tee large > ignored/large
+        git add large
+        git commit -qm large
+        ramet new a --base HEAD --json
+        sync -f .
+        for file in large ignored/large; do
+            cmp $file ../app.worktrees/a/$file
+            filefrag -v ../app.worktrees/a/$file > $ROOT/extents
+            grep -q shared $ROOT/extents
+        done",
+    );
+    let made = s.json(
+        "truncate -s 300M $ROOT/image
+        mkfs.xfs -q $ROOT/image
+        mkdir $ROOT/mounted
+        unshare --mount $ROOT/inside.sh",
+    );
+    assert_eq!(made["method"], "reflink");
 }

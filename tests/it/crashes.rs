@@ -33,7 +33,8 @@ fn for_providers(settings: &[&str], test: impl Fn(&Sandbox, &dyn Fn())) {
     for hooks in settings {
         let s = Sandbox::git();
         s.settings(&format!("{RESOURCES}{hooks}"))
-            .sh("mkdir $ROOT/held; echo A=1 > .env");
+            .sh("mkdir $ROOT/held
+                echo A=1 > .env");
         test(&s, &|| {
             s.assert_no_debris();
             assert_eq!(s.sh("ls $ROOT/held"), "");
@@ -45,11 +46,14 @@ fn for_providers(settings: &[&str], test: impl Fn(&Sandbox, &dyn Fn())) {
 fn create() {
     for_each_provider(|s, assert_nothing_left| {
         at_every_step(s, "", "ramet new a", || {
-            s.sh("test -s $(ramet new a)/a.txt; ramet env a | grep PORT; ramet remove a");
+            s.sh("test -s $(ramet new a)/a.txt
+                ramet env a | grep PORT
+                ramet remove a");
             assert_nothing_left();
         });
         at_every_step(s, "", "ramet new a", || {
-            s.sh("ramet gc; if ramet path a; then ramet remove a; fi");
+            s.sh("ramet gc
+                if ramet path a; then ramet remove a; fi");
             assert_nothing_left();
         });
     });
@@ -61,7 +65,11 @@ fn remove() {
         for finish in ["ramet remove --discard a", "ramet gc"] {
             at_every_step(s, WORK, "ramet remove --discard a", || {
                 s.sh(&format!(
-                    "{finish}; ramet gc; ramet restore a; {HAS_WORK}; ramet remove --discard a"
+                    "{finish}
+                    ramet gc
+                    ramet restore a
+                    {HAS_WORK}
+                    ramet remove --discard a"
                 ));
                 assert_nothing_left();
             });
@@ -78,8 +86,10 @@ fn restore() {
             "ramet restore a",
             || {
                 s.sh(&format!(
-                "ramet restore a || ramet restore 2>&1 | grep nothing; {HAS_WORK}; ramet remove --discard a"
-            ));
+                    "ramet restore a || ramet restore 2>&1 | grep nothing
+                {HAS_WORK}
+                ramet remove --discard a"
+                ));
                 assert_nothing_left();
             },
         );
@@ -103,7 +113,10 @@ fn slimming_the_trash() {
     let s = Sandbox::git();
     let engine = ramet::Engine::open(&s.context()).unwrap();
     for step in 1..4 {
-        s.sh(&format!("{WORK}; rm $w/.gitignore"));
+        s.sh(&format!(
+            "{WORK}
+            rm $w/.gitignore"
+        ));
         let before = s.contents("$W/a");
         // Through the library, which leaves the slimming to the next `gc`.
         engine
@@ -113,7 +126,8 @@ fn slimming_the_trash() {
             })
             .unwrap();
         s.sh(&format!(
-            "RAMET_KILL_AT={step} ramet gc || ramet gc; ramet restore a"
+            "RAMET_KILL_AT={step} ramet gc || ramet gc
+            ramet restore a"
         ));
         assert_eq!(s.contents("$W/a"), before);
         s.sh("ramet remove --discard a");
@@ -126,9 +140,12 @@ fn spares() {
     s.settings("worktree.spares = 0");
     let then = || {
         assert_eq!(
-            s.sh(
-                "cd $(ramet new a); cat a.txt; git status -s; ramet remove a; cd $P; ramet warm 0"
-            ),
+            s.sh("cd $(ramet new a)
+                cat a.txt
+                git status -s
+                ramet remove a
+                cd $P
+                ramet warm 0"),
             "one"
         );
         s.assert_no_debris();
@@ -142,7 +159,10 @@ fn work_done_after_a_kill_survives_the_recovery() {
     let s = Sandbox::git();
     s.settings("hooks.WorktreeSetup = '[ -e $ROOT/once ] || { touch $ROOT/once; kill -9 $PPID; }'");
     assert_eq!(
-        s.sh("ramet new a || true; echo mine > $W/a/new; ramet gc >&2; cat $(ramet restore a)/new"),
+        s.sh("ramet new a || true
+            echo mine > $W/a/new
+            ramet gc >&2
+            cat $(ramet restore a)/new"),
         "mine"
     );
 }

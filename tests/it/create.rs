@@ -40,7 +40,7 @@ fn json_has_the_documented_fields() {
         ("ramet new a..b --json", "worktree_invalid_slug"),
         ("ramet new --json --bogus", "usage"),
     ] {
-        let error = &s.json(&format!("! {script}"))["error"];
+        let error = &s.json(&format!("fails {script}"))["error"];
         assert!(
             error["code"] == code && error["message"].is_string() && error["hint"].is_string(),
             "{error}"
@@ -51,16 +51,24 @@ fn json_has_the_documented_fields() {
 #[test]
 fn new_reattaches_and_makes_siblings_from_inside() {
     let s = Sandbox::git();
-    s.sh("ramet new a; echo edit > $W/a/a.txt");
+    s.sh("ramet new a
+        echo edit > $W/a/a.txt");
     assert_eq!(s.json("ramet new a --json")["isNew"], false);
     assert_eq!(s.sh("cat $W/a/a.txt"), "edit");
-    assert_eq!(s.sh("cd $W/a/src; ramet new b"), s.sh("echo $W/b"));
+    assert_eq!(
+        s.sh("cd $W/a/src
+        ramet new b"),
+        s.sh("echo $W/b")
+    );
     assert_eq!(s.sh("basename $(ramet new)").split('-').count(), 3);
     s.says(2, "letter case", "ramet new A");
     s.says(
         1,
         "no longer the worktree",
-        "rm -rf $W/b; mkdir $W/b; touch $W/b/x; ramet new b",
+        "rm -rf $W/b
+        mkdir $W/b
+        touch $W/b/x
+        ramet new b",
     );
 }
 
@@ -76,15 +84,28 @@ fn bad_input_names_the_cause_and_leaves_nothing() {
     s.says(
         1,
         "`git` was not found",
-        "program=$(command -v ramet); PATH=/nowhere $program new a",
+        "program=$(command -v ramet)
+        PATH=/nowhere $program new a",
     );
-    s.says(1, "cannot lock ref", "git branch worktree-x/y; ramet new x");
+    s.says(
+        1,
+        "cannot lock ref",
+        "git branch worktree-x/y
+        ramet new x",
+    );
     s.says(
         1,
         "is not a worktree",
-        "git branch -D worktree-x/y; mkdir -p $W/a; echo mine > $W/a/file; ramet new a",
+        "git branch -D worktree-x/y
+        mkdir -p $W/a
+        echo mine > $W/a/file
+        ramet new a",
     );
-    assert_eq!(s.sh("cat $W/a/file; rm -r $W/a"), "mine");
+    assert_eq!(
+        s.sh("cat $W/a/file
+        rm -r $W/a"),
+        "mine"
+    );
     s.assert_no_debris();
     Sandbox::plain().says(1, "--provider copy", "ramet new a");
 }
@@ -92,8 +113,13 @@ fn bad_input_names_the_cause_and_leaves_nothing() {
 #[test]
 fn branches_are_checked_out_made_or_refused() {
     let s = Sandbox::with_origin();
-    s.sh("git push -q origin main:remote-only; git branch local; git branch worktree-old; git commit -qm second --allow-empty");
-    s.sh("ramet new l --branch local; ramet new r --branch remote-only; ramet new n --branch brand-new");
+    s.sh("git push -q origin main:remote-only
+        git branch local
+        git branch worktree-old
+        git commit -qm second --allow-empty");
+    s.sh("ramet new l --branch local
+        ramet new r --branch remote-only
+        ramet new n --branch brand-new");
     assert_eq!(
         s.sh("git -C $W/r rev-parse --abbrev-ref @{u}"),
         "origin/remote-only"
@@ -112,7 +138,8 @@ fn fresh_is_origins_default_branch_and_head_is_the_current_commit() {
     let s = Sandbox::with_origin();
     let advance = "git -C ../origin.git update-ref refs/heads/main $(git -C ../origin.git commit-tree -m next -p main main^{tree}); git -C ../origin.git rev-parse main";
     let first = s.sh(advance);
-    let local = s.sh("git commit -qm local --allow-empty; git rev-parse HEAD");
+    let local = s.sh("git commit -qm local --allow-empty
+        git rev-parse HEAD");
     assert_eq!(s.json("ramet new a --json")["base"], first);
     let second = s.sh(advance);
     assert_eq!(s.json("ramet new b --json")["base"], first);
@@ -120,7 +147,8 @@ fn fresh_is_origins_default_branch_and_head_is_the_current_commit() {
     s.says(
         128,
         "no upstream",
-        "cd $W/c; git -c push.default=upstream push",
+        "cd $W/c
+        git -c push.default=upstream push",
     );
     s.settings("worktree.baseRef = 'head'");
     assert_eq!(s.json("ramet new d --json")["base"], local);
@@ -143,9 +171,13 @@ fn gits_own_variables_reach_neither_git_nor_hooks() {
     s.settings(
         "hooks.WorktreeSetup = 'env | grep -E \"^GIT_(DIR|WORK_TREE|INDEX_FILE)\" > $ROOT/seen; true'",
     );
-    s.sh("git init -q ../other; GIT_DIR=$ROOT/other/.git GIT_WORK_TREE=$ROOT/other GIT_INDEX_FILE=$ROOT/index ramet new a");
+    s.sh("git init -q ../other
+        GIT_DIR=$ROOT/other/.git GIT_WORK_TREE=$ROOT/other GIT_INDEX_FILE=$ROOT/index ramet new a");
     assert_eq!(
-        s.sh("cat $ROOT/seen; git -C ../other for-each-ref; test ! -e $ROOT/index; cat $W/a/a.txt"),
+        s.sh("cat $ROOT/seen
+            git -C ../other for-each-ref
+            test ! -e $ROOT/index
+            cat $W/a/a.txt"),
         "one"
     );
 }
@@ -157,7 +189,8 @@ fn post_checkout_runs_as_under_git() {
         ".git/hooks/post-checkout",
         "echo $* $(ls) ${GIT_DIR-none} >> $ROOT/calls",
     );
-    s.sh("git worktree add -q ../by-git; ramet new a");
+    s.sh("git worktree add -q ../by-git
+        ramet new a");
     let calls = s.sh("cat $ROOT/calls");
     assert_eq!(
         calls.lines().collect::<Vec<_>>(),
@@ -168,7 +201,11 @@ fn post_checkout_runs_as_under_git() {
 #[test]
 fn removing_one_worktree_never_prunes_another() {
     let s = Sandbox::git();
-    s.sh("ramet new a; ramet new b; mv $W/b ../aside; ramet remove a; mv ../aside $W/b");
+    s.sh("ramet new a
+        ramet new b
+        mv $W/b ../aside
+        ramet remove a
+        mv ../aside $W/b");
     assert_eq!(s.sh("git -C $W/b status -sb"), "## worktree-b");
 }
 
@@ -176,7 +213,10 @@ fn removing_one_worktree_never_prunes_another() {
 fn sixty_four_processes_on_distinct_and_equal_names() {
     let s = Sandbox::with_origin();
     let all = |command: &str| {
-        s.sh(&format!("for i in $(seq 64); do ({command}) >/dev/null & pids+=($!); done; for pid in ${{pids[@]}}; do wait $pid; done"))
+        s.sh(&format!(
+            "for i in $(seq 64); do ({command}) >/dev/null & pids+=($!); done
+            for pid in ${{pids[@]}}; do wait $pid; done"
+        ))
     };
     all("ramet new n$i; ramet list --quick; git worktree list; git -C $W/n$i diff --quiet");
     assert_eq!(
@@ -204,10 +244,14 @@ fn only_a_fetch_of_origins_default_branch_counts_as_the_last_fetch() {
     };
     let base_after = |fetch: &str| {
         s.sh(&format!(
-            "rm -f $STATE/projects/*/stamps/fetch*; {fetch}; git -C $(ramet new) log -1 --format=%s"
+            "rm -f $STATE/projects/*/stamps/fetch*
+            {fetch}
+            git -C $(ramet new) log -1 --format=%s"
         ))
     };
-    s.sh("git clone -q --bare . ../fork.git; git remote add fork ../fork.git; git push -q origin main:other");
+    s.sh("git clone -q --bare . ../fork.git
+        git remote add fork ../fork.git
+        git push -q origin main:other");
     push("second");
     assert_eq!(base_after("git fetch -q fork"), "second");
     push("third");
@@ -220,8 +264,16 @@ fn only_a_fetch_of_origins_default_branch_counts_as_the_last_fetch() {
 #[test]
 fn a_branch_that_only_origin_knows_is_fetched() {
     let s = Sandbox::with_origin();
-    s.sh("git push -q origin $(git commit-tree -m theirs -p HEAD HEAD^{tree}):refs/heads/only; git clone -q --depth 1 file://$ROOT/origin.git ../shallow");
-    assert_eq!(s.sh("cd $(ramet -C ../shallow new a --branch only); git log -1 --format=%s; git config branch.only.merge"), "theirs\nrefs/heads/only");
+    s.sh(
+        "git push -q origin $(git commit-tree -m theirs -p HEAD HEAD^{tree}):refs/heads/only
+        git clone -q --depth 1 file://$ROOT/origin.git ../shallow",
+    );
+    assert_eq!(
+        s.sh("cd $(ramet -C ../shallow new a --branch only)
+        git log -1 --format=%s
+        git config branch.only.merge"),
+        "theirs\nrefs/heads/only"
+    );
     assert_eq!(
         s.says(0, "no branch new yet", "ramet new b --branch new")
             .stderr
@@ -238,6 +290,7 @@ fn starting_without_the_users_unpushed_commits_is_said() {
     s.says(
         0,
         "without the 1 commit that only your main has",
-        "git commit -qm local --allow-empty; ramet new b",
+        "git commit -qm local --allow-empty
+        ramet new b",
     );
 }

@@ -132,7 +132,8 @@ fn only_the_token_holder_on_the_daemons_own_origin_gets_in() {
         413
     );
 
-    let theirs = s.sh("git clone -q . ../other; ramet -C ../other new theirs");
+    let theirs = s.sh("git clone -q . ../other
+        ramet -C ../other new theirs");
     assert_eq!(
         daemon
             .send("POST /session", &json!({"cwd": s.root.join("other")}))
@@ -217,7 +218,11 @@ fn a_session_runs_the_operators_command_and_leaves_only_dirty_worktrees() {
         s.sh("echo in $W/clean on a port") + "\n"
     );
     assert!(plain["worktree"].is_null() && daemon.get(&dirty)["exitCode"] == 4);
-    assert_eq!(s.sh("ls $W; test ! -e evil"), "dirty");
+    assert_eq!(
+        s.sh("ls $W
+        test ! -e evil"),
+        "dirty"
+    );
     assert_eq!(
         daemon.get(&format!("{dirty}/status"))["unsaved"]["files"],
         json!(["x"])
@@ -263,7 +268,11 @@ fn after_a_kill_the_next_daemon_ends_the_orphans_and_loses_nothing() {
 
     let daemon = Daemon::start(&s, "");
     assert!(!s.is_running(&sleep) && daemon.get(&dirty)["cleanupNeeded"] == true);
-    assert_eq!(s.sh("ls $W; cat $W/dirty/notes"), "dirty\nwork");
+    assert_eq!(
+        s.sh("ls $W
+        cat $W/dirty/notes"),
+        "dirty\nwork"
+    );
     let idle = daemon.session("idle");
     drop(daemon);
     assert_eq!(Daemon::start(&s, "").get(&idle)["state"], "active");
@@ -318,7 +327,8 @@ fn the_page_works_in_chromium() {
 #[test]
 fn a_dry_run_is_one_in_any_spelling() {
     let s = Sandbox::git();
-    s.sh("ramet gc; ramet new due --ttl 0s");
+    s.sh("ramet gc
+        ramet new due --ttl 0s");
     let daemon = Daemon::start(&s, "");
     for (request, body) in [
         ("POST /gc", json!({"dry_run": true})),

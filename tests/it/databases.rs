@@ -22,7 +22,9 @@ fn query(s: &Sandbox, name: &str, sql: &str) -> String {
 fn postgres_copies_are_isolated_faithful_and_dropped() {
     let (s, server) = postgres();
     let long = "x".repeat(60);
-    s.sh(&format!("psql $PG/app -c 'alter database app set search_path = public, extra' -c 'create role reader' -c 'grant create on database app to reader'; ramet new {long}1; ramet new {long}2"));
+    s.sh(&format!("psql $PG/app -c 'alter database app set search_path = public, extra' -c 'create role reader' -c 'grant create on database app to reader'
+        ramet new {long}1
+        ramet new {long}2"));
     assert_eq!(
         query(
             &s,
@@ -37,10 +39,11 @@ fn postgres_copies_are_isolated_faithful_and_dropped() {
         "main|public, extra|t"
     );
     assert!(
-        !s.sh(
-            "ramet list --json; ramet status $W/*1; ramet config; cat $W/*/.env | grep /app || true"
-        )
-        .contains("p%40ss")
+        !s.sh("ramet list --json
+            ramet status $W/*1
+            ramet config
+            cat $W/*/.env | grep /app || true")
+            .contains("p%40ss")
     );
 
     let _session = s.spawn(&format!(
@@ -54,8 +57,9 @@ fn postgres_copies_are_isolated_faithful_and_dropped() {
         "dropped the database ramet_xxx",
         &format!("ramet remove {long}1"),
     );
-    s.settings("")
-        .sh("git -C $W/*2 branch -m renamed; rm -rf $W/*; ramet gc");
+    s.settings("").sh("git -C $W/*2 branch -m renamed
+            rm -rf $W/*
+            ramet gc");
     assert_eq!(server.databases(&s), [""; 0]);
 }
 
@@ -66,7 +70,8 @@ fn a_postgres_source_in_use_is_copied_and_never_stalled() {
         "psql $PG/app -c \"begin; insert into notes values ('open'); select pg_sleep(300)\" 2>/dev/null",
     );
     s.wait_until("psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^begin");
-    s.sh("psql $PG/postgres -c \"alter system set log_statement = 'ddl'\" -c 'select pg_reload_conf()'; ramet new a");
+    s.sh("psql $PG/postgres -c \"alter system set log_statement = 'ddl'\" -c 'select pg_reload_conf()'
+        ramet new a");
     assert_eq!(query(&s, "a", "select * from notes"), "main");
     assert_eq!(
         s.sh("grep -o 'TEMPLATE [^ ]*' $ROOT/pg.log"),
@@ -75,7 +80,9 @@ fn a_postgres_source_in_use_is_copied_and_never_stalled() {
     s.says(
         1,
         "client tools",
-        "mkdir ../few; ln -s $(command -v git ramet) ../few; PATH=$ROOT/few ramet new b",
+        "mkdir ../few
+        ln -s $(command -v git ramet) ../few
+        PATH=$ROOT/few ramet new b",
     );
 }
 
@@ -106,16 +113,19 @@ fn postgres_urls_work_as_people_write_them() {
         );
         s.sh("ramet remove a");
     }
-    s.says(1, "certificate", &format!("echo \"DATABASE_URL=postgres://{login}@localhost:{port}/app?sslmode=verify-full\" > .env; ramet new a"));
+    s.says(1, "certificate", &format!("echo \"DATABASE_URL=postgres://{login}@localhost:{port}/app?sslmode=verify-full\" > .env
+        ramet new a"));
     s.says(
         1,
         "does not exist",
-        "echo DATABASE_URL=$PG/absent > .env; ramet new a",
+        "echo DATABASE_URL=$PG/absent > .env
+        ramet new a",
     );
     s.says(
         2,
         "not on this machine",
-        "echo DATABASE_URL=postgres://db.invalid/app > .env; ramet new a",
+        "echo DATABASE_URL=postgres://db.invalid/app > .env
+        ramet new a",
     );
     s.assert_no_debris();
 }
@@ -133,7 +143,8 @@ fn a_server_that_is_down_rolls_a_create_back_and_keeps_a_removal_on_record() {
     s.says(
         0,
         "stays on record",
-        "ramet status a | grep 'db: postgres, down'; ramet remove a",
+        "ramet status a | grep 'db: postgres, down'
+        ramet remove a",
     );
     s.says(1, "cannot connect", "ramet gc");
     server.resume(&s);
@@ -145,8 +156,15 @@ fn a_server_that_is_down_rolls_a_create_back_and_keeps_a_removal_on_record() {
 fn a_seed_is_built_once_for_each_content_and_collected() {
     let (s, server) = postgres();
     s.settings("resources.db = {type = 'postgres', seed = {command = 'echo built >> $ROOT/builds; psql -v ON_ERROR_STOP=1 $DATABASE_URL -f db/1.sql', inputs = ['db/*.sql']}}");
-    s.sh("mkdir db; echo 'create table t as select 1 n' > db/1.sql; git add db; git commit -qm db; for n in a b c d; do ramet new $n & done; wait");
-    s.sh("sed -i s/1/2/ db/1.sql; git commit -qam two; ramet new e");
+    s.sh("mkdir db
+        echo 'create table t as select 1 n' > db/1.sql
+        git add db
+        git commit -qm db
+        for n in a b c d; do ramet new $n & done
+        wait");
+    s.sh("sed -i s/1/2/ db/1.sql
+        git commit -qam two
+        ramet new e");
     assert_eq!(
         [
             query(&s, "d", "select n from t"),
@@ -158,24 +176,38 @@ fn a_seed_is_built_once_for_each_content_and_collected() {
     s.says(
         1,
         "syntax error",
-        "echo nonsense > db/1.sql; git commit -qam bad; ramet new f",
+        "echo nonsense > db/1.sql
+        git commit -qam bad
+        ramet new f",
     );
-    s.sh("ramet remove a b c d; ramet gc");
+    s.sh("ramet remove a b c d
+        ramet gc");
     assert_eq!(server.databases(&s).len(), 2);
-    s.sh("ramet remove e; ramet gc");
+    s.sh("ramet remove e
+        ramet gc");
     assert_eq!(server.databases(&s), [""; 0]);
 }
 
 #[test]
 fn gc_server_reclaims_only_what_a_dead_runner_let_expire() {
     let (s, server) = postgres();
-    s.sh("git clone -q . ../runner; cp .env ../runner; cd ../runner; export XDG_STATE_HOME=$ROOT/runner/state
-        ramet new expired --ttl 0s; ramet new live --ttl 1h; ramet new forever; cd ..; rm -rf runner; psql $PG/postgres -c 'create database ramet_mine'");
+    s.sh("git clone -q . ../runner
+        cp .env ../runner
+        cd ../runner
+        export XDG_STATE_HOME=$ROOT/runner/state
+        ramet new expired --ttl 0s
+        ramet new live --ttl 1h
+        ramet new forever
+        cd ..
+        rm -rf runner
+        psql $PG/postgres -c 'create database ramet_mine'");
     assert!(
         s.sh("psql $PG/postgres -c '\\l+ ramet_live*'")
             .contains(r#""worktree":"live""#)
     );
-    s.sh("ramet gc; ramet gc --server --dry-run | grep 'would free the expired database ramet_expired'; ramet gc --server");
+    s.sh("ramet gc
+        ramet gc --server --dry-run | grep 'would free the expired database ramet_expired'
+        ramet gc --server");
     assert_eq!(
         server
             .databases(&s)
@@ -190,7 +222,8 @@ fn gc_server_reclaims_only_what_a_dead_runner_let_expire() {
 fn no_kill_leaks_a_postgres_database() {
     let (s, server) = postgres();
     let then = || {
-        s.sh("ramet new a; ramet remove a");
+        s.sh("ramet new a
+            ramet remove a");
         s.assert_no_debris();
         assert_eq!(server.databases(&s), [""; 0]);
     };
@@ -215,14 +248,18 @@ fn a_mariadb_copy_is_faithful_while_the_source_is_being_written() {
         create table gone (n int); create view broken as select n from gone; drop table gone;
         create trigger logged after insert on child for each row insert into shop.log values ('shop.log');"#);
     s.settings("resources.db.type = 'mysql'").sh(&format!(
-        "$SQL < ../schema.sql; echo DATABASE_URL=mysql2://app:p%40ss@127.0.0.1:{port}/shop?pool=5 > .env"
+        "$SQL < ../schema.sql
+        echo DATABASE_URL=mysql2://app:p%40ss@127.0.0.1:{port}/shop?pool=5 > .env"
     ));
     let _writer =
         s.spawn("$SQL shop -e \"begin; update parent set f = 0; select sleep(300)\" 2>/dev/null");
     s.wait_until("$SQL -e 'show processlist' | grep sleep.300");
 
     let copies = "$SQL -e \"show databases like 'ramet%'\"";
-    let copy = s.sh(&format!("ramet new a --ttl 0s >&2; {copies}"));
+    let copy = s.sh(&format!(
+        "ramet new a --ttl 0s >&2
+        {copies}"
+    ));
     let content = |database: &str| {
         s.sh(&format!("$SQL {database} -e 'select *, f + 0e0 from parent; select n, one(), @@collation_database from a; select * from log' | cksum"))
     };
@@ -240,10 +277,16 @@ fn a_mariadb_copy_is_faithful_while_the_source_is_being_written() {
 
     let _open = s.spawn(&format!("mariadb --no-defaults -h 127.0.0.1 -P {port} -uapp -pp@ss {copy} -e 'begin; select * from log; select sleep(301)' 2>/dev/null"));
     s.wait_until("$SQL -e 'show processlist' | grep sleep.301");
-    s.sh("XDG_STATE_HOME=$ROOT/other ramet gc --server | grep expired; ramet remove a; echo \"DATABASE_URL=mysql://root@localhost/shop?socket=$ROOT/maria.sock\" > .env");
+    s.sh("XDG_STATE_HOME=$ROOT/other ramet gc --server | grep expired
+        ramet remove a
+        echo \"DATABASE_URL=mysql://root@localhost/shop?socket=$ROOT/maria.sock\" > .env");
     at_every_step(&s, "", "ramet new a", || {
         assert_eq!(
-            s.sh(&format!("ramet new a >&2; ramet remove a; {copies}")),
+            s.sh(&format!(
+                "ramet new a >&2
+                ramet remove a
+                {copies}"
+            )),
             ""
         )
     });
@@ -260,13 +303,19 @@ fn the_example_app_runs_in_three_worktrees_on_either_database() {
             s.env["PATH"]
         ),
     );
-    s.settings("")
-        .sh("cp -r $REPO/examples/guestbook/. .; git add .; git commit -qm guestbook");
+    s.settings("").sh("cp -r $REPO/examples/guestbook/. .
+            git add .
+            git commit -qm guestbook");
     for (kind, url) in [
         ("sqlite", "sqlite:///guestbook.db"),
         ("postgres", "$PG/app"),
     ] {
-        s.sh(&format!("sed -i 's/^type = \"sqlite\"/type = \"{kind}\"/' .ramet/settings.toml; echo DATABASE_URL={url} > .env; DATABASE_URL={url} python3 app.py sign main; ramet trust"));
+        s.sh(&format!(
+            "sed -i 's/^type = \"sqlite\"/type = \"{kind}\"/' .ramet/settings.toml
+            echo DATABASE_URL={url} > .env
+            DATABASE_URL={url} python3 app.py sign main
+            ramet trust"
+        ));
         let pages = ["a", "b", "c"].map(|name| {
             format!(
                 "http://127.0.0.1:{}/",
@@ -298,23 +347,32 @@ fn the_example_app_runs_in_three_worktrees_on_either_database() {
 #[test]
 fn a_database_is_made_again_by_setup_and_dropped_after_a_change_of_password() {
     let (s, mut server) = postgres();
-    s.sh("psql $PG/postgres -c \"create role dev login superuser password 'a/b'\"; sed -i 's|admin:[^@]*|dev:a/b|' .env; ramet new a; ramet new b");
+    s.sh(
+        "psql $PG/postgres -c \"create role dev login superuser password 'a/b'\"
+        sed -i 's|admin:[^@]*|dev:a/b|' .env
+        ramet new a
+        ramet new b",
+    );
     assert!(!s.sh("ramet list --json").contains("a/b@"));
     let copy = &server.databases(&s)[0];
     s.sh(&format!(
-        "psql $PG/postgres -c 'drop database {copy}'; ramet setup a"
+        "psql $PG/postgres -c 'drop database {copy}'
+        ramet setup a"
     ));
     assert_eq!(
         s.sh(&format!("psql -At $PG/{copy} -c 'select * from notes'")),
         "main"
     );
-    s.sh("psql $PG/postgres -c \"alter role dev password 'new'\"; sed -i 's|a/b|new|' .env; ramet remove a");
+    s.sh("psql $PG/postgres -c \"alter role dev password 'new'\"
+        sed -i 's|a/b|new|' .env
+        ramet remove a");
     assert_eq!(server.databases(&s).len(), 1);
     server.stop();
     s.says(
         0,
         "is now yours to release",
-        "ramet remove b; ramet forget b",
+        "ramet remove b
+        ramet forget b",
     );
     s.assert_no_debris();
 }
@@ -323,8 +381,10 @@ fn a_database_is_made_again_by_setup_and_dropped_after_a_change_of_password() {
 fn a_dump_by_an_ordinary_role_keeps_its_grants_and_comments() {
     let (s, _server) = postgres();
     s.sh("psql $PG/postgres -c \"create role dev login createdb password 'pw'\" -c 'create role reader' -c 'create database own owner dev'
-        sed -i 's|admin:[^@]*|dev:pw|; s|/app$|/own|' .env; . ./.env
-        psql $DATABASE_URL -c \"create table t (); comment on table t is 'kept'; grant select on t to reader\"; psql $PG/own -c 'create extension citext'");
+        sed -i 's|admin:[^@]*|dev:pw|; s|/app$|/own|' .env
+        . ./.env
+        psql $DATABASE_URL -c \"create table t (); comment on table t is 'kept'; grant select on t to reader\"
+        psql $PG/own -c 'create extension citext'");
     let _user = s.spawn("psql $PG/own -c 'select pg_sleep(300)' 2>/dev/null");
     s.wait_until(
         "psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^select.pg_sleep",

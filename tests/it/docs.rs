@@ -108,13 +108,17 @@ fn the_api_reference_is_generated() {
 /// Blocks marked `sh` run, one page after another in a new project. Those marked `shell` need what no test has.
 #[test]
 fn the_manuals_examples_run_and_its_settings_and_links_hold() {
-    let pages = Sandbox::plain().sh("cd $REPO; ls README.md docs/*.md examples/*/README.md");
+    let pages = Sandbox::plain().sh("cd $REPO
+        ls README.md docs/*.md examples/*/README.md");
     assert!(pages.lines().count() > 10);
     for page in pages.lines() {
         let text = read(page);
         let s = Sandbox::git();
         let settings = Sandbox::git();
-        s.sh("cp -r $REPO/examples/guestbook/app.py $REPO/hooks .; printf 'test:\\n\\ttrue\\n' > Makefile; git add .; git commit -qm more");
+        s.sh("cp -r $REPO/examples/guestbook/app.py $REPO/hooks .
+            printf 'test:\\n\\ttrue\\n' > Makefile
+            git add .
+            git commit -qm more");
         if page.starts_with("examples") {
             s.sh(&format!(
                 "cp -r $REPO/{}/. .",
@@ -149,7 +153,8 @@ fn the_manuals_examples_run_and_its_settings_and_links_hold() {
 
 #[test]
 fn the_ci_examples_are_valid() {
-    Sandbox::plain().sh(&format!("actionlint $REPO/examples/ci/github.yml; {} -c 'import sys, yaml; assert yaml.safe_load(sys.stdin)[\"test\"][\"script\"]' < $REPO/examples/ci/gitlab.yml", crate::support::python()));
+    Sandbox::plain().sh(&format!("actionlint $REPO/examples/ci/github.yml
+        {} -c 'import sys, yaml; assert yaml.safe_load(sys.stdin)[\"test\"][\"script\"]' < $REPO/examples/ci/gitlab.yml", crate::support::python()));
 }
 
 /// `cargo test` builds the examples beside the binary.
@@ -169,7 +174,9 @@ fn the_library_examples_run() {
     let s = Sandbox::plain();
     s.settings("resources.ticket = { type = 'ticket', env = 'TICKET' }");
     let said = s.sh(&format!(
-        "touch f; tar -cf project.tar f; {examples}/custom_provider"
+        "touch f
+        tar -cf project.tar f
+        {examples}/custom_provider"
     ));
     assert!(
         said.contains("ticket-for-ramet_demo")

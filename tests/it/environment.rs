@@ -9,7 +9,8 @@ const WEB: &str = "worktree.include = ['.env*', '.venv/']\nresources.web.type = 
 fn project() -> Sandbox {
     let s = Sandbox::git();
     s.commit(&[(".gitignore", ".env*\n.venv/\n"), (".env", "PORT=3000\n")]);
-    s.sh("mkdir -p .venv/bin; touch .venv/pyvenv.cfg");
+    s.sh("mkdir -p .venv/bin
+        touch .venv/pyvenv.cfg");
     s.settings(WEB);
     s
 }
@@ -34,7 +35,9 @@ fn a_variable_that_depends_on_the_environment_is_left_to_the_files() {
             "{file}"
         );
         assert_eq!(
-            s.sh("export PORT=3000; eval \"$(ramet env a --shell)\"; echo ${PORT-unset}"),
+            s.sh("export PORT=3000
+                eval \"$(ramet env a --shell)\"
+                echo ${PORT-unset}"),
             "unset"
         );
         assert_eq!(
@@ -96,7 +99,8 @@ fn a_worktree_made_from_inside_another_copies_the_main_database() {
     let mut s = project();
     let _server = Postgres::start(&mut s);
     s.settings("resources.db.type = 'postgres'");
-    s.sh("export DATABASE_URL=$PG/app; ramet new a");
+    s.sh("export DATABASE_URL=$PG/app
+        ramet new a");
     s.sh("ramet exec a -- sh -c 'psql $DATABASE_URL -c \"delete from notes\"; ramet new b'");
     assert_eq!(
         s.sh("ramet exec b -- sh -c 'psql -At $DATABASE_URL -c \"table notes\"'"),
@@ -107,7 +111,9 @@ fn a_worktree_made_from_inside_another_copies_the_main_database() {
 #[test]
 fn a_subagents_commands_get_its_own_worktrees_variables() {
     let s = project();
-    s.sh("ramet new a; ramet install claude; grep -q SessionStart .claude/settings.json");
+    s.sh("ramet new a
+        ramet install claude
+        grep -q SessionStart .claude/settings.json");
     let in_agent = |script: &str| {
         s.sh(&format!(
             "CLAUDE_ENV_FILE=$ROOT/env ramet exec a -- bash -c {}",
@@ -162,7 +168,8 @@ fn a_shells_variables_follow_its_directory_and_are_put_back() {
     for (shell, load_ramet, _) in SHELLS {
         let s = project();
         s.script("../show", "echo \"<$PORT $VIRTUAL_ENV ${PATH%%:*}>\"");
-        s.sh("ramet new a; ramet new b");
+        s.sh("ramet new a
+            ramet new b");
         let place =
             |port: &str, dir: &str| s.sh(&format!("echo {port} {dir}/.venv {dir}/.venv/bin"));
         let main = place("3000", "$P");
@@ -191,7 +198,8 @@ fn a_shells_variables_get_along_with_direnv() {
             let s = project();
             s.script("../show", "echo \"<$PORT,$MORE>\"");
             s.write(".envrc", "export PORT=3000 MORE=yes\n");
-            s.sh("direnv allow; ramet new a");
+            s.sh("direnv allow
+                ramet new a");
             let port = s.own("a", "web");
 
             let terminal = Terminal::open(&s, shell);

@@ -11,8 +11,8 @@ fn each_shell_changes_directory_completes_names_and_leaves_a_removed_worktree() 
         ("fish -N", "ramet shell-init fish | source"),
     ] {
         let s = Sandbox::git();
-        s.settings("worktree.root = '~/trees'")
-            .sh("ramet new alpha; ramet new beta");
+        s.settings("worktree.root = '~/trees'").sh("ramet new alpha
+                ramet new beta");
         let terminal = Terminal::open(&s, shell);
         let at = |dir: &str| s.sh(&format!("echo at {dir}."));
         terminal
@@ -37,10 +37,23 @@ fn each_shell_changes_directory_completes_names_and_leaves_a_removed_worktree() 
 #[test]
 fn list_shows_other_worktrees_and_adopt_takes_one_over() {
     let s = Sandbox::git();
-    s.sh("git worktree add -q ../side; git -C ../side commit -qm mine --allow-empty; touch ../side/x; ramet list | grep \"not ramet's.*side\"");
+    s.sh("git worktree add -q ../side
+        git -C ../side commit -qm mine --allow-empty
+        touch ../side/x
+        ramet list | grep \"not ramet's.*side\"");
     s.says(2, "not a linked git worktree", "ramet adopt src");
-    s.says(3, "x", "ramet adopt ../side; ramet remove side");
-    assert_eq!(s.sh("ramet remove --discard side; git log -1 --format=%s side; git -C $(ramet restore side) status -sb"), "mine\n## side\n?? x");
+    s.says(
+        3,
+        "x",
+        "ramet adopt ../side
+        ramet remove side",
+    );
+    assert_eq!(
+        s.sh("ramet remove --discard side
+        git log -1 --format=%s side
+        git -C $(ramet restore side) status -sb"),
+        "mine\n## side\n?? x"
+    );
 }
 
 #[test]
@@ -50,13 +63,10 @@ fn output_suits_where_it_goes() {
     assert!(
         !s.sh("ramet list").contains('\x1b') && s.sh("ramet list --color always").contains('\x1b')
     );
-    assert_eq!(
-        s.says(0, "", "set -o pipefail; ramet diff $W/* | head -n 1")
-            .stderr,
-        ""
-    );
+    assert_eq!(s.says(0, "", "ramet diff $W/* | head -n 1").stderr, "");
     s.says(0, "record written", "RAMET_LOG=debug ramet new b");
-    s.sh("ramet man ../man; grep -q keep-branch <(sed 's/\\\\//g' ../man/ramet-remove.1)");
+    s.sh("ramet man ../man
+        grep -q keep-branch <(sed 's/\\\\//g' ../man/ramet-remove.1)");
 
     let terminal = Terminal::bash(&s);
     terminal

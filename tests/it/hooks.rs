@@ -48,7 +48,8 @@ fn payloads_and_variables_are_exactly_the_protocols() {
         ("remove", "worktree_path", &made["path"]),
     ] {
         let payload = s.json(&format!(
-            "test $(wc -l < $ROOT/{file}) = 1; cat $ROOT/{file}"
+            "test $(wc -l < $ROOT/{file}) = 1
+            cat $ROOT/{file}"
         ));
         assert_eq!(
             Vec::from_iter(payload.as_object().unwrap().keys()),
@@ -75,11 +76,20 @@ fn the_first_good_answer_wins_through_any_noise() {
         "touch $ROOT/last-ran; echo /later",
     ]));
     assert_eq!(
-        s.says(0, "`/later`", "ramet new a; test -e $ROOT/last-ran")
-            .stdout,
+        s.says(
+            0,
+            "`/later`",
+            "ramet new a
+            test -e $ROOT/last-ran"
+        )
+        .stdout,
         s.sh("echo $ROOT/t/a")
     );
-    assert_eq!(s.sh("git branch --list 'worktree-*'; ls $ROOT/t/a"), "");
+    assert_eq!(
+        s.sh("git branch --list 'worktree-*'
+        ls $ROOT/t/a"),
+        ""
+    );
 }
 
 #[test]
@@ -114,12 +124,16 @@ fn dangerous_answers_are_refused_and_never_reach_the_remove_hook() {
         s.says(
             1,
             words,
-            "ln -s app $ROOT/link; ramet new other --provider git; ramet new a",
+            "ln -s app $ROOT/link
+            ramet new other --provider git
+            ramet new a",
         );
         s.says(
             1,
             "no worktree",
-            "ramet gc; test ! -e $ROOT/remove-ran; ramet remove a",
+            "ramet gc
+            test ! -e $ROOT/remove-ran
+            ramet remove a",
         );
     }
 }
@@ -129,7 +143,8 @@ fn a_server_that_the_hook_leaves_behind_neither_blocks_nor_dies() {
     let s = creating(format!(
         "{MAKE}; (until [ -e $ROOT/go ]; do sleep 0.05; done; echo late; touch $ROOT/survived) & {ANSWER}"
     ));
-    s.sh("path=$(ramet new a 2>&1); touch $ROOT/go");
+    s.sh("path=$(ramet new a 2>&1)
+        touch $ROOT/go");
     s.wait_until("test -e $ROOT/survived && ramet logs a | grep late");
 }
 
@@ -139,7 +154,8 @@ fn output_of_any_size_reaches_the_log() {
         "echo first > /dev/stderr; echo second > /dev/stderr; head -c 20000000 /dev/zero | tr '\\0' x; echo; {MAKE}; {ANSWER}"
     ));
     assert_eq!(
-        s.sh("ramet new a -q >/dev/null; ramet logs a | tr -d x | grep -c -e first -e second"),
+        s.sh("ramet new a -q >/dev/null
+            ramet logs a | tr -d x | grep -c -e first -e second"),
         "2"
     );
     assert!(s.sh("ramet logs a | wc -c").parse::<usize>().unwrap() > 20_000_000);
@@ -173,7 +189,9 @@ fn a_hook_that_was_killed_before_it_printed_is_reported() {
     s.says(
         0,
         "before it printed a path",
-        "ramet new a || true; ramet gc; test -d $ROOT/t/a -a ! -e $ROOT/remove-ran",
+        "ramet new a || true
+        ramet gc
+        test -d $ROOT/t/a -a ! -e $ROOT/remove-ran",
     );
 }
 
@@ -192,11 +210,15 @@ fn only_the_remove_hook_deletes_and_the_directory_decides() {
     assert!(ran.stdout.contains(r#""removed":false"#));
     s.settings(&hooks("WorktreeRemove = 'echo I keep it'"))
         .says(1, "I keep it", "ramet remove a");
-    let left = s.json("ramet gc >&2; ramet status a --json");
+    let left = s.json(
+        "ramet gc >&2
+        ramet status a --json",
+    );
     assert!(left["state"] == "left" && left["env"]["PORT"].is_string());
     s.says(1, "ramet forget a", "ramet new a");
     s.settings(&hooks("WorktreeRemove = 'rm -r $RAMET_PATH; exit 1'"))
-        .sh("ramet remove a; ramet remove a");
+        .sh("ramet remove a
+            ramet remove a");
     s.assert_no_debris();
 }
 
@@ -204,10 +226,12 @@ fn only_the_remove_hook_deletes_and_the_directory_decides() {
 fn the_provider_that_made_a_worktree_removes_it() {
     let s = Sandbox::git();
     s.sh("ramet new by-git");
-    s.settings(FOLDER_HOOKS)
-        .sh("ramet new by-hook; ramet remove by-git; test ! -e $ROOT/removed");
+    s.settings(FOLDER_HOOKS).sh("ramet new by-hook
+            ramet remove by-git
+            test ! -e $ROOT/removed");
     assert_eq!(
-        s.settings("").sh("ramet remove by-hook; cat $ROOT/removed"),
+        s.settings("").sh("ramet remove by-hook
+            cat $ROOT/removed"),
         "by-hook"
     );
 }
@@ -226,13 +250,19 @@ fn a_plain_directory_is_clean_only_while_it_matches_its_listing() {
         s.says(
             3,
             "unsaved work",
-            &format!("cd $(ramet new a); {edit}; ramet remove a"),
+            &format!(
+                "cd $(ramet new a)
+                {edit}
+                ramet remove a"
+            ),
         );
         let before = s.contents("$W/a");
         s.says(
             3,
             "unsaved work",
-            "ramet remove --discard a; ramet restore a; ramet remove a",
+            "ramet remove --discard a
+            ramet restore a
+            ramet remove a",
         );
         assert_eq!(s.contents("$W/a"), before, "{edit}");
         s.sh("ramet remove --discard a");
@@ -240,7 +270,10 @@ fn a_plain_directory_is_clean_only_while_it_matches_its_listing() {
     s.says(
         3,
         "existed before",
-        "mkdir $W/old; touch $W/old/mine; ramet new old; ramet remove old",
+        "mkdir $W/old
+        touch $W/old/mine
+        ramet new old
+        ramet remove old",
     );
 }
 
@@ -250,7 +283,8 @@ fn a_status_hook_speaks_for_the_worktree() {
     s.settings(&format!(
         "{FOLDER_HOOKS}WorktreeStatus = 'cat $ROOT/status'"
     ))
-    .sh("ramet new a; touch $W/a/unlisted");
+    .sh("ramet new a
+        touch $W/a/unlisted");
     for (status, words) in [
         (r#"{"files": ["x.c"], "commits": 2}"#, "2 commits"),
         ("{}", "cannot be checked"),
@@ -259,7 +293,8 @@ fn a_status_hook_speaks_for_the_worktree() {
         s.write("../status", status);
         s.says(3, words, "ramet remove a");
     }
-    s.sh(r#"echo '{"files": [], "commits": 0}' > $ROOT/status; ramet remove a"#);
+    s.sh(r#"echo '{"files": [], "commits": 0}' > $ROOT/status
+        ramet remove a"#);
 }
 
 #[test]
@@ -269,7 +304,9 @@ fn the_shipped_pair_passes_the_contract_and_gets_no_git_setup() {
         "worktree = {{include = ['.env'], symlinkDirectories = ['ignored']}}\n{GIT_HOOKS}"
     ));
     assert_eq!(
-        s.sh("touch .env; mkdir ignored; ls -A $(ramet new a) | xargs"),
+        s.sh("touch .env
+            mkdir ignored
+            ls -A $(ramet new a) | xargs"),
         ".git .gitignore a.txt src"
     );
     s.sh("ramet remove a");
@@ -353,10 +390,17 @@ fn after_a_restore_only_the_users_files_are_work() {
     s.settings(&format!(
         "resources.p.type = 'port'\n{FOLDER_HOOKS}WorktreeSetup = 'date +%N > built'"
     ));
-    s.sh("mkdir $(ramet new a)/d; touch $(ramet path a)/d/new; ramet remove --discard a; ramet restore a");
+    s.sh("mkdir $(ramet new a)/d
+        touch $(ramet path a)/d/new
+        ramet remove --discard a
+        ramet restore a");
     assert_eq!(
         s.json("ramet status a --json")["work"]["unsaved"]["files"],
         serde_json::json!(["d/new"])
     );
-    s.sh("rm -r $(ramet path a)/d; ramet remove a; ramet new b; ramet setup b; ramet diff b | grep -q built");
+    s.sh("rm -r $(ramet path a)/d
+        ramet remove a
+        ramet new b
+        ramet setup b
+        ramet diff b | grep built >&2");
 }

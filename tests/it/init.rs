@@ -6,19 +6,27 @@ use crate::support::Sandbox;
 fn init_writes_settings_that_work_as_they_are() {
     let s = Sandbox::git();
     s.write(".env", "PORT=3000\nDB_PORT=5432\nDATABASE_URL=sqlite:///dev.db\nREPORTS=postgres://db.invalid/x\nREDIS_URL=redis://localhost:6379\n");
-    let found = s.sh("touch dev.db compose.yaml; ramet init");
+    let found = s.sh("touch dev.db compose.yaml
+        ramet init");
     assert!(
         found.contains("a git checkout") && found.contains("REPORTS: left shared"),
         "{found}"
     );
-    let made = s.json("ramet new a --json; ramet remove a");
+    let made = s.json(
+        "ramet new a --json
+        ramet remove a",
+    );
     assert_eq!(
         Vec::from_iter(made["env"].as_object().unwrap().keys()),
         ["COMPOSE_PROJECT_NAME", "DATABASE_URL", "PORT", "REDIS_URL"]
     );
     s.says(1, "exists already", "ramet init");
     assert_eq!(
-        Sandbox::plain().json("echo PORT=1 > .env; ramet init >&2; ramet new a --json")["provider"],
+        Sandbox::plain().json(
+            "echo PORT=1 > .env
+            ramet init >&2
+            ramet new a --json"
+        )["provider"],
         "copy"
     );
 }
@@ -30,16 +38,22 @@ fn init_approves_only_what_it_wrote() {
         ".ramet/settings.local.toml",
         "hooks.WorktreeSetup = 'touch $ROOT/ran'",
     );
-    s.says(4, "approval", "ramet init --trust; ramet new a");
+    s.says(
+        4,
+        "approval",
+        "ramet init --trust
+        ramet new a",
+    );
 }
 
 #[test]
 fn init_copies_what_a_project_needs_and_names_what_it_leaves_out() {
     let s = Sandbox::git();
-    let found = s.sh(
-        "printf 'venv\\nCargo.lock\\n*.sqlite3\\n' >> .gitignore; git commit -qam ignores
-        python3 -m venv --without-pip venv; touch Cargo.lock db.sqlite3 x.log; ramet init",
-    );
+    let found = s.sh("printf 'venv\\nCargo.lock\\n*.sqlite3\\n' >> .gitignore
+        git commit -qam ignores
+        python3 -m venv --without-pip venv
+        touch Cargo.lock db.sqlite3 x.log
+        ramet init");
     assert!(found.contains("add them to `include`: x.log\n"), "{found}");
     assert_eq!(
         s.sh("ls $(ramet new a) | xargs"),
@@ -49,25 +63,39 @@ fn init_copies_what_a_project_needs_and_names_what_it_leaves_out() {
     s.says(
         0,
         "is not this worktree's",
-        "rm -r $W/a/venv; VIRTUAL_ENV=$P/venv ramet exec a -- true",
+        "rm -r $W/a/venv
+        VIRTUAL_ENV=$P/venv ramet exec a -- true",
     );
 }
 
 #[test]
 fn the_virtualenv_that_inits_setup_makes_is_no_unsaved_work() {
     let s = Sandbox::git();
-    s.sh("touch requirements.txt; git add .; git commit -qm python; ramet init; test -x $(ramet new a)/.venv/bin/python; ramet remove a");
+    s.sh("touch requirements.txt
+        git add .
+        git commit -qm python
+        ramet init
+        test -x $(ramet new a)/.venv/bin/python
+        ramet remove a");
 }
 
 #[test]
 fn init_finds_a_virtualenv_that_ignores_itself_and_each_sqlite_file() {
     let s = Sandbox::git();
-    s.sh("mkdir .venv; touch .venv/pyvenv.cfg my.db y.db; echo '*' > .venv/.gitignore; echo '*.db' >> .git/info/exclude; echo DATABASE_URL=sqlite:///my.db > .env");
+    s.sh("mkdir .venv
+        touch .venv/pyvenv.cfg my.db y.db
+        echo '*' > .venv/.gitignore
+        echo '*.db' >> .git/info/exclude
+        echo DATABASE_URL=sqlite:///my.db > .env");
     assert_eq!(
-        s.sh("ramet init >&2; cd $(ramet new a); ls .venv/* *.db | xargs"),
+        s.sh("ramet init >&2
+            cd $(ramet new a)
+            ls .venv/* *.db | xargs"),
         ".venv/pyvenv.cfg my.db y.db"
     );
-    s.sh("rm $W/a/y.db; ramet setup a; test -f $W/a/y.db");
+    s.sh("rm $W/a/y.db
+        ramet setup a
+        test -f $W/a/y.db");
 }
 
 /// Runs `init`, and makes and commits the changes that it prints. Returns how many those were.
@@ -121,7 +149,8 @@ fn init_copies_keys_but_not_what_is_for_production_and_knows_what_is_included_al
         "{found}"
     );
     s.sh("ramet new a");
-    let copied = s.sh("cd $W/a; git ls-files --others | xargs");
+    let copied = s.sh("cd $W/a
+        git ls-files --others | xargs");
     assert_eq!(copied, "apps/web/.env.local config/master.key local.json");
 }
 
@@ -133,9 +162,11 @@ fn init_keeps_a_password_from_an_ignored_file_out_of_the_shared_settings() {
         (".gitignore", "database.yml\n"),
         ("config/database.yml", databases),
     ]);
-    s.sh("ramet init; git add -A");
+    s.sh("ramet init
+        git add -A");
     assert_eq!(
-        s.sh("grep -rl hunter2 .ramet; git diff --cached --name-only"),
+        s.sh("grep -rl hunter2 .ramet
+            git diff --cached --name-only"),
         ".ramet/settings.local.toml\n.ramet/settings.toml"
     );
 }
@@ -157,7 +188,9 @@ fn laravels_stock_settings_get_their_own_database_and_port_and_no_redis() {
     ]);
     s.sh("sqlite3 database/database.sqlite 'create table users (id)'");
     assert_eq!(init_and_change_lines(&s), 0);
-    s.sh("ramet new a; ramet audit a; sqlite3 $W/a/database/database.sqlite 'select * from users'");
+    s.sh("ramet new a
+        ramet audit a
+        sqlite3 $W/a/database/database.sqlite 'select * from users'");
 
     let port = s.own("a", "web");
     assert_eq!(

@@ -2,14 +2,20 @@
 
 use crate::support::Sandbox;
 
+/// A script that makes a repository with these options, and goes there.
+fn fresh(options: &str) -> String {
+    format!(
+        "git init -q {options} ../x
+        cd ../x
+        echo one > a.txt
+        git add .
+        git commit -qm first"
+    )
+}
+
 #[test]
 fn each_layout_creates_refuses_removes_and_restores() {
-    let fresh = |options: &str| {
-        format!(
-            "git init -q {options} ../x; cd ../x; echo one > a.txt; git add .; git commit -qm first"
-        )
-    };
-    let mut layouts = vec![
+    let layouts = [
         ("bare", "git clone -q --bare . ../x.git; cd ../x.git".to_owned()),
         ("bare behind a .git file", "mkdir ../x; git clone -q --bare . ../x/.bare; cd ../x; echo 'gitdir: ./.bare' > .git".into()),
         ("separate git dir", "git clone -q --separate-git-dir ../store . ../x; cd ../x".into()),
@@ -25,54 +31,93 @@ fn each_layout_creates_refuses_removes_and_restores() {
         ("linked worktree", "git worktree add -q ../x; cd ../x".into()),
         ("the system's git", "PATH=$(dirname $(command -v ramet)):/usr/bin:/bin".into()),
     ];
-    // Older gits, which ramet supports too, have no reftable.
-    match Sandbox::plain()
-        .run("git init -q --ref-format=reftable")
-        .code
-    {
-        0 => layouts.push(("reftable", fresh("--ref-format=reftable"))),
-        _ => eprintln!("this git has no reftable, so that layout is not tested"),
-    }
     for (name, layout) in layouts {
-        let ran = Sandbox::git().run(&format!(
-            r#"{layout}
-            w=$(ramet new a); test "$(cat "$w/a.txt")" = one; test -z "$(git -C "$w" status --porcelain)"
-            test "$(cd "$w"; ramet path a)" = "$w"
-            ramet remove a; test -z "$(git branch --list worktree-a)"
-            ramet new a; echo two > "$w/a.txt"; git -C "$w" commit -qam second; echo three > "$w/c.txt"; git -C "$w" add c.txt
-            if ramet remove a; then exit 9; fi
-            ramet remove --discard a; ramet gc; git gc -q --prune=now; ramet restore a
-            test "$(git -C "$w" status -sb | xargs) $(cat "$w/a.txt")" = '## worktree-a A c.txt two'; git -C "$w" commit -qm third; git fsck"#
-        ));
-        assert_eq!(ran.code, 0, "{name}: {ran:#?}");
+        assert_whole_life_works(name, &layout);
     }
+}
+
+/// Older gits, which ramet supports too, have no reftable.
+#[test]
+fn a_repository_with_other_refs_works_needs_reftable() {
+    assert_whole_life_works("reftable", &fresh("--ref-format=reftable"));
+}
+
+fn assert_whole_life_works(name: &str, layout: &str) {
+    let ran = Sandbox::git().run(&format!(
+        r#"{layout}
+            w=$(ramet new a)
+            test "$(cat "$w/a.txt")" = one
+            test -z "$(git -C "$w" status --porcelain)"
+            test "$(cd "$w"; ramet path a)" = "$w"
+            ramet remove a
+            test -z "$(git branch --list worktree-a)"
+            ramet new a
+            echo two > "$w/a.txt"
+            git -C "$w" commit -qam second
+            echo three > "$w/c.txt"
+            git -C "$w" add c.txt
+            if ramet remove a; then exit 9; fi
+            ramet remove --discard a
+            ramet gc
+            git gc -q --prune=now
+            ramet restore a
+            test "$(git -C "$w" status -sb | xargs) $(cat "$w/a.txt")" = '## worktree-a A c.txt two'
+            git -C "$w" commit -qm third
+            git fsck"#
+    ));
+    assert!(ran.code == 0, "{name}: {ran}");
 }
 
 #[test]
 fn a_repository_without_commits_gets_an_unborn_branch() {
     let s = Sandbox::plain();
-    assert!(s.json("git init -q; ramet new a --json")["base"].is_null());
+    assert!(
+        s.json(
+            "git init -q
+        ramet new a --json"
+        )["base"]
+            .is_null()
+    );
     s.says(
         3,
         "1 commit",
-        "cd $W/a; touch f; git add f; git commit -qm root; ramet remove a",
+        "cd $W/a
+        touch f
+        git add f
+        git commit -qm root
+        ramet remove a",
     );
-    s.sh("ramet new b; ramet remove b; ramet remove --discard a");
+    s.sh("ramet new b
+        ramet remove b
+        ramet remove --discard a");
     s.assert_no_debris();
 }
 
 #[test]
 fn a_moved_project_is_mended_and_a_copied_one_leaves_the_original_alone() {
     let mut s = Sandbox::git();
-    s.sh("ramet new a; echo work > $W/a/new; ramet new b; echo kept > $W/b/new; ramet remove --discard b; ramet gc");
-    assert_eq!(s.sh("cp -a . ../copy; cd ../copy; ramet doctor --fix >&2; ramet gc --empty-trash >&2; ramet list --quick"), "");
-    s.sh("rm -rf ../copy; mv $P ../moved");
+    s.sh("ramet new a
+        echo work > $W/a/new
+        ramet new b
+        echo kept > $W/b/new
+        ramet remove --discard b
+        ramet gc");
+    assert_eq!(
+        s.sh("cp -a . ../copy
+        cd ../copy
+        ramet doctor --fix >&2
+        ramet gc --empty-trash >&2
+        ramet list --quick"),
+        ""
+    );
+    s.sh("rm -rf ../copy
+        mv $P ../moved");
     s.project = s.root.join("moved");
     assert!(s.run("ramet doctor").stdout.contains("has moved"));
     assert_eq!(
-        s.sh(
-            "ramet doctor --fix >&2; git -C $(ramet path a) status -s; cat $(ramet restore b)/new"
-        ),
+        s.sh("ramet doctor --fix >&2
+            git -C $(ramet path a) status -s
+            cat $(ramet restore b)/new"),
         "?? new\nkept"
     );
 }
@@ -80,9 +125,16 @@ fn a_moved_project_is_mended_and_a_copied_one_leaves_the_original_alone() {
 #[test]
 fn a_hooks_path_outside_the_checkout_leaves_a_bare_repositorys_checkouts_working() {
     let s = Sandbox::git();
-    s.sh("git clone -q --bare . ../bare.git; mkdir ../hooks; cd ../bare.git; git worktree add -q ../main main; git config core.hooksPath ../hooks");
+    s.sh("git clone -q --bare . ../bare.git
+        mkdir ../hooks
+        cd ../bare.git
+        git worktree add -q ../main main
+        git config core.hooksPath ../hooks");
     assert_eq!(
-        s.sh("cd ../main; git -C $(ramet new a) status -sb; git status -sb; git -C ../bare.git rev-parse --is-bare-repository"),
+        s.sh("cd ../main
+            git -C $(ramet new a) status -sb
+            git status -sb
+            git -C ../bare.git rev-parse --is-bare-repository"),
         "## worktree-a\n## main\ntrue"
     );
 }

@@ -88,7 +88,11 @@ fn each_loader_reads_back_any_value() {
         s.settings(&format!("[files.'.env']\n{table}"));
         s.sh("ramet new a");
 
-        let read = s.json(&format!("cd $W/a; {}", loader.command));
+        let read = s.json(&format!(
+            "cd $W/a
+            {}",
+            loader.command
+        ));
         for (number, value) in values.iter().enumerate() {
             assert_eq!(
                 read[format!("V{number}")],
@@ -118,6 +122,11 @@ fn a_shell_reads_back_any_value_of_an_envrc() {
     let odd = "a 'b' \"c\" $(touch $ROOT/x) `touch $ROOT/x` \\e #f";
     s.settings(&format!("files.'.envrc'.A = {}", toml::Value::from(odd)));
     s.sh("ramet new a");
-    assert_eq!(s.sh(". $W/a/.envrc; printenv A; test ! -e $ROOT/x"), odd);
+    assert_eq!(
+        s.sh(". $W/a/.envrc
+        printenv A
+        test ! -e $ROOT/x"),
+        odd
+    );
     assert_eq!(s.sh("git -C $W/a status --short"), "");
 }

@@ -44,7 +44,9 @@ fn no_sequence_loses_or_invents_work() {
                 }
                 (5, Some(tree)) => {
                     s.sh(&format!(
-                        "cd $(ramet path {name}); git add -A; git commit -qm '{at}' --allow-empty"
+                        "cd $(ramet path {name})
+                        git add -A
+                        git commit -qm '{at}' --allow-empty"
                     ));
                     (tree.dirty, tree.committed) = (false, true);
                 }

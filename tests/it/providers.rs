@@ -28,7 +28,11 @@ fn project(system: &System) -> Sandbox {
             "auto"
         }
     ))
-    .sh(&format!("{FILES}; {}", system.init));
+    .sh(&format!(
+        "{FILES}
+        {}",
+        system.init
+    ));
     s
 }
 
@@ -50,7 +54,10 @@ fn contract(system: &System) {
         })
     );
     assert_eq!(
-        s.sh("cd $(ramet path a/b)/src; cat b.txt; dirname $(ramet new c); ramet remove c a/b"),
+        s.sh("cd $(ramet path a/b)/src
+            cat b.txt
+            dirname $(ramet new c)
+            ramet remove c a/b"),
         format!("two\n{}", s.sh(&format!("dirname {}", made["path"])))
     );
     let report = s.run("ramet provider test");
@@ -67,20 +74,29 @@ fn contract(system: &System) {
         s.says(
             3,
             words,
-            &format!("cd $(ramet new w); {edit}; ramet remove w"),
+            &format!(
+                "cd $(ramet new w)
+                {edit}
+                ramet remove w"
+            ),
         );
         let before = s.contents("$(ramet path w)");
         s.says(
             3,
             words,
-            "ramet remove --discard w; ramet gc; ramet restore w; ramet remove w",
+            "ramet remove --discard w
+            ramet gc
+            ramet restore w
+            ramet remove w",
         );
         assert_eq!(s.contents("$(ramet path w)"), before, "{edit}");
         s.sh("ramet remove --discard w");
     }
-    s.sh(
-        "rm -rf $(ramet new gone); ramet gc; rm -rf $(ramet new again); ramet new again; ramet remove again",
-    );
+    s.sh("rm -rf $(ramet new gone)
+        ramet gc
+        rm -rf $(ramet new again)
+        ramet new again
+        ramet remove again");
     assert_gone(&s, system);
 
     let provider = s.sh("cat ~/.config/ramet/settings.toml");
@@ -88,17 +104,43 @@ fn contract(system: &System) {
         "{provider}\nworktree.include = ['*.log']\nworktree.includeForHooks = true\nresources.p.type = 'port'"
     ));
     assert_eq!(
-        s.sh("echo kept > main.log; cd $(ramet new e); cat main.log; cut -d= -f1 .env"),
+        s.sh("echo kept > main.log
+            cd $(ramet new e)
+            cat main.log
+            cut -d= -f1 .env"),
         "kept\nPORT"
     );
-    s.sh("cd $(ramet path e); echo changed > a.txt; echo new > src/new.txt; printf \"\\0\" > binary; ln -s src link; rm src/b.txt; ramet apply e; rm $P/link; test ! -e $P/src/b.txt; cmp binary $P/binary; mkdir -p $P/src; echo two > $P/src/b.txt; cd $P; ramet remove --discard e");
+    s.sh("cd $(ramet path e)
+        echo changed > a.txt
+        echo new > src/new.txt
+        printf \"\\0\" > binary
+        ln -s src link
+        rm src/b.txt
+        ramet apply e
+        rm $P/link
+        test ! -e $P/src/b.txt
+        cmp binary $P/binary
+        mkdir -p $P/src
+        echo two > $P/src/b.txt
+        cd $P
+        ramet remove --discard e");
     assert_eq!(
-        s.sh("cat a.txt src/new.txt | xargs; test ! -e .env; rm src/new.txt"),
+        s.sh("cat a.txt src/new.txt | xargs
+            test ! -e .env
+            rm src/new.txt"),
         "changed new"
     );
 
     if !system.first.is_empty() {
-        assert_eq!(s.sh(&format!("{} >&2; cat $(ramet new now)/a.txt $(ramet new old --base {})/a.txt | xargs; ramet remove now old", system.commit, system.first)), "changed one");
+        assert_eq!(
+            s.sh(&format!(
+                "{} >&2
+            cat $(ramet new now)/a.txt $(ramet new old --base {})/a.txt | xargs
+            ramet remove now old",
+                system.commit, system.first
+            )),
+            "changed one"
+        );
     }
     assert_ne!(s.run("ramet new bad --base no-such-revision").code, 0);
     assert_gone(&s, system);
@@ -196,10 +238,17 @@ fn a_plain_folder() {
 #[test]
 fn a_generated_env_file_never_reaches_a_jj_commit() {
     let s = Sandbox::plain();
-    s.settings("resources.p.type = 'port'")
-        .sh("touch a; jj git init; jj commit -m first");
+    s.settings("resources.p.type = 'port'").sh("touch a
+            jj git init
+            jj commit -m first");
     s.says(0, "ignores neither", "ramet new a");
-    assert_eq!(s.sh("cd $(ramet path a); jj file list; jj log --no-graph -r 'files(\".env\")' -T commit_id; ramet remove a"), "a");
+    assert_eq!(
+        s.sh("cd $(ramet path a)
+        jj file list
+        jj log --no-graph -r 'files(\".env\")' -T commit_id
+        ramet remove a"),
+        "a"
+    );
 }
 
 #[test]
@@ -208,7 +257,9 @@ fn a_missing_program_is_a_clear_error() {
     s.says(
         1,
         "the program hg was not found",
-        "hg init; program=$(command -v ramet); PATH=/nowhere $program new a",
+        "hg init
+        program=$(command -v ramet)
+        PATH=/nowhere $program new a",
     );
     s.assert_no_debris();
 }
@@ -216,20 +267,46 @@ fn a_missing_program_is_a_clear_error() {
 #[test]
 fn a_shown_script_works_as_the_users_own_hooks() {
     let s = Sandbox::plain();
-    s.sh(&format!("{FILES}; hg init; hg commit -qAm first; ramet provider show hg > ../own.sh; ramet provider list | grep '^hg .*\\*'"));
+    s.sh(&format!(
+        "{FILES}
+        hg init
+        hg commit -qAm first
+        ramet provider show hg > ../own.sh
+        ramet provider list | grep '^hg .*\\*'"
+    ));
     s.settings("[hooks]\nWorktreeCreate = 'sh ../own.sh create'\nWorktreeStatus = 'sh ../own.sh status'\nWorktreeRemove = 'sh ../own.sh remove'");
     assert_eq!(
         s.json("ramet new a --json")["base"],
         s.sh("hg log -r . -T '{node}'")
     );
-    s.says(3, "a.txt", "echo x > $(ramet path a)/a.txt; ramet remove a");
+    s.says(
+        3,
+        "a.txt",
+        "echo x > $(ramet path a)/a.txt
+        ramet remove a",
+    );
 }
 
 #[test]
 fn looking_at_a_jj_worktree_tracks_nothing_that_the_user_does_not() {
     let s = Sandbox::plain();
-    s.says(3, "secret", "touch a; jj git init; jj commit -m first; jj config set --user snapshot.auto-track 'none()'; cd $(ramet new a); touch secret; ramet diff a; ramet remove a");
-    assert_eq!(s.sh("cd $(ramet path a); jj file list"), "a");
+    s.says(
+        3,
+        "secret",
+        "touch a
+        jj git init
+        jj commit -m first
+        jj config set --user snapshot.auto-track 'none()'
+        cd $(ramet new a)
+        touch secret
+        ramet diff a
+        ramet remove a",
+    );
+    assert_eq!(
+        s.sh("cd $(ramet path a)
+        jj file list"),
+        "a"
+    );
 }
 
 #[test]
@@ -238,14 +315,22 @@ fn a_file_outside_a_sparse_jj_workspace_is_unsaved() {
     let sparse = "cd $(ramet new a); jj sparse set --clear --add src";
     assert_eq!(
         s.sh(&format!(
-            "({sparse}); ramet remove a; ramet restore a >&2; ramet diff a; ramet remove a"
+            "({sparse})
+            ramet remove a
+            ramet restore a >&2
+            ramet diff a
+            ramet remove a"
         )),
         ""
     );
     s.says(
         3,
         "src-notes",
-        &format!("{sparse}; touch src-notes; ramet remove a"),
+        &format!(
+            "{sparse}
+            touch src-notes
+            ramet remove a"
+        ),
     );
 }
 
@@ -253,7 +338,8 @@ fn a_file_outside_a_sparse_jj_workspace_is_unsaved() {
 fn a_remove_hook_may_leave_the_deleting_to_the_background() {
     let s = Sandbox::plain();
     s.settings("hooks = {WorktreeCreate = 'mkdir ../a; echo ../a', WorktreeRemove = 'mv $RAMET_PATH $RAMET_SCRAP; echo $RAMET_SCRAP > $ROOT/scrap'}");
-    s.sh("echo work > $(ramet new a)/new; ramet remove --discard a");
+    s.sh("echo work > $(ramet new a)/new
+        ramet remove --discard a");
     s.wait_until("test ! -e $(cat $ROOT/scrap)");
     assert_eq!(s.sh("cat $(ramet restore a)/new"), "work");
 }
@@ -264,23 +350,33 @@ fn a_stale_jj_workspace_is_not_called_clean() {
     s.says(
         3,
         "stale",
-        "echo work > $(ramet new a)/new; echo later > b; jj squash; ramet remove a",
+        "echo work > $(ramet new a)/new
+        echo later > b
+        jj squash
+        ramet remove a",
     );
 }
 
 #[test]
 fn a_jj_restore_undoes_nothing_that_its_parent_got_since() {
     let s = project(&JJ);
-    s.sh("seq 20 > a.txt; jj squash; sed -i 1d $(ramet new a)/a.txt; jj -R $(ramet path a) workspace rename mine; ramet remove --discard a");
-    s.sh("ramet remove $(ramet new clean); echo later >> a.txt; jj squash");
+    s.sh("seq 20 > a.txt
+        jj squash
+        sed -i 1d $(ramet new a)/a.txt
+        jj -R $(ramet path a) workspace rename mine
+        ramet remove --discard a");
+    s.sh("ramet remove $(ramet new clean)
+        echo later >> a.txt
+        jj squash");
     assert_eq!(
-        s.sh("tail -n 1 $(ramet restore clean)/a.txt; ramet remove clean"),
+        s.sh("tail -n 1 $(ramet restore clean)/a.txt
+            ramet remove clean"),
         "later"
     );
     assert_eq!(
-        s.sh(
-            "cd $(ramet restore a); jj diff --git | grep -E '^[-+][^-+]'; ramet remove --discard a"
-        ),
+        s.sh("cd $(ramet restore a)
+            jj diff --git | grep -E '^[-+][^-+]'
+            ramet remove --discard a"),
         "-1"
     );
     assert_gone(&s, &JJ);
@@ -289,41 +385,87 @@ fn a_jj_restore_undoes_nothing_that_its_parent_got_since() {
 #[test]
 fn a_mercurial_subrepository_is_applied_and_any_other_nested_one_is_unsaved() {
     let s = Sandbox::plain();
-    s.sh("hg init; hg init sub; echo one > sub/s; hg -R sub commit -qAm first; echo 'sub = sub' > .hgsub; hg commit -qAm first");
+    s.sh("hg init
+        hg init sub
+        echo one > sub/s
+        hg -R sub commit -qAm first
+        echo 'sub = sub' > .hgsub
+        hg commit -qAm first");
     assert_eq!(
-        s.sh("cd $(ramet new a); echo two | tee sub/s > sub/new; ramet apply a; cat $P/sub/s $P/sub/new"),
+        s.sh("cd $(ramet new a)
+            echo two | tee sub/s > sub/new
+            ramet apply a
+            cat $P/sub/s $P/sub/new"),
         "two\ntwo"
     );
     s.says(
         3,
         "the shelf idea",
-        "(cd $(ramet new c)/sub; echo x > s; hg shelve -q --name idea); ramet remove c",
+        "(cd $(ramet new c)/sub; echo x > s; hg shelve -q --name idea)
+        ramet remove c",
     );
     s.says(
         3,
         "the repository lib",
-        "ramet remove $(ramet new b); hg init $(ramet new b)/lib; ramet remove b",
+        "ramet remove $(ramet new b)
+        hg init $(ramet new b)/lib
+        ramet remove b",
     );
 }
 
 #[test]
 fn subversion_at_mixed_revisions_is_copied_applied_and_restored_exactly() {
     let s = Sandbox::plain();
-    s.sh(&format!("{FILES}; touch gone; svnadmin create ../repo; svn checkout -q file://$ROOT/repo .; svn add -q *; svn propset -q svn:global-ignores '*.log' .
-        svn commit -qm first; svn update -q; svn rm -q gone; svn commit -qm deletion; svn mkdir -qm more ^/later"));
-    assert_eq!(s.sh("test ! -e $(ramet new a)/later; ramet diff a"), "");
-    s.sh("cd $(ramet path a); mkdir -p pkg/__pycache__; touch pkg/{m.py,x.log,__pycache__/m}; ramet apply a; rm -r pkg");
+    s.sh(&format!(
+        "{FILES}
+        touch gone
+        svnadmin create ../repo
+        svn checkout -q file://$ROOT/repo .
+        svn add -q *
+        svn propset -q svn:global-ignores '*.log' .
+        svn commit -qm first
+        svn update -q
+        svn rm -q gone
+        svn commit -qm deletion
+        svn mkdir -qm more ^/later"
+    ));
+    assert_eq!(
+        s.sh("test ! -e $(ramet new a)/later
+        ramet diff a"),
+        ""
+    );
+    s.sh("cd $(ramet path a)
+        mkdir -p pkg/__pycache__
+        touch pkg/{m.py,x.log,__pycache__/m}
+        ramet apply a
+        rm -r pkg");
     assert_eq!(s.sh("find pkg -type f"), "pkg/m.py");
     for commit in [
         "svn rm -q src; svn commit -qm deletion",
         "(cd $P; echo theirs > a.txt; svn commit -qm theirs a.txt); touch mine; svn add -q mine; svn commit -qm own",
     ] {
-        let state =
-            || s.contents("$(ramet path a)") + &s.sh("cd $(ramet path a); svn status; svnversion");
-        s.sh(&format!("cd $(ramet path a); {commit}"));
+        let state = || {
+            s.contents("$(ramet path a)")
+                + &s.sh("cd $(ramet path a)
+                svn status
+                svnversion")
+        };
+        s.sh(&format!(
+            "cd $(ramet path a)
+            {commit}"
+        ));
         let before = state();
-        s.sh("ramet remove a; ramet restore a");
+        s.sh("ramet remove a
+            ramet restore a");
         assert_eq!(state(), before, "{commit}");
     }
-    s.says(1, "an external", "svn update -q; svn propset -q svn:externals '^/src@1 lib' .; svn commit -qm external; echo x > $(ramet new b)/lib/b.txt; ramet apply b");
+    s.says(
+        1,
+        "an external",
+        "svn update -q
+        svn propset -q svn:externals '^/src@1 lib' .
+        svn commit -qm external
+        echo x > $(ramet new b)/lib/b.txt
+        ramet apply b",
+    );
 }

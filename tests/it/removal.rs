@@ -14,7 +14,12 @@ fn everything(s: &Sandbox) -> String {
 
 fn assert_round_trip(s: &Sandbox, what: &str) {
     let before = everything(s);
-    s.sh("ramet remove --discard a; test ! -e $W/a; ramet gc; git reflog expire --expire=now --all; git gc -q --prune=now; ramet restore a");
+    s.sh("ramet remove --discard a
+        test ! -e $W/a
+        ramet gc
+        git reflog expire --expire=now --all
+        git gc -q --prune=now
+        ramet restore a");
     assert_eq!(everything(s), before, "{what}");
 }
 
@@ -94,7 +99,10 @@ fn unsaved_work_is_refused_and_then_restored() {
         s.says(
             3,
             words,
-            &format!("(cd $(ramet new a); {edit}); ramet remove a"),
+            &format!(
+                "(cd $(ramet new a); {edit})
+                ramet remove a"
+            ),
         );
         assert_round_trip(&s, &edit);
         s.says(3, words, "ramet remove a");
@@ -112,7 +120,10 @@ fn the_same_holds_for_a_git_worktree_that_a_hook_made() {
         s.says(
             3,
             words,
-            &format!("(cd $(ramet new a); {edit}); ramet remove a"),
+            &format!(
+                "(cd $(ramet new a); {edit})
+                ramet remove a"
+            ),
         );
         assert_round_trip(&s, &edit);
     }
@@ -121,10 +132,20 @@ fn the_same_holds_for_a_git_worktree_that_a_hook_made() {
 #[test]
 fn commits_on_the_branch_count_when_head_has_left_it() {
     let s = Sandbox::git();
-    s.says(3, "left behind", "cd $(ramet new a); git commit -qm 'left behind' --allow-empty; git checkout -qb other main; ramet remove a");
-    s.sh("ramet remove --discard a; git rev-parse other; ramet restore a");
+    s.says(
+        3,
+        "left behind",
+        "cd $(ramet new a)
+        git commit -qm 'left behind' --allow-empty
+        git checkout -qb other main
+        ramet remove a",
+    );
+    s.sh("ramet remove --discard a
+        git rev-parse other
+        ramet restore a");
     assert_eq!(
-        s.sh("git log -1 --format=%s worktree-a; git -C $W/a branch --show-current"),
+        s.sh("git log -1 --format=%s worktree-a
+            git -C $W/a branch --show-current"),
         "left behind\nother"
     );
 }
@@ -145,19 +166,24 @@ fn what_is_held_elsewhere_or_merged_is_no_obstacle() {
     ] {
         let s = Sandbox::with_origin();
         s.sh(&format!(
-            "(cd $(ramet new a); {commits}; {saved}); ramet remove a"
+            "(cd $(ramet new a); {commits}; {saved})
+            ramet remove a"
         ));
         assert_eq!(
-            s.sh("git branch --list worktree-a; grep worktree-a .git/config || true"),
+            s.sh("git branch --list worktree-a
+                grep worktree-a .git/config || true"),
             "",
             "{saved}"
         );
     }
     Sandbox::git().sh(&format!(
-        "(cd $(ramet new a); {commits}); ramet remove --keep-branch a; git rev-parse worktree-a"
+        "(cd $(ramet new a); {commits})
+        ramet remove --keep-branch a
+        git rev-parse worktree-a"
     ));
     Sandbox::git().sh(&format!(
-        "(cd $(ramet new a); touch a.txt; {CLONE} ignored/clean; mkdir empty); ramet remove a"
+        "(cd $(ramet new a); touch a.txt; {CLONE} ignored/clean; mkdir empty)
+        ramet remove a"
     ));
 }
 
@@ -165,19 +191,29 @@ fn what_is_held_elsewhere_or_merged_is_no_obstacle() {
 fn ignored_files_come_back_and_what_can_be_made_again_is_freed() {
     let s = Sandbox::git();
     s.settings("worktree = {disposable = ['*.tmp.log'], include = ['*.log']}");
-    s.sh("echo same > copy.log; echo old > edited.log; cd $(ramet new a); echo new > edited.log; echo junk > x.tmp.log
-        mkdir -p ignored/{up,cache,venv} node_modules/x; echo photo > ignored/up/1; touch ignored/cache/CACHEDIR.TAG ignored/venv/pyvenv.cfg node_modules/x/i");
+    s.sh("echo same > copy.log
+        echo old > edited.log
+        cd $(ramet new a)
+        echo new > edited.log
+        echo junk > x.tmp.log
+        mkdir -p ignored/{up,cache,venv} node_modules/x
+        echo photo > ignored/up/1
+        touch ignored/cache/CACHEDIR.TAG ignored/venv/pyvenv.cfg node_modules/x/i");
     s.says(
         0,
         "kept its commits and any ignored files",
-        "ramet remove a; ramet gc",
+        "ramet remove a
+        ramet gc",
     );
     assert_eq!(
-        s.sh("cd $W/.ramet-trees/trash-a-????????; find . -type f | sort | xargs"),
+        s.sh("cd $W/.ramet-trees/trash-a-????????
+            find . -type f | sort | xargs"),
         "./.git ./edited.log ./ignored/up/1"
     );
     assert_eq!(
-        s.sh("cd $(ramet restore a); cat ignored/up/1 copy.log edited.log a.txt | xargs; git status -s"),
+        s.sh("cd $(ramet restore a)
+            cat ignored/up/1 copy.log edited.log a.txt | xargs
+            git status -s"),
         "photo same new one"
     );
 }
@@ -186,23 +222,51 @@ fn ignored_files_come_back_and_what_can_be_made_again_is_freed() {
 fn a_file_written_after_the_check_is_restored() {
     let s = Sandbox::git();
     s.settings("hooks.WorktreeTeardown = 'echo late > late.txt; echo later > a.txt; echo staged > src/b.txt; git add src'");
-    assert_eq!(s.sh("ramet new a >&2; ramet remove a; ramet gc; cd $(ramet restore a); cat late.txt a.txt src/b.txt | xargs"), "late later staged");
+    assert_eq!(
+        s.sh("ramet new a >&2
+        ramet remove a
+        ramet gc
+        cd $(ramet restore a)
+        cat late.txt a.txt src/b.txt | xargs"),
+        "late later staged"
+    );
 }
 
 #[test]
 fn submodules_are_checked_and_restored() {
     let s = Sandbox::git();
-    s.sh("git clone -q . ../lib; git submodule -q add $ROOT/lib lib; git commit -qm lib; ramet new clean; ramet remove clean");
-    s.says(3, "the submodule lib: 1 commit", "cd $(ramet new a); git -C lib commit -qm inner --allow-empty; git commit -qam bump; git branch held; ramet remove a");
+    s.sh("git clone -q . ../lib
+        git submodule -q add $ROOT/lib lib
+        git commit -qm lib
+        ramet new clean
+        ramet remove clean");
+    s.says(
+        3,
+        "the submodule lib: 1 commit",
+        "cd $(ramet new a)
+        git -C lib commit -qm inner --allow-empty
+        git commit -qam bump
+        git branch held
+        ramet remove a",
+    );
     assert_round_trip(&s, "submodule");
-    assert_eq!(s.sh("ramet remove --discard a; cd $(ramet restore a --as b); git status -sb; git -C lib log -1 --format=%s"), "## worktree-b\ninner");
+    assert_eq!(
+        s.sh("ramet remove --discard a
+        cd $(ramet restore a --as b)
+        git status -sb
+        git -C lib log -1 --format=%s"),
+        "## worktree-b\ninner"
+    );
 }
 
 #[test]
 fn a_link_to_the_main_checkout_is_never_followed() {
     let s = Sandbox::git();
     s.settings("worktree.symlinkDirectories = ['node_modules']")
-        .sh("mkdir node_modules; echo dep > node_modules/x; ramet new a; ramet remove a");
+        .sh("mkdir node_modules
+            echo dep > node_modules/x
+            ramet new a
+            ramet remove a");
     s.assert_no_debris();
     assert_eq!(s.sh("cat node_modules/x"), "dep");
 }
@@ -213,19 +277,28 @@ fn locks_names_and_repeats() {
     s.says(
         3,
         "locked",
-        "ramet new a; git worktree lock $W/a; ramet remove --discard a",
+        "ramet new a
+        git worktree lock $W/a
+        ramet remove --discard a",
     );
     s.says(
         3,
         "cannot be checked",
-        "git worktree unlock $W/a; echo junk > .git/worktrees/a-*/index; ramet remove a",
+        "git worktree unlock $W/a
+        echo junk > .git/worktrees/a-*/index
+        ramet remove a",
     );
-    s.sh("ramet remove --discard a; ramet remove a; ramet remove $W/a");
+    s.sh("ramet remove --discard a
+        ramet remove a
+        ramet remove $W/a");
     s.says(1, "no worktree", "ramet remove never");
     let mixed = s.says(
         3,
         "unsaved",
-        "ramet new b >&2; ramet new c >&2; touch $W/b/x; ramet remove b c --json",
+        "ramet new b >&2
+        ramet new c >&2
+        touch $W/b/x
+        ramet remove b c --json",
     );
     assert_eq!(mixed.stdout.matches(r#""removed":true"#).count(), 1);
 }
@@ -233,10 +306,13 @@ fn locks_names_and_repeats() {
 #[test]
 fn restore_takes_the_latest_and_another_name() {
     let s = Sandbox::git();
-    s.sh("for n in 1 2; do echo $n > $(ramet new a)/f; git -C $W/a add f; git -C $W/a commit -qm $n; ramet remove --discard a; done; ramet new a");
+    s.sh("for n in 1 2; do echo $n > $(ramet new a)/f; git -C $W/a add f; git -C $W/a commit -qm $n; ramet remove --discard a; done
+        ramet new a");
     s.says(1, "--as NEW", "ramet restore a");
     assert_eq!(
-        s.sh("cd $(ramet restore a --as b); cat f; git status -sb"),
+        s.sh("cd $(ramet restore a --as b)
+            cat f
+            git status -sb"),
         "2\n## worktree-b"
     );
     assert_eq!(
@@ -251,16 +327,23 @@ fn restore_takes_the_latest_and_another_name() {
 #[test]
 fn a_worktree_deleted_by_hand_keeps_its_commits() {
     let s = Sandbox::git();
-    s.sh("cd $(ramet new a); echo x > a.txt; git commit -qam mine; rm -rf $W/a");
+    s.sh("cd $(ramet new a)
+        echo x > a.txt
+        git commit -qam mine
+        rm -rf $W/a");
     s.says(1, "`missing`", "ramet path a");
     s.says(3, "mine", "ramet remove a");
     s.says(
         3,
         "mine",
-        "test $(cat $(ramet new a)/a.txt) = x; ramet remove a",
+        "test $(cat $(ramet new a)/a.txt) = x
+        ramet remove a",
     );
     assert_eq!(
-        s.sh("rm -rf $W/a; ramet remove --discard a; git gc -q --prune=now; cat $(ramet restore a)/a.txt"),
+        s.sh("rm -rf $W/a
+            ramet remove --discard a
+            git gc -q --prune=now
+            cat $(ramet restore a)/a.txt"),
         "x"
     );
 }
@@ -271,7 +354,8 @@ fn a_rollback_leaves_a_branch_that_was_there() {
     s.settings("hooks.WorktreeSetup = 'false'").says(
         1,
         "WorktreeSetup hook failed",
-        "git branch worktree-a; ramet new a",
+        "git branch worktree-a
+        ramet new a",
     );
     s.sh("git branch -d worktree-a");
     s.assert_no_debris();
@@ -280,7 +364,13 @@ fn a_rollback_leaves_a_branch_that_was_there() {
 #[test]
 fn forget_leaves_the_directory() {
     let s = Sandbox::git();
-    s.settings("resources.p.type = 'port'").sh("ramet new a --carry; ramet forget a; ramet gc; test -e $W/a/a.txt; git worktree remove --force $W/a; git branch -d worktree-a");
+    s.settings("resources.p.type = 'port'")
+        .sh("ramet new a --carry
+        ramet forget a
+        ramet gc
+        test -e $W/a/a.txt
+        git worktree remove --force $W/a
+        git branch -d worktree-a");
     s.assert_no_debris();
 }
 
@@ -302,7 +392,8 @@ fn a_full_disk_is_a_clear_error_and_loses_nothing() {
         cat /dev/zero > ../ballast 2>/dev/null || true; ramet remove --discard a || true
         rm ../ballast; ramet remove --discard a; ramet gc; cat $(ramet restore a)/new"#);
     assert!(
-        s.sh("mkdir $ROOT/small; unshare --map-root-user --mount $ROOT/inside.sh")
+        s.sh("mkdir $ROOT/small
+            unshare --map-root-user --mount $ROOT/inside.sh")
             .ends_with("work")
     );
 }
@@ -320,7 +411,9 @@ fn a_read_only_folder_is_a_clear_error_and_loses_nothing() {
         ""
     };
     let output = s.sh(&format!(
-        "cp {RAMET} $ROOT/; export PATH=$ROOT:$PATH; {as_user} $ROOT/inside.sh"
+        "cp {RAMET} $ROOT/
+        export PATH=$ROOT:$PATH
+        {as_user} $ROOT/inside.sh"
     ));
     assert!(
         output.contains("\nwork\n") && !output.contains("trash-"),
@@ -336,25 +429,52 @@ fn what_lay_outside_a_directory_that_was_deleted_by_hand_is_restored() {
     );
     for hooks in ["", &deleting_hooks] {
         let s = Sandbox::git();
-        s.settings(hooks).sh("cd $(ramet new a); git commit -qm branch --allow-empty; git checkout -q --detach main; git commit -qm detached --allow-empty; echo s > staged; git add staged; rm -rf $W/a");
+        s.settings(hooks).sh("cd $(ramet new a)
+            git commit -qm branch --allow-empty
+            git checkout -q --detach main
+            git commit -qm detached --allow-empty
+            echo s > staged
+            git add staged
+            rm -rf $W/a");
         s.says(3, "2 commits", "ramet remove a");
-        assert_eq!(s.sh("ramet gc >&2; git gc -q --prune=now; cd $(ramet restore a); git log -1 --format=%s; cat staged; git log --branches --format=%s | grep branch"), "detached\ns\nbranch");
+        assert_eq!(
+            s.sh("ramet gc >&2
+            git gc -q --prune=now
+            cd $(ramet restore a)
+            git log -1 --format=%s
+            cat staged
+            git log --branches --format=%s | grep branch"),
+            "detached\ns\nbranch"
+        );
     }
     let s = Sandbox::git();
-    s.sh("git clone -q . ../lib; git submodule -q add $ROOT/lib lib; git commit -qm lib; cd $(ramet new a); git -C lib commit -qm inner --allow-empty; rm -rf $W/a");
+    s.sh("git clone -q . ../lib
+        git submodule -q add $ROOT/lib lib
+        git commit -qm lib
+        cd $(ramet new a)
+        git -C lib commit -qm inner --allow-empty
+        rm -rf $W/a");
     assert_eq!(
-        s.sh("cd $(ramet new a); git -C lib log -1 --format=%s; cat lib/a.txt"),
+        s.sh("cd $(ramet new a)
+            git -C lib log -1 --format=%s
+            cat lib/a.txt"),
         "inner\none"
     );
     s.says(
         3,
         "deinitialised",
-        "cd $W/a; git -C lib branch keep; git submodule -q deinit -f lib; ramet remove a",
+        "cd $W/a
+        git -C lib branch keep
+        git submodule -q deinit -f lib
+        ramet remove a",
     );
     assert_eq!(
-        s.sh(
-            "ramet new b >&2; rm -rf $W/b; git worktree prune; cd $(ramet new b); git status -sb; cat a.txt"
-        ),
+        s.sh("ramet new b >&2
+            rm -rf $W/b
+            git worktree prune
+            cd $(ramet new b)
+            git status -sb
+            cat a.txt"),
         "## worktree-b\none"
     );
 }
@@ -362,7 +482,20 @@ fn what_lay_outside_a_directory_that_was_deleted_by_hand_is_restored() {
 #[test]
 fn the_same_edit_elsewhere_in_the_file_is_not_a_merge() {
     let edit = |line: u8| format!("sed -i {line}s/b/B/ f; git commit -qam line{line}");
-    Sandbox::git().says(3, "line2", &format!("printf 'a\\nb\\nx\\nb\\nc\\n' > f; git add f; git commit -qm f; (cd $(ramet new a); {}); {}; ramet remove a", edit(2), edit(4)));
+    Sandbox::git().says(
+        3,
+        "line2",
+        &format!(
+            "printf 'a\\nb\\nx\\nb\\nc\\n' > f
+        git add f
+        git commit -qm f
+        (cd $(ramet new a); {})
+        {}
+        ramet remove a",
+            edit(2),
+            edit(4)
+        ),
+    );
 }
 
 #[test]
@@ -372,7 +505,8 @@ fn a_tag_that_goes_with_its_clone_holds_nothing() {
         3,
         "ignored/dep: 1 commit",
         &format!(
-            "(cd $(ramet new a); {CLONE} ignored/dep; cd ignored/dep; {work}); ramet remove a"
+            "(cd $(ramet new a); {CLONE} ignored/dep; cd ignored/dep; {work})
+            ramet remove a"
         ),
     );
 }
@@ -382,12 +516,16 @@ fn a_commit_by_the_teardown_hook_is_restored_and_a_removal_is_remembered() {
     let s = Sandbox::git();
     s.settings("hooks.WorktreeTeardown = 'git commit -qm wip --allow-empty'");
     assert_eq!(
-        s.sh(
-            "ramet new a >&2; ramet remove a; cd $(ramet restore a); git status -sb; git log -1 --format=%s"
-        ),
+        s.sh("ramet new a >&2
+            ramet remove a
+            cd $(ramet restore a)
+            git status -sb
+            git log -1 --format=%s"),
         "## worktree-a\nwip"
     );
-    s.sh("ramet remove --discard a; ramet gc --empty-trash; ramet remove a $W/a");
+    s.sh("ramet remove --discard a
+        ramet gc --empty-trash
+        ramet remove a $W/a");
 }
 
 #[test]
@@ -401,14 +539,25 @@ fn a_hook_that_deletes_half_and_a_copy_whose_original_changed_lose_nothing() {
     s.settings(&hooks("rm $RAMET_PATH/*")).says(
         1,
         "left",
-        "cd $(ramet new a); touch notes .hidden; ramet remove --discard a",
+        "cd $(ramet new a)
+        touch notes .hidden
+        ramet remove --discard a",
     );
     assert_eq!(
         s.settings(&hooks("rm -r $RAMET_PATH"))
-            .sh("ramet remove --discard a; ls -A $(ramet restore a) | xargs"),
+            .sh("ramet remove --discard a
+                ls -A $(ramet restore a) | xargs"),
         ".hidden notes"
     );
-    assert_eq!(s.sh("echo old > f; ramet new c --provider copy >&2; rm f; ramet remove c; cat $(ramet restore c)/f; ramet remove c"), "old");
+    assert_eq!(
+        s.sh("echo old > f
+        ramet new c --provider copy >&2
+        rm f
+        ramet remove c
+        cat $(ramet restore c)/f
+        ramet remove c"),
+        "old"
+    );
 }
 
 #[test]
@@ -417,14 +566,23 @@ fn a_rollback_leaves_a_directory_that_the_hook_only_named() {
     s.settings(
         "hooks = {WorktreeCreate = 'echo ../a', WorktreeRemove = 'rm -r ../a', WorktreeSetup = 'false'}",
     )
-    .says(1, "hook failed", "mkdir ../a; touch ../a/mine; ramet new a");
+    .says(1, "hook failed", "mkdir ../a
+        touch ../a/mine
+        ramet new a");
     s.sh("test -e ../a/mine");
 }
 
 #[test]
 fn a_branch_that_the_main_checkout_only_tries_out_is_not_merged() {
     let s = Sandbox::git();
-    s.says(3, "mine", "git -C $(ramet new a) commit -qm mine --allow-empty; git switch -q --detach worktree-a; ramet gc --merged; ramet remove a");
+    s.says(
+        3,
+        "mine",
+        "git -C $(ramet new a) commit -qm mine --allow-empty
+        git switch -q --detach worktree-a
+        ramet gc --merged
+        ramet remove a",
+    );
 }
 
 #[test]
@@ -434,17 +592,34 @@ fn the_last_worktree_that_holds_anothers_commits_is_refused() {
         "ramet new b --base worktree-a",
     ] {
         let s = Sandbox::git();
-        s.sh(&format!("cd $(ramet new a); echo x > a.txt; git commit -qam mine; cd $P; {stack}; ramet remove b; {stack}; ramet remove a"));
+        s.sh(&format!(
+            "cd $(ramet new a)
+            echo x > a.txt
+            git commit -qam mine
+            cd $P
+            {stack}
+            ramet remove b
+            {stack}
+            ramet remove a"
+        ));
         s.says(3, "mine", "ramet remove b");
         s.says(
             3,
             "mine",
-            "ramet remove --discard b; ramet restore b; ramet remove b",
+            "ramet remove --discard b
+            ramet restore b
+            ramet remove b",
         );
-        s.sh("git merge -q --squash worktree-b; git commit -qm squashed; ramet gc --merged; ramet path b; ramet remove b");
+        s.sh("git merge -q --squash worktree-b
+            git commit -qm squashed
+            ramet gc --merged
+            ramet path b
+            ramet remove b");
     }
     // A base that the project itself has dropped is nobody's work.
-    Sandbox::git().sh("ramet new a; git commit -q --amend -m other; ramet remove a");
+    Sandbox::git().sh("ramet new a
+        git commit -q --amend -m other
+        ramet remove a");
 }
 
 #[test]
@@ -455,12 +630,29 @@ fn a_clone_is_restored_as_it_was_after_the_project_has_moved_on() {
         let commit = format!("{program} add -- * && {program} commit -qm more");
         s.settings(&format!("hooks = {{WorktreeCreate = '{program} clone -q . ../$RAMET_NAME; echo ../$RAMET_NAME', WorktreeRemove = 'rm -rf $RAMET_PATH'}}"));
         s.sh(&format!(
-            "echo one | tee a.txt b.txt; {init}; cd $(ramet new a); touch brief; {commit}; rm brief"
+            "echo one | tee a.txt b.txt
+            {init}
+            cd $(ramet new a)
+            touch brief
+            {commit}
+            rm brief"
         ));
-        let state =
-            || s.contents("../a") + &s.sh(&format!("cd ../a; {program} status; {program} log"));
+        let state = || {
+            s.contents("../a")
+                + &s.sh(&format!(
+                    "cd ../a
+                {program} status
+                {program} log"
+                ))
+        };
         let before = state();
-        s.sh(&format!("ramet remove --discard a; {program} rm b.txt; echo later | tee a.txt c.txt; {commit}; ramet restore a"));
+        s.sh(&format!(
+            "ramet remove --discard a
+            {program} rm b.txt
+            echo later | tee a.txt c.txt
+            {commit}
+            ramet restore a"
+        ));
         assert_eq!(state(), before, "{program}");
     }
 }
@@ -468,15 +660,32 @@ fn a_clone_is_restored_as_it_was_after_the_project_has_moved_on() {
 #[test]
 fn what_a_clean_filter_strips_is_neither_freed_nor_patched_away() {
     let s = Sandbox::git();
-    s.sh("git config filter.strip.clean 'sed /^OUT/d'; echo 'a.txt filter=strip' > .gitattributes; git add .; git commit -qm filter");
-    assert_eq!(s.sh("cd $(ramet new a); echo OUT >> a.txt; git add a.txt; cd $P; ramet remove a; ramet gc >&2; cat $(ramet restore a)/a.txt"), "one\nOUT");
+    s.sh("git config filter.strip.clean 'sed /^OUT/d'
+        echo 'a.txt filter=strip' > .gitattributes
+        git add .
+        git commit -qm filter");
+    assert_eq!(
+        s.sh("cd $(ramet new a)
+        echo OUT >> a.txt
+        git add a.txt
+        cd $P
+        ramet remove a
+        ramet gc >&2
+        cat $(ramet restore a)/a.txt"),
+        "one\nOUT"
+    );
     s.says(
         1,
         "its filter would strip",
-        "echo two >> $W/a/a.txt; echo OUT main >> a.txt; ramet apply a",
+        "echo two >> $W/a/a.txt
+        echo OUT main >> a.txt
+        ramet apply a",
     );
     assert_eq!(
-        s.sh("cat a.txt; echo one > a.txt; ramet apply a; cat a.txt"),
+        s.sh("cat a.txt
+            echo one > a.txt
+            ramet apply a
+            cat a.txt"),
         "one\nOUT main\none\ntwo"
     );
 }
@@ -485,10 +694,15 @@ fn what_a_clean_filter_strips_is_neither_freed_nor_patched_away() {
 fn a_rebase_goes_on_under_another_name() {
     let s = Sandbox::git();
     s.sh(&format!(
-        "(cd $(ramet new a); {CONFLICT}; git rebase side || true); ramet remove --discard a"
+        "(cd $(ramet new a); {CONFLICT}; git rebase side || true)
+        ramet remove --discard a"
     ));
     assert_eq!(
-        s.sh("cd $(ramet restore a --as b); echo both > a.txt; git add .; GIT_EDITOR=true git rebase --continue >&2; git status -sb"),
+        s.sh("cd $(ramet restore a --as b)
+            echo both > a.txt
+            git add .
+            GIT_EDITOR=true git rebase --continue >&2
+            git status -sb"),
         "## worktree-b"
     );
 }
@@ -504,7 +718,8 @@ fn slimming_in_the_background_stops_for_a_restore() {
             s.sh("command -v git")
         ),
     );
-    s.sh("ramet new a; PATH=$ROOT/bin:$PATH ramet remove a");
+    s.sh("ramet new a
+        PATH=$ROOT/bin:$PATH ramet remove a");
     s.wait_until("test -e $ROOT/slimming");
     assert_eq!(s.sh("cat $(timeout 200 ramet restore a)/a.txt"), "one");
 }
@@ -515,10 +730,19 @@ fn the_last_holder_of_a_commit_is_refused_with_hooks_and_after_a_detached_look()
         WorktreeRemove = 'git worktree remove --force $RAMET_PATH; git branch -D worktree-$RAMET_NAME'}";
     for settings in ["", hooks] {
         let s = Sandbox::git();
-        s.settings(settings).sh("git -C $(ramet new a) commit -qm work --allow-empty; git checkout -q --detach worktree-a; ramet new b; git checkout -q main; ramet remove a");
+        s.settings(settings)
+            .sh("git -C $(ramet new a) commit -qm work --allow-empty
+            git checkout -q --detach worktree-a
+            ramet new b
+            git checkout -q main
+            ramet remove a");
         s.says(3, "1 commit", "ramet remove b");
         // As in a CI job: only the main checkout's HEAD holds what they all start from.
-        s.sh("git checkout -q --detach; git commit -qm job --allow-empty; ramet new c; ramet new d; ramet remove c d");
+        s.sh("git checkout -q --detach
+            git commit -qm job --allow-empty
+            ramet new c
+            ramet new d
+            ramet remove c d");
     }
 }
 
@@ -527,9 +751,13 @@ fn a_file_that_no_checkout_gives_again_is_restored() {
     let clone = "hooks = {WorktreeCreate = 'git clone -q . $RAMET_PATH; git -C $RAMET_PATH update-index --skip-worktree a.txt; echo $RAMET_PATH', WorktreeRemove = 'rm -rf $RAMET_PATH'}";
     for settings in [clone, GIT_HOOKS] {
         let s = Sandbox::git();
-        s.settings(settings).sh("cd $(ramet new a); git rm -q --cached src/b.txt; echo b.txt >> .gitignore; git commit -qam untrack");
+        s.settings(settings).sh("cd $(ramet new a)
+            git rm -q --cached src/b.txt
+            echo b.txt >> .gitignore
+            git commit -qam untrack");
         let before = s.contents("$(ramet path a)");
-        s.sh("ramet remove --discard a; ramet restore a");
+        s.sh("ramet remove --discard a
+            ramet restore a");
         assert_eq!(s.contents("$(ramet path a)"), before);
     }
 }

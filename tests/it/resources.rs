@@ -9,7 +9,11 @@ use crate::support::{FOLDER_HOOKS, Sandbox, unique_sleep};
 fn no_port_is_given_twice_across_projects() {
     let s = Sandbox::git();
     s.settings("resources.web.type = 'port'\nresources.api = {type = 'port', env = 'API_PORT'}");
-    s.sh("git clone -q . ../other; for n in a b c; do ramet new $n; done; ramet remove a; for i in $(seq 10); do ramet new n$i & ramet -C ../other new n$i & done; wait");
+    s.sh("git clone -q . ../other
+        for n in a b c; do ramet new $n; done
+        ramet remove a
+        for i in $(seq 10); do ramet new n$i & ramet -C ../other new n$i & done
+        wait");
     let listed = s.json("ramet list --all --quick --json");
     let ports: BTreeSet<_> = listed["worktrees"]
         .as_array()
@@ -52,7 +56,10 @@ fn variables_reach_commands_shells_and_dotenv_files_as_text() {
             .any(|pair| pair.unwrap().1 == odd)
     );
     assert!(
-        !s.sh("ramet list --json; ramet status a; ramet logs a; test ! -e $ROOT/x")
+        !s.sh("ramet list --json
+            ramet status a
+            ramet logs a
+            test ! -e $ROOT/x")
             .contains("hunter2")
     );
     assert_eq!(s.sh("grep PORT= $(ramet new b --no-setup)/.env"), "PORT=");
@@ -64,9 +71,20 @@ fn a_tracked_dotenv_is_never_edited() {
     s.settings("resources.web.type = 'port'").says(
         0,
         "ignores neither",
-        "echo PORT=1 > .env; git add -f .env; git commit -qm env; ramet new a",
+        "echo PORT=1 > .env
+        git add -f .env
+        git commit -qm env
+        ramet new a",
     );
-    assert_eq!(s.sh("echo .env.local >> .gitignore; git commit -qam local; cd $(ramet new b); git status -s; cat .env; cut -d= -f1 .env.local"), "PORT=1\nPORT");
+    assert_eq!(
+        s.sh("echo .env.local >> .gitignore
+        git commit -qam local
+        cd $(ramet new b)
+        git status -s
+        cat .env
+        cut -d= -f1 .env.local"),
+        "PORT=1\nPORT"
+    );
 }
 
 #[test]
@@ -75,9 +93,16 @@ fn a_command_is_destroyed_with_its_variables_whatever_has_changed_since() {
         let s = Sandbox::git();
         s.settings(&format!("resources.x = {{type = 'command', create = 'echo THING=$ROOT/$RAMET_RESOURCE_ID; touch $ROOT/$RAMET_RESOURCE_ID; test $RAMET_NAME != bad', destroy = 'test ! -e $ROOT/down && rm -f $THING'}}\n{hooks}"));
         s.says(1, "resource `x`", "ramet new bad");
-        s.sh("ramet new a; ramet new b; rm -rf $W/b; touch $ROOT/down");
+        s.sh("ramet new a
+            ramet new b
+            rm -rf $W/b
+            touch $ROOT/down");
         s.settings("").says(0, "stays on record", "ramet remove a");
-        assert_eq!(s.sh("rm $ROOT/down; ls $ROOT | grep -c ramet_"), "2");
+        assert_eq!(
+            s.sh("rm $ROOT/down
+            ls $ROOT | grep -c ramet_"),
+            "2"
+        );
         s.assert_no_debris();
         assert_eq!(s.sh("ls $ROOT | grep ramet_ || true"), "");
     }
@@ -110,14 +135,21 @@ fn a_service_gets_ready_is_restarted_and_stops_with_all_its_children() {
     let fetch = "ramet exec a -- bash -c 'exec 3<>/dev/tcp/127.0.0.1/$PORT; printf \"GET /a.txt\\r\\n\\r\\n\" >&3; tail -n 1 <&3'";
     assert_eq!(
         s.sh(&format!(
-            "path=$(ramet new a 2>&1); {fetch}; ramet logs a app | head -n 1"
+            "path=$(ramet new a 2>&1)
+            {fetch}
+            ramet logs a app | sed -n 1p"
         )),
         "one\nbuilt"
     );
-    s.sh("ramet status a | grep 'app: service, alive'; kill $(cat $ROOT/pid)");
+    s.sh("ramet status a | grep 'app: service, alive'
+        kill $(cat $ROOT/pid)");
     s.wait_until("ramet status a | grep 'app: service, down'");
     assert_eq!(
-        s.sh(&format!("ramet setup a; {fetch}; ramet remove a")),
+        s.sh(&format!(
+            "ramet setup a
+            {fetch}
+            ramet remove a"
+        )),
         "one"
     );
     assert!(!s.is_running(&sleep));
@@ -155,7 +187,8 @@ fn sqlite_is_copied_with_the_rows_that_are_still_in_its_log() {
         ("file:./dev.db", "file:"),
     ] {
         s.write(".env", format!("DATABASE_URL={value}"));
-        let url = s.sh("ramet new a >&2; ramet exec a -- printenv DATABASE_URL");
+        let url = s.sh("ramet new a >&2
+            ramet exec a -- printenv DATABASE_URL");
         let copy = rusqlite::Connection::open(url.strip_prefix(prefix).unwrap()).unwrap();
         assert_eq!(
             copy.query_row("select sum(n) from t", [], |row| row.get::<_, i32>(0))
@@ -167,7 +200,8 @@ fn sqlite_is_copied_with_the_rows_that_are_still_in_its_log() {
     s.says(
         1,
         "no SQLite file",
-        "echo DATABASE_URL=absent.db > .env; ramet new a",
+        "echo DATABASE_URL=absent.db > .env
+        ramet new a",
     );
     s.assert_no_debris();
 }
@@ -175,7 +209,9 @@ fn sqlite_is_copied_with_the_rows_that_are_still_in_its_log() {
 #[test]
 fn each_worktree_has_its_own_redis_before_setup() {
     let s = Sandbox::git();
-    s.settings("resources.cache.type = 'redis'\nhooks.WorktreeSetup = 'redis-cli -u $REDIS_URL append who $RAMET_NAME'").sh("ramet new a; ramet new b; ramet setup b");
+    s.settings("resources.cache.type = 'redis'\nhooks.WorktreeSetup = 'redis-cli -u $REDIS_URL append who $RAMET_NAME'").sh("ramet new a
+        ramet new b
+        ramet setup b");
     let urls = s.sh("for n in a b; do ramet exec $n -- printenv REDIS_URL; done | xargs");
     assert_eq!(
         s.sh(&format!(
@@ -183,7 +219,12 @@ fn each_worktree_has_its_own_redis_before_setup() {
         )),
         "a bb"
     );
-    s.sh(&format!("ramet remove a; rm -rf $W/b; ramet gc; for url in {urls}; do if redis-cli -u $url ping; then exit 1; fi; done"));
+    s.sh(&format!(
+        "ramet remove a
+        rm -rf $W/b
+        ramet gc
+        for url in {urls}; do if redis-cli -u $url ping; then exit 1; fi; done"
+    ));
     s.assert_no_debris();
 }
 
@@ -200,7 +241,8 @@ fn the_recipe_for_a_shared_redis_gives_out_logical_databases() {
     s.says(1, "every logical database is taken", "ramet new c");
     assert_eq!(
         s.sh(&format!(
-            "ramet remove a b; for db in 0 1 2 3; do redis-cli -p {port} -n $db dbsize; done | xargs"
+            "ramet remove a b
+            for db in 0 1 2 3; do redis-cli -p {port} -n $db dbsize; done | xargs"
         )),
         "0 1 0 0"
     );
@@ -219,8 +261,11 @@ fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
         ),
     );
     s.settings("resources.web = {type = 'port', env = 'WEB_PORT'}\nresources.stack = {type = 'command', after = ['web'], create = '$REPO/hooks/compose.sh create', destroy = '$REPO/hooks/compose.sh destroy'}");
-    let env = &s.json("git add .; git commit -qm compose; PATH=$ROOT/bin:$PATH ramet new a --json")
-        ["env"];
+    let env = &s.json(
+        "git add .
+        git commit -qm compose
+        PATH=$ROOT/bin:$PATH ramet new a --json",
+    )["env"];
     let name = env["COMPOSE_PROJECT_NAME"].as_str().unwrap();
     let config = s.sh("cat $ROOT/config");
     assert!(
@@ -230,7 +275,8 @@ fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
     );
     assert_eq!(s.sh("ramet exec a -- docker-compose config"), config);
     assert_eq!(
-        s.sh("PATH=$ROOT/bin:$PATH ramet remove a; tail -n 1 $ROOT/calls"),
+        s.sh("PATH=$ROOT/bin:$PATH ramet remove a
+            tail -n 1 $ROOT/calls"),
         format!("--project-name {name} down --volumes --remove-orphans")
     );
 }
@@ -239,7 +285,9 @@ fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
 fn a_lost_copy_is_pointed_out() {
     let s = Sandbox::git();
     s.settings("resources.db.type = 'sqlite'");
-    s.sh("touch dev.db; echo DATABASE_URL=dev.db > .env; ramet new a");
+    s.sh("touch dev.db
+        echo DATABASE_URL=dev.db > .env
+        ramet new a");
     s.sh("ramet exec a -- sh -c 'rm $DATABASE_URL'");
     assert!(
         s.run("ramet doctor")
@@ -255,10 +303,15 @@ fn no_untracked_dotenv_file_keeps_the_main_checkouts_url() {
     s.settings(&format!(
         "{resource}\nhooks.WorktreeSetup = 'cp $P/.env.local .'"
     ));
-    s.sh("echo '.env*' >> .git/info/exclude; echo URL=db://main | tee .env .env.local > src/.env; echo 'DIRECT=$URL' >> .env; echo URL=db://test > .env.test");
+    s.sh("echo '.env*' >> .git/info/exclude
+        echo URL=db://main | tee .env .env.local > src/.env
+        echo 'DIRECT=$URL' >> .env
+        echo URL=db://test > .env.test");
     let values = |options: &str| {
         s.sh(&format!(
-            "cd $(ramet new a {options}); cat .env* src/.env | xargs; ramet remove a"
+            "cd $(ramet new a {options})
+            cat .env* src/.env | xargs
+            ramet remove a"
         ))
     };
     assert_eq!(values("--no-setup"), "URL= DIRECT=$URL URL=db://test URL=");
@@ -266,8 +319,10 @@ fn no_untracked_dotenv_file_keeps_the_main_checkouts_url() {
         values(""),
         "URL=db://own DIRECT=$URL URL=db://own URL=db://test URL=db://own"
     );
-    s.settings(resource)
-        .sh("git worktree add -q ../w; cp .env .env.local ../w; ramet adopt ../w; ramet setup w");
+    s.settings(resource).sh("git worktree add -q ../w
+            cp .env .env.local ../w
+            ramet adopt ../w
+            ramet setup w");
     assert_eq!(
         s.sh("cat ../w/.env ../w/.env.local | grep -c main || true"),
         "0"
@@ -314,12 +369,12 @@ fn a_known_password_is_masked_wherever_a_command_prints_it() {
 #[test]
 fn setup_gives_a_resource_the_variable_that_is_now_named_for_it() {
     let s = Sandbox::git();
-    let port = s
-        .settings("resources.p.type = 'port'")
-        .sh("ramet new a >&2; ramet exec a -- printenv PORT");
+    let port = s.settings("resources.p.type = 'port'").sh("ramet new a >&2
+            ramet exec a -- printenv PORT");
     assert_eq!(
         s.settings("resources.p = {type = 'port', env = 'WEB'}")
-            .sh("ramet setup a >&2; ramet exec a -- printenv WEB"),
+            .sh("ramet setup a >&2
+                ramet exec a -- printenv WEB"),
         port
     );
 }

@@ -78,7 +78,8 @@ fn waves_methods_trust_the_record_and_not_the_client() {
         json!({"branches": ["main", "worktree-a"], "current": "main"})
     );
 
-    s.sh("touch $W/a/work; ln -s $W/a ../link");
+    s.sh("touch $W/a/work
+        ln -s $W/a ../link");
     assert_eq!(
         client.error("removeWorktree", json!({"path": s.root.join("link/")})),
         "invalid_worktree"
@@ -95,7 +96,8 @@ fn waves_methods_trust_the_record_and_not_the_client() {
         ],
         [json!({"ok": true}), json!({"ok": true})]
     );
-    s.sh("git rev-parse main; test -e $(ramet restore a)/work");
+    s.sh("git rev-parse main
+        test -e $(ramet restore a)/work");
 
     s.settings(FOLDER_HOOKS);
     let made = client.call("createWorktree", json!({"workdir": s.project, "name": "h"}));
@@ -174,7 +176,8 @@ fn a_request_reports_progress_and_can_be_cancelled_or_abandoned() {
     client.server.signal("TERM");
     client.server.wait();
     s.assert_no_debris();
-    s.sh(r#"echo '{"jsonrpc": "2.0", "id": 1, "method": "new", "params": {"name": "abandoned"}}' | ramet serve --stdio | true; ramet path abandoned"#);
+    s.sh(r#"echo '{"jsonrpc": "2.0", "id": 1, "method": "new", "params": {"name": "abandoned"}}' | ramet serve --stdio | true
+        ramet path abandoned"#);
 }
 
 #[test]
@@ -200,7 +203,8 @@ fn a_session_enters_exits_recovers_and_is_guarded() {
         ),
         "forbidden"
     );
-    s.sh("touch $W/a/x; ramet new old");
+    s.sh("touch $W/a/x
+        ramet new old");
     assert_eq!(client.error("session.exit", remove(false)), "unsaved_work");
     assert_eq!(
         client.call("session.exit", remove(true))["cwd"],
@@ -293,7 +297,8 @@ fn the_tools_for_subagents_leave_the_users_own_worktree_alone() {
 #[test]
 fn a_session_owns_what_it_made_and_not_what_it_repaired() {
     let s = Sandbox::git();
-    s.sh("rm -r $(ramet new repaired); touch $(ramet new other)/new");
+    s.sh("rm -r $(ramet new repaired)
+        touch $(ramet new other)/new");
     let mut client = Client::start(&s, "ramet serve --stdio");
     let id = client.call("session.start", json!({}))["sessionId"].clone();
     assert_eq!(

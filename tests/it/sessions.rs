@@ -1,7 +1,7 @@
 //! `run`, in a real terminal and without one; `diff`, `apply` and `arena`.
 
 use crate::support::terminal::Terminal;
-use crate::support::{FOLDER_HOOKS, Sandbox, unique_sleep};
+use crate::support::{FOLDER_HOOKS, Sandbox, eventually, unique_sleep};
 
 #[test]
 fn without_a_terminal_clean_goes_and_everything_else_stays() {
@@ -19,9 +19,13 @@ fn without_a_terminal_clean_goes_and_everything_else_stays() {
         &s.sh("echo Worktree kept at $W/dirty on branch worktree-dirty"),
         "ramet run dirty -- touch x",
     );
-    s.sh("ramet run kept --keep -- true; ramet new old; ramet run old --discard -- true; ramet run gone --discard -- touch x");
+    s.sh("ramet run kept --keep -- true
+        ramet new old
+        ramet run old --discard -- true
+        ramet run gone --discard -- touch x");
     assert_eq!(
-        s.sh("ls $W | xargs; ls $(ramet restore gone)/x | wc -l"),
+        s.sh("ls $W | xargs
+            ls $(ramet restore gone)/x | wc -l"),
         "dirty kept old\n1"
     );
 }
@@ -29,7 +33,10 @@ fn without_a_terminal_clean_goes_and_everything_else_stays() {
 #[test]
 fn a_resumed_session_keeps_its_command_and_its_ownership() {
     let s = Sandbox::git();
-    s.sh("ramet run a -- sh -c 'if [ -e x ]; then rm x; else touch x; fi'; test -d $W/a");
+    s.sh(
+        "ramet run a -- sh -c 'if [ -e x ]; then rm x; else touch x; fi'
+        test -d $W/a",
+    );
     s.says(0, "Done.", "ramet run --resume");
     s.says(1, "no such session", "ramet run --resume");
     s.says(
@@ -74,7 +81,8 @@ fn the_dialog_offers_keep_diff_and_remove() {
         .shows("What now?");
     terminal.press("Down Down Enter").shows("Done.");
     assert_eq!(
-        s.sh("ls $W; git -C $(ramet restore x) log -1 --format=%s"),
+        s.sh("ls $W
+            git -C $(ramet restore x) log -1 --format=%s"),
         "files\n2"
     );
 }
@@ -122,7 +130,9 @@ fn keys_and_a_closed_terminal_act_as_without_ramet() {
         .enter("touch work; echo in$((1+1))")
         .shows("in2")
         .tmux("kill-server");
-    s.wait_until("! ramet list | grep 'in use'");
+    eventually("the session's end", || {
+        !s.sh("ramet list").contains("in use")
+    });
     s.sh("test -e $W/b/work");
 }
 
@@ -141,7 +151,8 @@ fn a_terminal_asks_for_trust_and_tmux_gets_a_window() {
         .shows("│ set-up-ran");
     terminal.enter("MINE='a b' ramet run --tmux --keep -- sh -c 'echo $RAMET_NAME $MINE $(tmux display -p -t $TMUX_PANE \"#W\") > $ROOT/window;'");
     s.wait_until("test -s $ROOT/window");
-    s.sh("read name a b window < $ROOT/window; test \"$a $b $window\" = \"a b $name\"");
+    s.sh("read name a b window < $ROOT/window
+        test \"$a $b $window\" = \"a b $name\"");
 }
 
 #[test]
@@ -152,10 +163,25 @@ fn a_ci_step_in_a_shallow_detached_checkout_cleans_up_on_sigterm() {
         "Makefile",
         format!("test:\n\ttouch output $$ROOT/started; {sleep} & test -z \"$$HANG\" || wait\n"),
     );
-    s.sh("git add .; git commit -qm make; git commit -qm head --allow-empty; git init -q ../ci; cd ../ci; git remote add origin file://$P
-        git fetch -q --depth 1 origin $(git -C $P rev-parse HEAD); git checkout -q FETCH_HEAD; git fetch -q --depth 1 origin $(git -C $P rev-parse HEAD~2):refs/remotes/origin/main; rm ~/.gitconfig");
+    s.sh("git add .
+        git commit -qm make
+        git commit -qm head --allow-empty
+        git init -q ../ci
+        cd ../ci
+        git remote add origin file://$P
+        git fetch -q --depth 1 origin $(git -C $P rev-parse HEAD)
+        git checkout -q FETCH_HEAD
+        git fetch -q --depth 1 origin $(git -C $P rev-parse HEAD~2):refs/remotes/origin/main
+        rm ~/.gitconfig");
     let run = "setsid ramet -C ../ci run --discard --ttl 2h --";
-    s.says(0, "Done.", &format!("{run} make test; rm $ROOT/started"));
+    s.says(
+        0,
+        "Done.",
+        &format!(
+            "{run} make test
+        rm $ROOT/started"
+        ),
+    );
     // The exit code is the shell's, since make's is 2 or 143 by whether it or its child dies first.
     let mut job = s.spawn(&format!("env HANG=1 {run} sh -c 'make test; true'"));
     s.wait_until("test -e $ROOT/started");
@@ -163,7 +189,9 @@ fn a_ci_step_in_a_shallow_detached_checkout_cleans_up_on_sigterm() {
     assert_eq!(job.wait(), Some(143));
     assert!(!s.is_running(&sleep));
     assert_eq!(
-        s.sh("cd ../ci; git worktree list | wc -l; git branch --list 'worktree-*'"),
+        s.sh("cd ../ci
+            git worktree list | wc -l
+            git branch --list 'worktree-*'"),
         "1"
     );
 }
@@ -193,7 +221,9 @@ fn what_a_killed_run_or_arena_leaves_is_replaced_or_collected() {
     s.says(
         2,
         "is taken",
-        "ramet arena a=true; ramet gc; ramet arena a=true",
+        "ramet arena a=true
+        ramet gc
+        ramet arena a=true",
     );
 }
 
@@ -201,8 +231,18 @@ fn what_a_killed_run_or_arena_leaves_is_replaced_or_collected() {
 fn a_worktree_that_a_discarding_run_has_left_to_the_user_is_not_collected() {
     let s = Sandbox::git();
     let sleep = unique_sleep();
-    s.says(1, "is kept", "mkdir -p ~/.config/ramet; echo 'hooks.WorktreeSetup = \"false\"' > ~/.config/ramet/settings.toml; ramet run --discard --keep-on-failure a -- true");
-    s.settings("").sh("ramet gc; ramet remove a; ramet arena a=true b='rm -rf $PWD' --check true || ramet gc; ramet path a; ramet remove a");
+    s.says(
+        1,
+        "is kept",
+        "mkdir -p ~/.config/ramet
+        echo 'hooks.WorktreeSetup = \"false\"' > ~/.config/ramet/settings.toml
+        ramet run --discard --keep-on-failure a -- true",
+    );
+    s.settings("").sh("ramet gc
+        ramet remove a
+        ramet arena a=true b='rm -rf $PWD' --check true || ramet gc
+        ramet path a
+        ramet remove a");
     for taking_over in ["ramet new a", "ramet setup a", "ramet run a -- true"] {
         let killed = s.spawn(&format!(
             "setsid ramet run --discard a -- sh -c 'cd /; touch $ROOT/started; exec {sleep}'"
@@ -210,7 +250,10 @@ fn a_worktree_that_a_discarding_run_has_left_to_the_user_is_not_collected() {
         s.wait_until("rm $ROOT/started");
         drop(killed);
         s.sh(&format!(
-            "{taking_over}; ramet gc; ramet path a; ramet remove a"
+            "{taking_over}
+            ramet gc
+            ramet path a
+            ramet remove a"
         ));
         assert!(!s.is_running(&sleep), "{taking_over}");
     }

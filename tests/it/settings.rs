@@ -31,7 +31,8 @@ fn files_work_as_people_save_them() {
         let s = Sandbox::git();
         s.write(".ramet/settings.toml", bytes);
         assert_eq!(
-            s.sh("cd $(ramet new a --trust); git status -sb | xargs"),
+            s.sh("cd $(ramet new a --trust)
+                git status -sb | xargs"),
             "## x-a ?? one ?? two"
         );
     }
@@ -111,7 +112,11 @@ fn an_agents_hooks_are_imported_and_its_variables_stay_secret() {
             .to_string(),
     );
     let refused = s.says(4, "mkdir -p", "ramet new a");
-    let shown = s.sh("ramet trust; ramet new a --json; ramet config --json; ramet exec a -- env; grep -r s3cret $STATE || true");
+    let shown = s.sh("ramet trust
+        ramet new a --json
+        ramet config --json
+        ramet exec a -- env
+        grep -r s3cret $STATE || true");
     assert!(!(refused.stderr + &shown).contains("s3cret"));
     assert_eq!(s.sh("cat ../key"), "s3cret");
     s.settings("import = false")
@@ -124,16 +129,33 @@ fn nothing_runs_before_approval_and_a_change_asks_again() {
     s.script("set up.sh", "touch $ROOT/ran");
     s.write(".ramet/settings.toml", "hooks.WorktreeSetup = '\"$RAMET_PROJECT_DIR/set up.sh\" >> $RAMET_PROJECT_DIR/out.log; echo x >> \"$RAMET_PROJECT_DIR/out.log\"'");
     s.says(4, "set up.sh", "ramet new a");
-    s.sh("test ! -e $ROOT/ran -a ! -e $W; RAMET_TRUST=1 ramet new a");
+    s.sh("test ! -e $ROOT/ran -a ! -e $W
+        RAMET_TRUST=1 ramet new a");
     s.says(4, "ramet trust", "ramet new b");
-    s.sh("ramet trust; ramet new b; echo ' # only a comment' >> .ramet/settings.toml; ramet new c");
-    s.says(4, "approval", "echo 'true' >> 'set up.sh'; ramet new d");
+    s.sh("ramet trust
+        ramet new b
+        echo ' # only a comment' >> .ramet/settings.toml
+        ramet new c");
     s.says(
         4,
         "approval",
-        "ramet trust; cp -a . ../copy; cd ../copy; ramet new d",
+        "echo 'true' >> 'set up.sh'
+        ramet new d",
     );
-    s.says(4, "approval", "ramet trust --revoke; ramet new d");
+    s.says(
+        4,
+        "approval",
+        "ramet trust
+        cp -a . ../copy
+        cd ../copy
+        ramet new d",
+    );
+    s.says(
+        4,
+        "approval",
+        "ramet trust --revoke
+        ramet new d",
+    );
 }
 
 #[test]
@@ -148,10 +170,17 @@ fn whatever_reaches_outside_the_project_needs_approval() {
         Sandbox::git().says(
             4,
             "approval",
-            &format!("mkdir .ramet; {setup}; ramet new a"),
+            &format!(
+                "mkdir .ramet
+                {setup}
+                ramet new a"
+            ),
         );
     }
-    Sandbox::git().sh("mkdir .ramet; echo \"worktree.root = 'inside'\" > .ramet/settings.toml; ramet new a; test -d inside/a");
+    Sandbox::git().sh("mkdir .ramet
+        echo \"worktree.root = 'inside'\" > .ramet/settings.toml
+        ramet new a
+        test -d inside/a");
 }
 
 #[test]
@@ -162,10 +191,16 @@ fn a_recorded_script_that_has_changed_needs_approval_even_when_the_settings_are_
         ".ramet/settings.toml",
         "hooks.WorktreeTeardown = '$RAMET_PROJECT_DIR/down.sh'",
     );
-    s.sh("ramet trust; ramet new a; rm .ramet/settings.toml; sed -i s/first/second/ down.sh");
+    s.sh("ramet trust
+        ramet new a
+        rm .ramet/settings.toml
+        sed -i s/first/second/ down.sh");
     s.says(4, "down.sh", "ramet remove a");
     assert_eq!(
-        s.sh("test ! -e $ROOT/ran; ramet trust >&2; ramet remove a; cat $ROOT/ran"),
+        s.sh("test ! -e $ROOT/ran
+            ramet trust >&2
+            ramet remove a
+            cat $ROOT/ran"),
         "second"
     );
 }
@@ -201,7 +236,10 @@ fn a_script_is_covered_however_it_is_named_and_no_command_hides_as_a_password() 
         s.says(
             4,
             "approval",
-            "echo true > s.sh; ramet trust; echo changed > s.sh; ramet new a",
+            "echo true > s.sh
+            ramet trust
+            echo changed > s.sh
+            ramet new a",
         );
     }
     let s = Sandbox::git();
@@ -213,7 +251,10 @@ fn a_script_is_covered_however_it_is_named_and_no_command_hides_as_a_password() 
     s.says(
         4,
         "approval",
-        "ramet trust; ramet new a; ramet trust --revoke; ramet remove a",
+        "ramet trust
+        ramet new a
+        ramet trust --revoke
+        ramet remove a",
     );
 }
 

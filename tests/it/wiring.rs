@@ -30,7 +30,8 @@ fn every_ignored_file_follows_at_any_depth_and_for_any_environment() {
             "export APP=http://localhost:3000/x OTHER=http://localhost:3001\n",
         );
     }
-    s.sh("chmod 640 .envrc; ramet new a");
+    s.sh("chmod 640 .envrc
+        ramet new a");
 
     let port = s.own("a", "web");
     for file in files {
@@ -40,7 +41,8 @@ fn every_ignored_file_follows_at_any_depth_and_for_any_environment() {
         );
     }
     assert_eq!(s.sh("stat -c %a $W/a/.envrc"), "640");
-    s.sh("ramet audit a; ramet remove a");
+    s.sh("ramet audit a
+        ramet remove a");
 }
 
 #[test]
@@ -69,7 +71,10 @@ fn a_file_that_a_hook_makes_follows_before_the_next_hook_runs() {
 #[test]
 fn a_file_that_a_hook_makes_follows_in_mercurial_too() {
     let s = Sandbox::plain();
-    s.sh("hg init; echo 'env$' > .hgignore; echo URL=http://localhost:3000 > .env.development; hg commit -qAm first");
+    s.sh("hg init
+        echo 'env$' > .hgignore
+        echo URL=http://localhost:3000 > .env.development
+        hg commit -qAm first");
     s.write(".env", "PORT=3000\n");
     s.settings("resources.web.type = 'port'\nhooks.WorktreeSetup = 'mkdir api; cp $P/.env api/'");
     s.sh("ramet new a");
@@ -104,7 +109,8 @@ fn a_tracked_file_is_outranked_in_each_environment_and_never_edited() {
         format!("AUTH=http://localhost:{port}/auth\n")
     );
     assert_eq!(
-        s.sh("git -C $W/a status --short; ramet audit a"),
+        s.sh("git -C $W/a status --short
+            ramet audit a"),
         "`a` shares nothing."
     );
 }
@@ -119,7 +125,9 @@ fn a_tracked_file_of_a_package_is_found_in_each_commit_that_has_it() {
         r#"{"devDependencies": {"vite": "*"}}"#,
     )]);
     s.write("apps/web/.env", "VITE_API=http://localhost:3000\n");
-    s.sh("git add -f apps/web/.env; git commit -qm web; ramet new a");
+    s.sh("git add -f apps/web/.env
+        git commit -qm web
+        ramet new a");
     assert_eq!(
         s.read("a", "apps/web/.env.local"),
         format!("VITE_API=http://localhost:{}\n", s.own("a", "web"))
@@ -210,7 +218,8 @@ fn two_spellings_of_one_database_share_a_copy_and_a_missing_one_for_tests_starts
         resources.db.type = 'postgres'
         resources.test = { type = 'postgres', env = 'DB_DATABASE', file = '.env.test', scratch = true }",
     );
-    s.sh("ramet new a; ramet audit a");
+    s.sh("ramet new a
+        ramet audit a");
 
     let copy = s.own("a", "db");
     let for_tests = s.own("a", "test");
@@ -243,7 +252,8 @@ fn a_seed_gets_every_variable_for_its_database() {
     s.sh("printf 'DATABASE_URL=%s/app\nDIRECT_URL=%s/app?connect_timeout=9\n' $PG $PG > .env");
     s.settings("worktree.include = ['.env']\nresources.db = { type = 'postgres', seed.command = 'psql $DIRECT_URL -c \"create table seeded ()\"' }");
     s.sh("ramet new a");
-    s.sh(". $W/a/.env; psql $DIRECT_URL -c 'table seeded'");
+    s.sh(". $W/a/.env
+        psql $DIRECT_URL -c 'table seeded'");
     s.says(1, "does not exist", "psql $PG/app -c 'table seeded'");
 }
 
@@ -263,12 +273,16 @@ fn values_wait_for_a_later_setup_and_follow_new_resources_after_a_restore() {
     s.sh("ramet setup a");
     assert_eq!(s.read("a", ".env"), wired("a", ""));
 
-    s.sh("echo LOGS=$W/a/logs >> $W/a/.env; ramet remove a; ramet restore a --as b --no-setup");
+    s.sh("echo LOGS=$W/a/logs >> $W/a/.env
+        ramet remove a
+        ramet restore a --as b --no-setup");
     assert_eq!(
         s.read("b", ".env"),
         s.sh("printf 'PORT=\nAPP= # mine\nLOGS=%s' $W/b/logs") + "\n"
     );
-    s.sh("ramet remove b; ramet restore b; ramet setup b");
+    s.sh("ramet remove b
+        ramet restore b
+        ramet setup b");
     assert_eq!(
         s.read("b", ".env"),
         wired("b", &(s.sh("echo LOGS=$W/b/logs") + "\n"))
@@ -294,20 +308,28 @@ fn no_kill_leaves_a_file_that_names_the_main_checkout() {
 #[test]
 fn paths_into_the_main_checkout_follow_unless_they_are_shared() {
     let s = project();
-    s.sh("mkdir uploads models; ln -s app ../link; touch key.db");
+    s.sh("mkdir uploads models
+        ln -s app ../link
+        touch key.db");
     s.sh("printf '%s\n' A=$P/uploads B=$ROOT/link/src:x C=$P/models D=$P-other E=/usr:$P/src F=$ROOT/link/src G=$P/key.db > .env");
     s.settings("worktree = { include = ['.env'], shared = ['models'] }");
     s.says(0, "names key.db, which the worktree lacks", "ramet new a");
     let expected = "echo A=$W/a/uploads B=$ROOT/link/src:x C=$P/models D=$P-other E=/usr:$W/a/src F=$W/a/src G=$W/a/key.db";
     assert_eq!(s.sh("xargs < $W/a/.env"), s.sh(expected));
-    s.sh("test -d $W/a/uploads; ramet audit a");
+    s.sh("test -d $W/a/uploads
+        ramet audit a");
 }
 
 #[test]
 fn links_among_the_includes_lead_where_they_should() {
     let s = project();
-    s.sh("echo PORT=3000 > ../secrets; ln -s ../secrets .env; echo A=http://localhost:3000 > .env.local");
-    s.sh("ln -s ../.env.local src/.env; mkdir private; ln -s $P/src private/code; ln -s ../../secrets private/out");
+    s.sh("echo PORT=3000 > ../secrets
+        ln -s ../secrets .env
+        echo A=http://localhost:3000 > .env.local");
+    s.sh("ln -s ../.env.local src/.env
+        mkdir private
+        ln -s $P/src private/code
+        ln -s ../../secrets private/out");
     s.sh("ramet new a");
 
     assert_eq!(s.sh("cat ../secrets"), "PORT=3000");
@@ -316,14 +338,16 @@ fn links_among_the_includes_lead_where_they_should() {
         s.read("a", "src/.env"),
         format!("A={}\n", s.address("a", "web"))
     );
-    let targets = s.sh("cd $W/a; readlink src/.env private/code private/out | xargs");
+    let targets = s.sh("cd $W/a
+        readlink src/.env private/code private/out | xargs");
     assert_eq!(targets, s.sh("echo ../.env.local $W/a/src $ROOT/secrets"));
 }
 
 #[test]
 fn an_ignored_sqlite_file_is_copied_to_its_own_place_and_survives_a_removal() {
     let s = project();
-    s.sh("mkdir prisma; sqlite3 prisma/dev.db 'pragma journal_mode = wal; create table t (n); insert into t values (1)'");
+    s.sh("mkdir prisma
+        sqlite3 prisma/dev.db 'pragma journal_mode = wal; create table t (n); insert into t values (1)'");
     s.sh("printf '%s\n' DATABASE_URL=file:./dev.db ABSOLUTE=sqlite:///$P/prisma/dev.db > .env");
     s.settings("worktree.include = ['.env']\nresources.db.type = 'sqlite'")
         .sh("ramet new a");
@@ -332,7 +356,10 @@ fn an_ignored_sqlite_file_is_copied_to_its_own_place_and_survives_a_removal() {
         s.sh("echo DATABASE_URL=file:./dev.db ABSOLUTE=sqlite:///$W/a/prisma/dev.db")
     );
 
-    s.sh("sqlite3 $W/a/prisma/dev.db 'insert into t values (2)'; ramet remove a; ramet gc; ramet restore a");
+    s.sh("sqlite3 $W/a/prisma/dev.db 'insert into t values (2)'
+        ramet remove a
+        ramet gc
+        ramet restore a");
     let sums =
         s.sh("for db in . $W/a; do sqlite3 $db/prisma/dev.db 'select sum(n) from t'; done | xargs");
     assert_eq!(sums, "1 3");
@@ -347,7 +374,10 @@ fn every_logical_database_of_a_redis_follows() {
     );
     s.settings("worktree.include = ['.env']\nresources.redis.type = 'redis'")
         .sh("ramet new a");
-    let sizes = s.sh(". $W/a/.env; redis-cli -u $BROKER set k v; redis-cli -u $CACHE dbsize; redis-cli -u $REDIS_URL -n 1 dbsize");
+    let sizes = s.sh(". $W/a/.env
+        redis-cli -u $BROKER set k v
+        redis-cli -u $CACHE dbsize
+        redis-cli -u $REDIS_URL -n 1 dbsize");
     s.sh("ramet remove a");
     assert_eq!(sizes, "OK\n0\n1");
 }

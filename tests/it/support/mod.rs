@@ -1,6 +1,7 @@
 //! A sandbox with its own home, state and project, in which tests run shell lines as a user would.
 
 pub mod servers;
+mod shell;
 pub mod terminal;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,18 @@ pub struct Ran {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
+    /// The line of the script that failed.
+    pub failed_step: Option<String>,
+}
+
+impl std::fmt::Display for Ran {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "exit code {}", self.code)?;
+        if let Some(step) = &self.failed_step {
+            write!(f, " at `{step}`")?;
+        }
+        write!(f, "\n{}\n{}", self.stdout, self.stderr)
+    }
 }
 
 #[expect(
@@ -88,14 +101,24 @@ impl Sandbox {
     /// A git project with one commit.
     pub fn git() -> Self {
         let sandbox = Self::plain();
-        sandbox.sh("git init -q; mkdir src; echo one > a.txt; echo two > src/b.txt; printf '*.log\\n.env\\nnode_modules/\\nignored/\\n' > .gitignore; git add .; git commit -qm first");
+        sandbox.sh("git init -q
+            mkdir src
+            echo one > a.txt
+            echo two > src/b.txt
+            printf '*.log\\n.env\\nnode_modules/\\nignored/\\n' > .gitignore
+            git add .
+            git commit -qm first");
         sandbox
     }
 
     /// The same, with a bare `origin` beside it.
     pub fn with_origin() -> Self {
         let sandbox = Self::git();
-        sandbox.sh("git clone -q --bare . ../origin.git; git remote add origin $ROOT/origin.git; git fetch -q; git remote set-head origin main; rm .git/FETCH_HEAD");
+        sandbox.sh("git clone -q --bare . ../origin.git
+            git remote add origin $ROOT/origin.git
+            git fetch -q
+            git remote set-head origin main
+            rm .git/FETCH_HEAD");
         sandbox
     }
 
@@ -116,7 +139,8 @@ impl Sandbox {
         for (path, content) in files {
             self.write(path, content);
         }
-        self.sh("git add -A; git commit -qm more --allow-empty");
+        self.sh("git add -A
+            git commit -qm more --allow-empty");
     }
 
     /// A file of the worktree with this name.
@@ -151,10 +175,11 @@ impl Sandbox {
         .unwrap();
     }
 
+    #[track_caller]
     pub fn command(&self, script: &str) -> Command {
         let mut command = Command::new("bash");
         command
-            .args(["-e", "-c", script])
+            .args(["-c", &shell::prepare(script)])
             .current_dir(&self.project)
             .env_clear()
             .envs(&self.env)
@@ -166,18 +191,28 @@ impl Sandbox {
         ramet::Context::new(&self.project, self.env.clone())
     }
 
+    /// Runs a script. Its code is that of the first step that failed, even if bash went on after that.
+    #[track_caller]
     pub fn run(&self, script: &str) -> Ran {
         use std::os::unix::process::ExitStatusExt;
-        let output = self.command(script).output().unwrap();
+        let failed_steps = tempfile::NamedTempFile::new().unwrap();
+        let output = self
+            .command(script)
+            .env("FAILED_STEPS", failed_steps.path())
+            .output()
+            .unwrap();
+        let failed = shell::FailedStep::read(failed_steps.path(), script);
+        let code = match (&failed, output.status.code()) {
+            (Some(step), _) => step.code,
+            (None, Some(code)) => code,
+            (None, None) => 128 + output.status.signal().unwrap(),
+        };
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
-        let code = output
-            .status
-            .code()
-            .unwrap_or_else(|| 128 + output.status.signal().unwrap());
         Ran {
             code,
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
+            failed_step: failed.map(|step| step.text),
         }
     }
 
@@ -185,7 +220,7 @@ impl Sandbox {
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         let ran = self.run(script);
-        assert_eq!(ran.code, 0, "{script}\n{}\n{}", ran.stdout, ran.stderr);
+        assert!(ran.code == 0, "{script}\n{ran}");
         ran.stdout
     }
 
@@ -194,16 +229,20 @@ impl Sandbox {
         serde_json::from_str(&self.sh(script)).unwrap()
     }
 
-    /// Runs a script that must end with `code`, having said `words` on stderr.
+    /// Runs a script that must end with `code`, having said `words` on stderr. Only its last step may fail.
     #[track_caller]
     pub fn says(&self, code: i32, words: &str, script: &str) -> Ran {
         let ran = self.run(script);
         assert!(
             ran.code == code && ran.stderr.contains(words),
-            "{script}\nwanted {code} and {words:?}, got {}\n{}\n{}",
-            ran.code,
-            ran.stdout,
-            ran.stderr
+            "{script}\nwanted {code} and {words:?}, got {ran}"
+        );
+        let last_step = script.lines().last().map(str::trim);
+        assert!(
+            ran.failed_step
+                .as_deref()
+                .is_none_or(|step| Some(step) == last_step),
+            "{script}\nfailed too early: {ran}"
         );
         ran
     }
@@ -227,7 +266,11 @@ impl Sandbox {
     /// Every entry below a folder with its mode and content, less version control data.
     pub fn contents(&self, dir: &str) -> String {
         let skip = r"\( -name .git -o -name .hg -o -name .jj -o -name .svn -o -name .fslckout \) -prune -o";
-        self.sh(&format!("cd {dir}; find . {skip} -printf '%p %y %m %l\\n' | sort; find . {skip} -type f -exec cksum {{}} + | sort"))
+        self.sh(&format!(
+            "cd {dir}
+            find . {skip} -printf '%p %y %m %l\\n' | sort
+            find . {skip} -type f -exec cksum {{}} + | sort"
+        ))
     }
 
     /// After a last `gc`, no folder, branch, registration, ref, record or other file is left.

@@ -51,7 +51,8 @@ impl Postgres {
         ));
         let mut postgres = Self { port, server: None };
         postgres.resume(sandbox);
-        sandbox.sh("psql -q $PG/postgres -c 'create database app'; psql -q $PG/app -c \"create table notes (text text); insert into notes values ('main')\"");
+        sandbox.sh("psql -q $PG/postgres -c 'create database app'
+            psql -q $PG/app -c \"create table notes (text text); insert into notes values ('main')\"");
         postgres
     }
 
