@@ -27,20 +27,23 @@ pub fn mask_passwords(text: &str) -> String {
     text
 }
 
-/// The same for a command that is up for approval, where nothing that a shell acts on may be hidden.
+/// Hides the passwords in a command that is up for approval. A word stays as it is if masking would
+/// hide a character that a shell acts on.
 pub fn mask_command(command: &str) -> String {
-    let active = |text: &str| {
+    let count_special = |text: &str| {
         text.matches(['$', '`', ';', '&', '|', '<', '>', '(', ')'])
             .count()
     };
-    let words = command.split_inclusive(char::is_whitespace);
-    words
-        .map(|word| {
-            Some(mask_passwords(word))
-                .filter(|masked| active(masked) == active(word))
-                .unwrap_or_else(|| word.into())
-        })
-        .collect()
+    let mut shown = String::new();
+    for word in command.split_inclusive(char::is_whitespace) {
+        let masked = mask_passwords(word);
+        if count_special(&masked) == count_special(word) {
+            shown += &masked;
+        } else {
+            shown += word;
+        }
+    }
+    shown
 }
 
 /// A variable's value as it may be shown.

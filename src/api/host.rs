@@ -102,20 +102,16 @@ impl Host {
             .as_ref()
             .and_then(|projects| projects.first())
             .map(PathBuf::as_path);
-        let cx = cwd
-            .or(default)
-            .map_or_else(|| cx.clone(), |dir| cx.in_dir(dir));
-        let is_served = |root: &PathBuf| {
-            self.projects
-                .as_ref()
-                .is_none_or(|projects| projects.contains(root))
+        let cx = match cwd.or(default) {
+            Some(dir) => cx.in_dir(dir),
+            None => cx.clone(),
         };
-        // Before the question of whether it exists, which is none of a stranger's business.
         let engine = self.registry.open(&cx);
-        if self.projects.is_some()
+        // This comes first, since whether a directory exists is none of a stranger's business.
+        if let Some(projects) = &self.projects
             && !engine
                 .as_ref()
-                .is_ok_and(|engine| is_served(&engine.project().root))
+                .is_ok_and(|engine| projects.contains(&engine.project().root))
         {
             return Err(err!(
                 Forbidden,

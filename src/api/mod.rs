@@ -58,11 +58,8 @@ impl Operation {
         R: Serialize + JsonSchema + 'static,
     {
         let dispatch = move |host: &Host, cx: &Context, params: Value| {
-            let result = run(
-                host,
-                cx,
-                serde_json::from_value(params).map_err(|cause| invalid(name, cause))?,
-            )?;
+            let params = serde_json::from_value(params).map_err(|cause| invalid(name, cause))?;
+            let result = run(host, cx, params)?;
             serde_json::to_value(result)
                 .map_err(|cause| err!(Io, "cannot encode the result: {cause}"))
         };
@@ -92,14 +89,14 @@ impl Operation {
         }
     }
 
-    /// Blocks until it is done.
+    /// Runs the operation, and blocks until it is done.
     pub fn call(&self, host: &Host, cx: &Context, params: Value) -> Result<Value> {
         let given = match params {
             Value::Null => serde_json::Map::new(),
             Value::Object(given) => given,
             _ => return Err(invalid(self.name, "they must be an object")),
         };
-        // Unknown parameters are ignored, and a `dry_run` that was taken for one would really delete.
+        // Any spelling of a name counts: a `dry_run` that was ignored as unknown would really delete.
         let known = given
             .into_iter()
             .filter_map(|(name, value)| Some((self.parameter(&name)?.name.clone(), value)));
@@ -112,28 +109,26 @@ impl Operation {
             .is_some_and(|parameter| parameter.is_flag)
     }
 
+    /// The parameter of this name, in any spelling.
     fn parameter(&self, name: &str) -> Option<&Parameter> {
-        let known = self.known.get_or_init(|| {
-            let schema = self.params_schema();
-            let properties = schema
-                .get("properties")
-                .and_then(Value::as_object)
-                .into_iter()
-                .flatten();
-            let is_flag = |kind: &Value| kind == "boolean" || kind[0] == "boolean";
-            properties
-                .map(|(name, schema)| {
-                    (
-                        fold_key(name),
-                        Parameter {
-                            name: name.clone(),
-                            is_flag: is_flag(&schema["type"]),
-                        },
-                    )
-                })
-                .collect()
-        });
+        let known = self.known.get_or_init(|| self.parameters_from_schema());
         known.get(&fold_key(name))
+    }
+
+    fn parameters_from_schema(&self) -> BTreeMap<String, Parameter> {
+        let schema = self.params_schema();
+        let properties = schema.get("properties").and_then(Value::as_object);
+        let mut parameters = BTreeMap::new();
+        for (name, property) in properties.into_iter().flatten() {
+            // An optional boolean has the type `["boolean", "null"]`.
+            let kind = &property["type"];
+            let parameter = Parameter {
+                name: name.clone(),
+                is_flag: kind == "boolean" || kind[0] == "boolean",
+            };
+            parameters.insert(fold_key(name), parameter);
+        }
+        parameters
     }
 
     /// The schema of its parameters, with no references in it.

@@ -93,7 +93,9 @@ impl Start {
         }
         let wish: WorktreeWish = serde_json::from_value(wish)
             .map_err(|_| err!(WorktreeInvalidSlug, "`slug` must be a string"))?;
-        wish.slug.as_deref().map(Name::new).transpose()?;
+        if let Some(slug) = &wish.slug {
+            Name::new(slug)?;
+        }
         Ok(Some(CreateRequest {
             name: wish.slug,
             prefer_head,
@@ -123,15 +125,17 @@ impl Host {
             })?;
         }
         let started = session
-            .update(|info| (info.daemon, info.command) = (daemon, self.command.to_vec()))
+            .update(|info| {
+                info.daemon = daemon;
+                info.command = self.command.to_vec();
+            })
             .and_then(|()| self.spawn(&session));
         let child = match started {
             Ok(child) => child,
             Err(error) => {
-                return session
-                    .settle()
-                    .and_then(|_| session.close())
-                    .and(Err(error));
+                session.settle()?;
+                session.close()?;
+                return Err(error);
             }
         };
         let view = self.admit(session);
@@ -208,10 +212,10 @@ impl Host {
             .values()
             .map(|slot| locked(&slot.view).clone())
             .collect();
-        // One that waited for cleanup is done once its worktree is gone, whoever removed it.
-        sessions
-            .iter_mut()
-            .for_each(|view| view.info.cleanup_needed &= view.info.cwd.exists());
+        // A session that waited for cleanup is done once its worktree is gone, whoever removed it.
+        for view in &mut sessions {
+            view.info.cleanup_needed &= view.info.cwd.exists();
+        }
         sessions.sort_by_key(|view| view.info.started_at);
         Sessions { sessions }
     }
@@ -234,9 +238,8 @@ impl Host {
                 note,
             })
         });
-        if std::mem::replace(&mut locked(&slot.view).info, session.info().clone()).cwd
-            != session.info().cwd
-        {
+        let previous = std::mem::replace(&mut locked(&slot.view).info, session.info().clone());
+        if previous.cwd != session.info().cwd {
             (self.on_change)();
         }
         result
@@ -245,10 +248,9 @@ impl Host {
     pub(super) fn end_session(&self, cx: &Context, id: &str, end: &End) -> Result<Ended> {
         let slot = self.slot(id)?;
         let dir = self.session_view(id)?.info.cwd;
-        let (ending, cleanup_needed) = self
-            .with_session(cx, id, |session| wind_up(session, &slot, end))
-            .inspect(|_| (self.on_change)())?
-            .result;
+        let wound_up = self.with_session(cx, id, |session| wind_up(session, &slot, end))?;
+        (self.on_change)();
+        let (ending, cleanup_needed) = wound_up.result;
         if !cleanup_needed {
             self.close(id)?;
         }
@@ -282,8 +284,11 @@ impl Host {
     fn close(&self, id: &str) -> Result<()> {
         let slot = locked(&self.sessions).remove(id);
         (self.on_change)();
-        slot.and_then(|slot| locked(&slot.session).take())
-            .map_or(Ok(()), Session::close)
+        let session = slot.and_then(|slot| locked(&slot.session).take());
+        if let Some(session) = session {
+            session.close()?;
+        }
+        Ok(())
     }
 
     fn command_ended(&self, id: &str, exit_code: Option<i32>) {
@@ -292,33 +297,34 @@ impl Host {
         let ended = self.with_session(&self.cx.uninterruptible(), id, |session| {
             session.update(|info| info.exit_code = exit_code.or(info.exit_code))?;
             let is_active = locked(&slot.view).state == SessionState::Active;
-            is_active
-                .then(|| {
-                    wind_up(
-                        session,
-                        &slot,
-                        &End {
-                            action: None,
-                            discard_changes: false,
-                        },
-                    )
-                })
-                .transpose()
+            if is_active {
+                let end = End {
+                    action: None,
+                    discard_changes: false,
+                };
+                wind_up(session, &slot, &end)?;
+            }
+            Ok(())
         });
-        if let Some(error) = ended.err().filter(|error| error.code != Code::NotFound) {
+        if let Err(error) = ended
+            && error.code != Code::NotFound
+        {
             self.cx.warn(format!("session {id}: {error}"));
         }
         self.settle_waiting(id, &dir);
-        let done = self
-            .list_sessions()
-            .sessions
-            .into_iter()
-            .rev()
-            .filter(|view| view.state == SessionState::Ended && !view.info.cleanup_needed);
-        done.skip(ENDED_KEPT)
-            .for_each(|view| drop(self.close(&view.info.session_id)));
+        self.close_oldest_ended();
         (self.on_change)();
         self.run_jobs();
+    }
+
+    /// Closes the ended sessions that need no cleanup, but for the newest `ENDED_KEPT`.
+    fn close_oldest_ended(&self) {
+        let newest_first = self.list_sessions().sessions.into_iter().rev();
+        let ended = newest_first
+            .filter(|view| view.state == SessionState::Ended && !view.info.cleanup_needed);
+        for view in ended.skip(ENDED_KEPT) {
+            let _ = self.close(&view.info.session_id);
+        }
     }
 
     /// Takes up the sessions of a daemon that has stopped. Those that ran a command have lost their
@@ -345,10 +351,10 @@ impl Host {
     pub fn shut_down(&self) {
         let views = self.list_sessions().sessions;
         sync::each(&views, 16, |SessionView { info, .. }| {
-            match (info.command.is_empty(), &info.worktree) {
-                (false, _) => self.command_ended(&info.session_id, None),
-                (true, None) if !info.daemon => drop(self.close(&info.session_id)),
-                (true, _) => {}
+            if !info.command.is_empty() {
+                self.command_ended(&info.session_id, None);
+            } else if info.worktree.is_none() && !info.daemon {
+                let _ = self.close(&info.session_id);
             }
         });
         self.run_jobs();

@@ -93,7 +93,10 @@ pub fn remove(host: &Host, cx: &Context, params: Remove) -> Result<Done> {
         .registry
         .open_owner(&path, cx)?
         .remove(&RemoveRequest::discarding(path))?;
-    removed.error.map_or(Ok(DONE), Err)
+    match removed.error {
+        Some(error) => Err(error),
+        None => Ok(DONE),
+    }
 }
 
 pub fn branches(host: &Host, cx: &Context, params: Workdir) -> Result<Branches> {

@@ -64,12 +64,12 @@ impl App {
                 program,
             },
         )?;
-        done.moved_to.iter().for_each(|file| {
+        for file in &done.moved_to {
             self.ui.note(format!(
                 "The agent's worktree hooks are now in {}, and stay the provider.",
                 file.display()
-            ))
-        });
+            ));
+        }
         if !uninstall
             && self
                 .engine()?
@@ -108,7 +108,12 @@ impl App {
             self.interrupts.listen()?;
         }
         match payload.handle(&crate::Registry::default(), &self.cx) {
-            Ok(Some(path)) => self.ui.result(&json!({"hookSpecificOutput": {"hookEventName": payload.hook_event_name, "worktreePath": path}}), || path.display()),
+            Ok(Some(path)) => {
+                let output =
+                    json!({"hookEventName": payload.hook_event_name, "worktreePath": path});
+                self.ui
+                    .result(&json!({"hookSpecificOutput": output}), || path.display())
+            }
             Ok(None) => DONE,
             Err(error) if error.code == Code::Forbidden => {
                 self.ui.say(error.message);
@@ -133,24 +138,21 @@ impl App {
         DONE
     }
 
-    /// It never fails: there is no place for an error in a status line.
+    /// Prints an agent's status line. A bad payload is ignored: a status line has no place for an error.
     pub(super) fn statusline(&self) -> Exit {
-        let payload = (!std::io::stdin().is_terminal())
-            .then(read_payload)
-            .and_then(Result::ok)
-            .unwrap_or_default();
-        let place = whereabouts(&payload.context(&self.cx));
-        let value = json!({"name": place.as_ref().map(|place| &place.name), "branch": place.as_ref().map(|place| &place.branch)});
-        self.ui.result(&value, || {
-            place
-                .map(|place| {
-                    format!(
-                        "⎇ {} ({})",
-                        place.branch.as_ref().unwrap_or(&place.name),
-                        place.name
-                    )
-                })
-                .unwrap_or_default()
-        })
+        let payload = if std::io::stdin().is_terminal() {
+            AgentPayload::default()
+        } else {
+            read_payload().unwrap_or_default()
+        };
+        let Some(place) = whereabouts(&payload.context(&self.cx)) else {
+            return self
+                .ui
+                .result(&json!({"name": null, "branch": null}), || "");
+        };
+        let value = json!({"name": place.name, "branch": place.branch});
+        let branch = place.branch.as_ref().unwrap_or(&place.name);
+        self.ui
+            .result(&value, || format!("⎇ {branch} ({})", place.name))
     }
 }

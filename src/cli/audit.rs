@@ -93,10 +93,12 @@ fn advice_on_exports(name: &str, audit: &Audit) -> Option<String> {
 
 fn report(Audited { name, audit }: &Audited) -> String {
     let with_fix = |leak: &Leak| format!("\n  {leak}\n    {}", leak.fix);
-    let mut text = match audit.findings.is_empty() {
-        true if audit.shared.is_empty() => format!("`{name}` shares nothing."),
-        true => format!("`{name}` shares nothing by accident."),
-        false => format!("`{name}` is not isolated:"),
+    let mut text = if !audit.findings.is_empty() {
+        format!("`{name}` is not isolated:")
+    } else if audit.shared.is_empty() {
+        format!("`{name}` shares nothing.")
+    } else {
+        format!("`{name}` shares nothing by accident.")
     };
     text.extend(audit.findings.iter().map(with_fix));
     if !audit.shared.is_empty() {

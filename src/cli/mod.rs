@@ -92,6 +92,21 @@ fn detach(jobs: Vec<Job>, cx: &Context) {
     }
 }
 
+/// Whether ramet listens for signals such as Ctrl-C from the start of this command.
+fn handles_interrupts(command: &Command) -> bool {
+    !matches!(
+        command,
+        Command::Path(_)
+            | Command::Env { .. }
+            | Command::ShellEnv { .. }
+            | Command::Statusline
+            | Command::Exec { .. }
+            | Command::Logs { .. }
+            | Command::Hook
+            | Command::Background { .. }
+    )
+}
+
 impl App {
     fn new(global: &args::Global) -> Self {
         let interrupts = Interrupts::default();
@@ -123,17 +138,7 @@ impl App {
 
     /// The library answers "untrusted"; on a terminal the user is asked, and the command runs again.
     fn run_with_trust(&self, command: &Command) -> Exit {
-        if !matches!(
-            command,
-            Command::Path(_)
-                | Command::Env { .. }
-                | Command::ShellEnv { .. }
-                | Command::Statusline
-                | Command::Exec { .. }
-                | Command::Logs { .. }
-                | Command::Hook
-                | Command::Background { .. }
-        ) {
+        if handles_interrupts(command) {
             self.interrupts.listen()?;
         }
         match self.run(command) {

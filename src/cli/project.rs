@@ -175,26 +175,25 @@ impl App {
             freed,
             failures,
         } = &report;
-        let verbs = if gc.dry_run {
+        let [remove_verb, keep_verb, free_verb] = if gc.dry_run {
             ["would remove", "would keep", "would free"]
         } else {
             ["removed", "kept", "freed"]
         };
-        let worktrees = worktrees
-            .iter()
-            .filter(|item| item.removed || gc.dry_run)
-            .map(|item| {
-                format!(
-                    "{} {}: {}",
-                    verbs[usize::from(!item.removed)],
-                    item.name,
-                    item.reason
-                )
-            });
-        let lines: Vec<_> = worktrees
-            .chain(freed.iter().map(|what| format!("{} {what}", verbs[2])))
-            .collect();
-        failures.iter().for_each(|failure| self.cx.warn(failure));
+        let mut lines = Vec::new();
+        for item in worktrees {
+            if item.removed {
+                lines.push(format!("{remove_verb} {}: {}", item.name, item.reason));
+            } else if gc.dry_run {
+                lines.push(format!("{keep_verb} {}: {}", item.name, item.reason));
+            }
+        }
+        for what in freed {
+            lines.push(format!("{free_verb} {what}"));
+        }
+        for failure in failures {
+            self.cx.warn(failure);
+        }
         if lines.is_empty() && failures.is_empty() {
             self.ui.note("Nothing to collect.");
         }
@@ -212,35 +211,27 @@ impl App {
                     diagnosis.provider.as_deref().unwrap_or("none")
                 ),
             ];
-            lines.extend(
-                diagnosis
-                    .settings_files
-                    .iter()
-                    .map(|file| format!("settings   {}", file.display())),
-            );
-            let [worktrees, trash, spares] = [
-                diagnosis.worktree_bytes,
-                diagnosis.trash_bytes,
-                diagnosis.spare_bytes,
-            ]
-            .map(ByteSize);
+            for file in &diagnosis.settings_files {
+                lines.push(format!("settings   {}", file.display()));
+            }
+            let worktrees = ByteSize(diagnosis.worktree_bytes);
+            let trash = ByteSize(diagnosis.trash_bytes);
+            let spares = ByteSize(diagnosis.spare_bytes);
             lines.push(format!(
                 "disk       worktrees {worktrees}, trash {trash}, {} {spares}",
                 count(diagnosis.spares, "spare")
             ));
-            lines.extend(diagnosis.findings.iter().map(|finding| {
-                match finding.fixed {
-                    true => format!("fixed      {}", finding.problem),
-                    false => format!("problem    {}\n{}", finding.problem, finding.hint)
-                        .replace('\n', "\n           "),
+            for finding in &diagnosis.findings {
+                if finding.fixed {
+                    lines.push(format!("fixed      {}", finding.problem));
+                } else {
+                    let text = format!("problem    {}\n{}", finding.problem, finding.hint);
+                    lines.push(text.replace('\n', "\n           "));
                 }
-            }));
-            lines.extend(
-                diagnosis
-                    .findings
-                    .is_empty()
-                    .then(|| "No problems found.".into()),
-            );
+            }
+            if diagnosis.findings.is_empty() {
+                lines.push("No problems found.".into());
+            }
             lines.join("\n")
         })?;
         Ok((!diagnosis.is_healthy()).into())

@@ -23,7 +23,8 @@ impl App {
     /// Exactly as it is, unless stdout takes colour.
     pub(super) fn print_patch(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Exit {
         if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never {
-            return write(&mut self.ui.out()).and(DONE);
+            write(&mut self.ui.out())?;
+            return DONE;
         }
         let mut patch = tempfile::tempfile()?;
         let mut out = std::io::BufWriter::new(self.ui.out());

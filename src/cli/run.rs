@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use super::args::Run;
 use super::ui::answer;
@@ -10,6 +11,26 @@ use crate::features::session::{Ending, ExitAction, Session};
 use crate::sys::process::{Mark, OPERATION, Process};
 use crate::text::{count, is_variable_name};
 use crate::{Code, CreateRequest, Result, SessionWorktree, Unsaved, err};
+
+/// This process's command line, quoted for a shell, without `--tmux` and with any generated name.
+fn command_line_for_tmux(generated_name: Option<&str>) -> Result<String> {
+    let mut args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if let Some(at) = args.iter().position(|arg| arg == "--tmux") {
+        args.remove(at);
+    }
+    if let Some(name) = generated_name {
+        let separator = args.iter().position(|arg| arg == "--");
+        args.insert(separator.unwrap_or(args.len()), name.into());
+    }
+    args.insert(0, std::env::current_exe()?.into_os_string());
+
+    let words = args
+        .into_iter()
+        .map(OsString::into_string)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|arg| err!(Usage, "the argument {arg:?} is not UTF-8"))?;
+    Ok(shell_words::join(words))
+}
 
 impl App {
     pub(super) fn run_session(&self, run: &Run) -> Exit {
@@ -22,16 +43,7 @@ impl App {
             run.new.request()
         };
         let mut session = self.open_session(run, &request)?;
-        let shell = || {
-            vec![self.cx.var("SHELL").map_or("/bin/sh".into(), |shell| {
-                shell.to_string_lossy().into_owned()
-            })]
-        };
-        let command = [&run.command, &session.info().command]
-            .into_iter()
-            .find(|command| !command.is_empty())
-            .cloned()
-            .unwrap_or_else(shell);
+        let command = self.command_to_run(run, &session);
         let ran = session
             .update(|info| info.command.clone_from(&command))
             .and_then(|()| self.run_command(&session, &command, request.runner.as_deref()));
@@ -52,6 +64,20 @@ impl App {
             session.close()?
         }
         code
+    }
+
+    /// The command that was given, or else the resumed session's, or else the user's shell.
+    fn command_to_run(&self, run: &Run, session: &Session) -> Vec<String> {
+        if !run.command.is_empty() {
+            return run.command.clone();
+        }
+        if !session.info().command.is_empty() {
+            return session.info().command.clone();
+        }
+        match self.cx.var("SHELL") {
+            Some(shell) => vec![shell.to_string_lossy().into_owned()],
+            None => vec!["/bin/sh".into()],
+        }
     }
 
     fn open_session(&self, run: &Run, request: &CreateRequest) -> Result<Session> {
@@ -96,7 +122,8 @@ impl App {
         };
         // A server that a CI step left running would go on writing into the removed worktree.
         let code = process.envs([(OPERATION, mark)]).run_in_foreground()?;
-        Mark::operation(mark).end().map(|()| code)
+        Mark::operation(mark).end()?;
+        Ok(code)
     }
 
     fn clean_up(&self, session: &mut Session, run: &Run) -> Result<()> {
@@ -115,29 +142,38 @@ impl App {
         } else {
             session.work()?.unsaved
         };
-        let agreed = !unsaved.is_empty() && {
+        let has_unsaved_work = !unsaved.is_empty();
+        if has_unsaved_work {
             self.say_unsaved(&unsaved, &worktree);
-            self.ui.can_ask() && !self.interrupts.hung_up() && self.asks_to_remove(session)?
-        };
-        if !unsaved.is_empty() && !agreed {
-            self.say_kept(session, &worktree);
-            return Ok(());
+            let can_ask = self.ui.can_ask() && !self.interrupts.hung_up();
+            let agreed = can_ask && self.asks_to_remove(session)?;
+            if !agreed {
+                self.say_kept(session, &worktree);
+                return Ok(());
+            }
         }
+        self.remove_sessions_worktree(session, discard || has_unsaved_work)
+    }
+
+    fn remove_sessions_worktree(&self, session: &mut Session, discard: bool) -> Result<()> {
         self.ui.note("Deleting worktree ...");
-        match session.exit(ExitAction::Remove, discard || agreed)? {
-            Ending::Removed(removed) if !removed.removed => removed.error.map_or(Ok(()), Err),
-            Ending::Removed(removed)
-                if removed.kept.as_ref().is_some_and(|kept| !kept.is_empty())
-                    || !removed.dropped.is_empty() =>
-            {
-                self.ui.note(format!("{}\nDone.", removed.summary()));
-                Ok(())
-            }
-            _ => {
-                self.ui.note("Done.");
-                Ok(())
-            }
+        let Ending::Removed(removed) = session.exit(ExitAction::Remove, discard)? else {
+            self.ui.note("Done.");
+            return Ok(());
+        };
+        if !removed.removed {
+            return match removed.error {
+                Some(error) => Err(error),
+                None => Ok(()),
+            };
         }
+        let has_kept_work = removed.kept.as_ref().is_some_and(|kept| !kept.is_empty());
+        if has_kept_work || !removed.dropped.is_empty() {
+            self.ui.note(format!("{}\nDone.", removed.summary()));
+        } else {
+            self.ui.note("Done.");
+        }
+        Ok(())
     }
 
     fn say_unsaved(&self, unsaved: &Unsaved, worktree: &SessionWorktree) {
@@ -154,10 +190,9 @@ impl App {
                 worktree.branch.as_ref().unwrap_or(&worktree.slug)
             ));
         }
-        unsaved
-            .other
-            .iter()
-            .for_each(|other| self.ui.say(format!("Unsaved: {other}.")));
+        for other in &unsaved.other {
+            self.ui.say(format!("Unsaved: {other}."));
+        }
     }
 
     fn say_kept(&self, session: &Session, worktree: &SessionWorktree) {
@@ -176,93 +211,85 @@ impl App {
         ));
     }
 
+    /// Asks the user what to do with unsaved work. Returns whether the answer is to remove the worktree.
     fn asks_to_remove(&self, session: &Session) -> Result<bool> {
+        const SEE_DIFF: usize = 1;
+        const REMOVE: usize = 2;
         loop {
             let choices = [
                 "Keep the worktree",
                 "See the diff",
                 "Remove it (`ramet restore` can bring it back)",
             ];
-            match answer(
-                dialoguer::Select::new()
-                    .with_prompt("What now?")
-                    .items(choices)
-                    .default(0)
-                    .interact_opt(),
-            ) {
-                Some(1) => drop(
-                    self.print_patch(|out| session.write_diff(out))
-                        .inspect_err(|error| self.ui.explain(error)),
-                ),
-                choice => return Ok(choice == Some(2)),
+            let prompt = dialoguer::Select::new()
+                .with_prompt("What now?")
+                .items(choices)
+                .default(0);
+            match answer(prompt.interact_opt()) {
+                Some(SEE_DIFF) => {
+                    if let Err(error) = self.print_patch(|out| session.write_diff(out)) {
+                        self.ui.explain(&error);
+                    }
+                }
+                choice => return Ok(choice == Some(REMOVE)),
             }
         }
     }
 
-    /// The same command line, less `--tmux`, in a window of its own.
+    /// Runs the same command line, less `--tmux`, in a window of its own.
     fn open_in_tmux(&self, run: &Run) -> Exit {
         let engine = self.engine()?;
         let request = run.new.request();
         // What can be refused is refused here: a window that closes at once shows no error.
         let name = engine.check_create(&request)?;
-        let mut args: Vec<OsString> = std::env::args_os().skip(1).collect();
-        args.iter()
-            .position(|arg| arg == "--tmux")
-            .map(|at| args.remove(at));
-
-        let words = args
-            .iter()
-            .position(|arg| arg == "--")
-            .unwrap_or(args.len());
-        args.splice(
-            words..words,
-            (request.name.is_none() && run.resume.is_none()).then(|| name.as_str().into()),
-        );
-        let line = [std::env::current_exe()?.into_os_string()]
-            .into_iter()
-            .chain(args)
-            .map(OsString::into_string)
-            .collect::<Result<Vec<_>, _>>();
-        let line = shell_words::join(
-            line.map_err(|arg| err!(Usage, "the argument {arg:?} is not UTF-8"))?,
-        );
-
-        // A tmux server that is running has its own variables. These go by a private file, since arguments are public.
+        let is_name_generated = request.name.is_none() && run.resume.is_none();
+        let line = command_line_for_tmux(is_name_generated.then_some(name.as_str()))?;
         let started_in = crate::Context::from_process().cwd().to_owned();
-        let vars = self
-            .cx
-            .vars()
-            .iter()
-            .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
-        let vars = vars.filter(|(name, _)| {
-            is_variable_name(name) && !["TMUX", "TMUX_PANE", "TERM"].contains(name)
-        });
-        let exports: String = vars
-            .map(|(name, value)| format!("command export {name}={}\n", shell_words::quote(value)))
-            .collect();
-        let (mut file, script) = tempfile::Builder::new()
-            .prefix("ramet-")
-            .tempfile()?
-            .keep()
-            .map_err(|error| error.error)?;
-        let dir = started_in.to_string_lossy();
+        let script = self.write_tmux_script(&line, &started_in)?;
+
+        let tmux_command: &[&str] = if self.cx.var("TMUX").is_some() {
+            &["new-window"]
+        } else if self.ui.can_ask() {
+            &["new-session"]
+        } else {
+            &["new-session", "-d"]
+        };
+        let error = match Process::new("tmux", &started_in, &self.cx) {
+            Ok(tmux) => tmux
+                .args(tmux_command)
+                .args(["-n", name.as_str(), "--", "/bin/sh"])
+                .args([&script])
+                .replace_this_process(),
+            Err(error) => error,
+        };
+        crate::sys::fs::remove(&script)?;
+        self.not_started(&error)
+    }
+
+    /// Writes a script that deletes itself, and runs `line` in `dir` with this process's variables.
+    ///
+    /// A tmux server that is running has its own variables. Ours go by a private file, since
+    /// arguments are public.
+    fn write_tmux_script(&self, line: &str, dir: &Path) -> Result<PathBuf> {
+        let mut exports = String::new();
+        for (name, value) in self.cx.vars().iter() {
+            if let Some(name) = name.to_str()
+                && let Some(value) = value.to_str()
+                && is_variable_name(name)
+                && !["TMUX", "TMUX_PANE", "TERM"].contains(&name)
+            {
+                exports += &format!("command export {name}={}\n", shell_words::quote(value));
+            }
+        }
+        let temporary = tempfile::Builder::new().prefix("ramet-").tempfile()?;
+        let (mut file, script) = temporary.keep().map_err(|error| error.error)?;
+        let dir = dir.to_string_lossy();
         let hold = "{ echo 'Press Enter to close.'; read -r _; }";
         writeln!(
             file,
             "rm -f \"$0\"\ntrap : INT QUIT\n{exports}cd {} && {line} || {hold}",
             shell_words::quote(&dir)
         )?;
-
-        let inside = self.cx.var("TMUX").is_some();
-        let how = [if inside { "new-window" } else { "new-session" }]
-            .into_iter()
-            .chain((!inside && !self.ui.can_ask()).then_some("-d"));
-        let tmux = Process::new("tmux", &started_in, &self.cx).map(|tmux| {
-            tmux.args(how)
-                .args(["-n", name.as_str(), "--", "/bin/sh"])
-                .args([&script])
-        });
-        let error = tmux.map_or_else(|error| error, Process::replace_this_process);
-        crate::sys::fs::remove(&script).and_then(|()| self.not_started(&error))
+        Ok(script)
     }
 }

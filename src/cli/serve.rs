@@ -18,14 +18,16 @@ impl App {
     }
 
     pub(super) fn mcp(&self) -> Exit {
-        mcp::serve(&self.host(), stdin(), stdout()).and(DONE)
+        mcp::serve(&self.host(), stdin(), stdout())?;
+        DONE
     }
 
     pub(super) fn serve(&self, serve: &Serve) -> Exit {
-        let Some(address) = serve.http.as_deref().map(socket_address).transpose()? else {
+        let Some(address) = &serve.http else {
             stdio::serve(&self.host(), stdin(), stdout());
             return DONE;
         };
+        let address = socket_address(address)?;
         if let Some(program) = serve
             .command
             .first()
@@ -44,7 +46,8 @@ impl App {
         let daemon =
             http::Daemon::bind(self.host().as_daemon(&projects, &serve.command)?, address)?;
         writeln!(self.ui.out(), "{}", daemon.url())?;
-        daemon.serve().and(DONE)
+        daemon.serve()?;
+        DONE
     }
 }
 

@@ -13,10 +13,12 @@ impl App {
     pub(super) fn path(&self, name: &str) -> Exit {
         let engine = self.engine_of(name)?;
         let path = engine.path(name)?;
-        self.ui.result(
-            &self.ui.json.then(|| engine.worktree(name)).transpose()?,
-            || path.display(),
-        )
+        let worktree = if self.ui.json {
+            Some(engine.worktree(name)?)
+        } else {
+            None
+        };
+        self.ui.result(&worktree, || path.display())
     }
 
     pub(super) fn env(&self, name: &str, shell: Option<Shell>) -> Exit {

@@ -34,7 +34,9 @@ pub struct Ui {
 }
 
 pub fn print_json(value: &impl Serialize) {
-    let _ = serde_json::to_string(value).map(|json| writeln!(io::stdout(), "{json}"));
+    if let Ok(json) = serde_json::to_string(value) {
+        let _ = writeln!(io::stdout(), "{json}");
+    }
 }
 
 impl Ui {
@@ -95,15 +97,20 @@ impl Ui {
                 .with_message(label)
         });
         bar.set_position(done.max(bar.position()));
-        slot.take_if(|_| done >= total)
-            .inspect(ProgressBar::finish_and_clear);
+        if done >= total
+            && let Some(bar) = slot.take()
+        {
+            bar.finish_and_clear();
+        }
     }
 
-    /// To stderr, even with `--quiet`.
+    /// Prints a line to stderr, even with `--quiet`.
     pub fn say(&self, text: impl Display) {
         let text = format!("{text}\n");
         let bar = locked(&self.bar).take();
-        bar.inspect(ProgressBar::finish_and_clear);
+        if let Some(bar) = bar {
+            bar.finish_and_clear();
+        }
         let _ = anstream::stderr().write_all(text.as_bytes());
     }
 
@@ -132,7 +139,7 @@ impl Ui {
         Out(&self.reader_is_gone)
     }
 
-    /// As when the output goes to `head`, which is no failure.
+    /// Whether stdout's reader has closed the pipe, as `head` does. That is no failure.
     pub fn reader_is_gone(&self) -> bool {
         self.reader_is_gone.load(Ordering::Relaxed)
     }
@@ -160,18 +167,16 @@ impl Ui {
         !self.json && io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 
-    /// False without a terminal.
+    /// Asks a yes-or-no question. Without a terminal, the answer is no.
     pub fn confirm(&self, explanation: &str, question: &str) -> bool {
-        self.can_ask() && {
-            self.say(explanation);
-            answer(
-                dialoguer::Confirm::new()
-                    .with_prompt(question)
-                    .default(false)
-                    .interact_opt(),
-            )
-            .unwrap_or(false)
+        if !self.can_ask() {
+            return false;
         }
+        self.say(explanation);
+        let prompt = dialoguer::Confirm::new()
+            .with_prompt(question)
+            .default(false);
+        answer(prompt.interact_opt()).unwrap_or(false)
     }
 
     /// Columns that fit the terminal, with no borders.
@@ -187,25 +192,28 @@ impl Ui {
                     .map(|title| Cell::new(title).fg(Color::DarkGrey)),
             )
             .add_rows(rows);
-        table.column_iter_mut().for_each(|column| {
+        for column in table.column_iter_mut() {
             column.set_padding((0, 1));
-        });
+        }
         let width = table.width();
         match anstream::AutoStream::choice(&io::stdout()) {
             ColorChoice::Never => table.force_no_tty(),
             _ => table.enforce_styling(),
         };
-        width.map(|width| table.set_width(width));
+        if let Some(width) = width {
+            table.set_width(width);
+        }
         table.trim_fmt()
     }
 }
 
-/// `None` if the prompt was left, as by Ctrl-C, which also leaves the cursor hidden.
+/// The user's answer to a prompt. `None` if the prompt was left, as by Ctrl-C.
 pub fn answer<T>(answer: dialoguer::Result<Option<T>>) -> Option<T> {
-    answer
-        .inspect_err(|_| drop(console::Term::stderr().show_cursor()))
-        .ok()
-        .flatten()
+    if answer.is_err() {
+        // An interrupted prompt leaves the cursor hidden.
+        let _ = console::Term::stderr().show_cursor();
+    }
+    answer.ok().flatten()
 }
 
 struct Out<'a>(&'a AtomicBool);

@@ -28,24 +28,23 @@ impl App {
         let engines: Vec<_> = names.iter().map(|name| self.engine_of(name)).collect();
         let mut results = Vec::new();
         for (name, engine) in names.iter().zip(engines) {
-            let removed = match engine.and_then(|engine| {
-                engine.remove(&RemoveRequest {
-                    discard,
-                    keep_branch,
-                    ..RemoveRequest::named(name)
-                })
-            }) {
-                Err(error)
-                    if error.code == Code::Cancelled
-                        || (error.code == Code::Untrusted && self.ui.can_ask()) =>
-                {
+            let request = RemoveRequest {
+                discard,
+                keep_branch,
+                ..RemoveRequest::named(name)
+            };
+            let removed = match engine.and_then(|engine| engine.remove(&request)) {
+                Ok(removed) => removed,
+                Err(error) if error.code == Code::Cancelled => return Err(error),
+                // The caller asks for approval, and runs the command again.
+                Err(error) if error.code == Code::Untrusted && self.ui.can_ask() => {
                     return Err(error);
                 }
-                other => other.unwrap_or_else(|error| Removed {
+                Err(error) => Removed {
                     name: name.clone(),
                     error: Some(error),
                     ..Removed::default()
-                }),
+                },
             };
             match &removed.error {
                 Some(error) => self.ui.explain(error),
@@ -119,11 +118,10 @@ impl App {
     pub(super) fn exec(&self, name: &str, command: &[String]) -> Exit {
         let runnable = self.engine_of(name)?.runnable(name)?;
         let cx = runnable.context(&self.cx);
-        let process = Process::new(&command[0], &runnable.dir, &cx);
-        let error = process.map_or_else(
-            |error| error,
-            |process| process.args(&command[1..]).replace_this_process(),
-        );
+        let error = match Process::new(&command[0], &runnable.dir, &cx) {
+            Ok(process) => process.args(&command[1..]).replace_this_process(),
+            Err(error) => error,
+        };
         self.not_started(&error)
     }
 

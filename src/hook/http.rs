@@ -41,22 +41,7 @@ impl Request<'_> {
         cx: &Context,
         sink: &mut dyn FnMut(Stream, &[u8]) -> Result<()>,
     ) -> Result<Exit> {
-        let crypto = crate::sys::tls::crypto();
-        let tls = TlsConfig::builder()
-            .provider(TlsProvider::Rustls)
-            .unversioned_rustls_crypto_provider(crypto)
-            .build();
-        // A redirect or a proxy would take the headers to a host that nobody approved.
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls)
-            .max_redirects(0)
-            .proxy(None);
-        let agent = config
-            .http_status_as_error(false)
-            .timeout_global(Some(self.timeout))
-            .build()
-            .new_agent();
-        let mut request = agent.post(self.url).content_type("application/json");
+        let mut request = self.agent().post(self.url).content_type("application/json");
         for (name, value) in self.headers {
             request = request.header(name, self.fill(value, cx));
         }
@@ -96,23 +81,41 @@ impl Request<'_> {
                 format!("{status} {}", String::from_utf8_lossy(&body))
             }
             Ok((_, body)) if event != CREATE => {
-                return sink(Stream::Stdout, &body).map(|()| Exit::Code(0));
+                sink(Stream::Stdout, &body)?;
+                return Ok(Exit::Code(0));
             }
             Ok((_, body)) => match serde_json::from_slice::<Answer>(&body) {
                 Ok(answer) => {
-                    return sink(
-                        Stream::Stdout,
-                        answer.hook_specific_output.worktree_path.as_bytes(),
-                    )
-                    .map(|()| Exit::Code(0));
+                    let path = answer.hook_specific_output.worktree_path;
+                    sink(Stream::Stdout, path.as_bytes())?;
+                    return Ok(Exit::Code(0));
                 }
                 Err(cause) => format!("the answer has no hookSpecificOutput.worktreePath: {cause}"),
             },
         };
-        sink(Stream::Stderr, failure.as_bytes()).map(|()| Exit::Code(1))
+        sink(Stream::Stderr, failure.as_bytes())?;
+        Ok(Exit::Code(1))
     }
 
-    /// A variable that is not allowed becomes empty, and no value can start another header.
+    fn agent(&self) -> ureq::Agent {
+        let crypto = crate::sys::tls::crypto();
+        let tls = TlsConfig::builder()
+            .provider(TlsProvider::Rustls)
+            .unversioned_rustls_crypto_provider(crypto)
+            .build();
+        // A redirect or a proxy would take the headers to a host that nobody approved.
+        ureq::Agent::config_builder()
+            .tls_config(tls)
+            .max_redirects(0)
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_global(Some(self.timeout))
+            .build()
+            .new_agent()
+    }
+
+    /// Fills the variables into a header's value. A variable that is not allowed becomes empty, and no
+    /// value can start another header.
     fn fill(&self, template: &str, cx: &Context) -> String {
         let filled = regex(r"\$(?:\{(\w+)\}|(\w+))").replace_all(
             template,

@@ -48,11 +48,13 @@ impl<'a> Log<'a> {
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
         if self.file.is_none() {
             self.file = fs::append(&self.path).ok();
-            self.file
-                .as_mut()
-                .map(|file| writeln!(file, "--- {}", self.source));
+            if let Some(file) = &mut self.file {
+                let _ = writeln!(file, "--- {}", self.source);
+            }
         }
-        self.file.as_mut().map(|file| file.write_all(bytes));
+        if let Some(file) = &mut self.file {
+            let _ = file.write_all(bytes);
+        }
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             let line = &mut self.unfinished[stream as usize];
             line.extend_from_slice(piece);

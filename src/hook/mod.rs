@@ -86,28 +86,13 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// The end of its output, and how it ended if that was not well.
+    /// The end of the hook's output, with its exit status if it failed.
     pub fn report(&self) -> String {
-        let last_lines = |text: &str| {
-            let lines: Vec<&str> = text
-                .lines()
-                .filter(|line| !line.trim().is_empty())
-                .collect();
-            let shown = lines[lines.len().saturating_sub(20)..].iter();
-            shown
-                .map(|line| strip_colour(&line[..line.floor_char_boundary(1000)]))
-                .collect::<Vec<_>>()
-        };
-        let stdout = if self.private_stdout && !self.stderr.is_empty() {
-            ""
-        } else {
-            &self.stdout
-        };
-        let output = self.secrets.mask(
-            &[last_lines(&self.stderr), last_lines(stdout)]
-                .concat()
-                .join("\n"),
-        );
+        let mut lines = last_lines(&self.stderr);
+        if !self.private_stdout || self.stderr.is_empty() {
+            lines.extend(last_lines(&self.stdout));
+        }
+        let output = self.secrets.mask(&lines.join("\n"));
         match (self.exit.success(), output.is_empty()) {
             (true, true) => "no output".into(),
             (true, false) => output,
@@ -115,6 +100,21 @@ impl Outcome {
             (false, false) => format!("{output} ({})", self.exit),
         }
     }
+}
+
+/// The last lines of some output that are not blank, shortened and without colour, for a message.
+fn last_lines(output: &str) -> Vec<String> {
+    const MOST_LINES: usize = 20;
+    const MOST_BYTES_IN_A_LINE: usize = 1000;
+    let lines: Vec<&str> = output
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    let first_shown = lines.len().saturating_sub(MOST_LINES);
+    lines[first_shown..]
+        .iter()
+        .map(|line| strip_colour(&line[..line.floor_char_boundary(MOST_BYTES_IN_A_LINE)]))
+        .collect()
 }
 
 /// The last line that is not blank, as a path is read from it.
@@ -148,9 +148,10 @@ impl<'a> Call<'a> {
 
     /// Runs the hooks in order, and stops at the first that fails.
     pub fn run_all(&self, hooks: &[Hook], cx: &Context) -> Result<()> {
-        hooks
-            .iter()
-            .try_for_each(|hook| self.run_checked(hook, cx, &mut |_| Ok(())).map(drop))
+        for hook in hooks {
+            self.run_checked(hook, cx, &mut |_| Ok(()))?;
+        }
+        Ok(())
     }
 
     pub fn run_checked(
@@ -266,9 +267,8 @@ impl<'a> Call<'a> {
         };
         let process = process.envs(env).input(payload);
         if hook.is_async {
-            return process
-                .detach(Some(crate::sys::fs::append(log)?))
-                .map(|()| Exit::Code(0));
+            process.detach(Some(crate::sys::fs::append(log)?))?;
+            return Ok(Exit::Code(0));
         }
         process.timeout(hook.timeout).late_output(log).stream(sink)
     }

@@ -30,6 +30,10 @@ pub fn source(provider: &str) -> Option<String> {
 pub fn hooks(provider: &str) -> Option<ProviderHooks> {
     let source = source(provider)?;
     let verb = |verb: &str| {
+        let is_implemented = source.contains(&format!("\n{verb})"));
+        if !is_implemented {
+            return Vec::new();
+        }
         let action = Action::BuiltIn {
             provider: provider.into(),
             verb: verb.into(),
@@ -40,7 +44,7 @@ pub fn hooks(provider: &str) -> Option<ProviderHooks> {
             is_async: false,
             origin: Origin::default(),
         };
-        Vec::from_iter(source.contains(&format!("\n{verb})")).then_some(hook))
+        vec![hook]
     };
     Some(ProviderHooks {
         create: verb("create"),

@@ -24,13 +24,14 @@ pub fn read(input: impl Read) -> impl Iterator<Item = Result<Value>> {
     std::iter::from_fn(move || {
         loop {
             let mut line = Vec::new();
-            (&mut input)
-                .take(MESSAGE_LIMIT as u64 + 1)
-                .read_until(b'\n', &mut line)
-                .ok()
-                .filter(|length| *length > 0)?;
+            let mut limited = (&mut input).take(MESSAGE_LIMIT as u64 + 1);
+            let length = limited.read_until(b'\n', &mut line).ok()?;
+            if length == 0 {
+                return None;
+            }
             if line.len() > MESSAGE_LIMIT && !line.ends_with(b"\n") {
-                return input.skip_until(b'\n').ok().map(|_| Err(too_large()));
+                input.skip_until(b'\n').ok()?;
+                return Some(Err(too_large()));
             }
             if !line.trim_ascii().is_empty() {
                 return Some(parse_message(line.trim_ascii()));

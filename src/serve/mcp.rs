@@ -43,14 +43,22 @@ pub fn serve(
     let errors = output.clone();
     std::thread::spawn(move || {
         for message in lines::read(input) {
-            match message.map(|message| (message["id"].clone(), serde_json::from_value(message))) {
-                Err(error) => errors.send(&Response::unreadable(error)),
-                Ok((id, Err(cause))) => errors.send(&Response::failure(
-                    id,
-                    INVALID_REQUEST,
-                    err!(Usage, "this is not an MCP message: {cause}"),
-                )),
-                Ok((_, Ok(message))) => drop(sender.blocking_send(message)),
+            let message = match message {
+                Ok(message) => message,
+                Err(error) => {
+                    errors.send(&Response::unreadable(error));
+                    continue;
+                }
+            };
+            let id = message["id"].clone();
+            match serde_json::from_value(message) {
+                Ok(message) => {
+                    let _ = sender.blocking_send(message);
+                }
+                Err(cause) => {
+                    let error = err!(Usage, "this is not an MCP message: {cause}");
+                    errors.send(&Response::failure(id, INVALID_REQUEST, error));
+                }
             }
         }
     });
@@ -163,11 +171,8 @@ impl Server {
         ]);
         let result = operation.call(&self.host, cx, params.into())?;
 
-        let notes = place["note"]
-            .as_str()
-            .map(String::from)
-            .into_iter()
-            .chain(advice(operation.name, &result));
+        let note = place["note"].as_str().map(String::from);
+        let notes = note.into_iter().chain(advice(operation.name, &result));
         let mut answer = CallToolResult::structured(result.clone());
         answer.content.splice(..0, notes.map(ContentBlock::text));
         answer.is_error = Some(result.get("error").is_some());

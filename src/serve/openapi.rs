@@ -1,9 +1,9 @@
 //! The OpenAPI document, generated from the table of operations.
 
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::api::operations;
 use crate::{Code, Unsaved};
@@ -16,6 +16,21 @@ pub struct Failure {
     pub hint: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsaved: Option<Box<Unsaved>>,
+}
+
+/// Describes each parameter as a part of the route's path if the path names it, and else of the query.
+fn url_parameters(params: &Schema, path: &str) -> Value {
+    let required = params.get("required").and_then(Value::as_array);
+    let properties = params.get("properties").and_then(Value::as_object);
+    let mut described = Vec::new();
+    for (name, schema) in properties.into_iter().flatten() {
+        let is_required = required.is_some_and(|names| names.contains(&json!(name)));
+        let is_in_path = path.contains(&format!("{{{name}}}"));
+        let place = if is_in_path { "path" } else { "query" };
+        described
+            .push(json!({"name": name, "in": place, "required": is_required, "schema": schema}));
+    }
+    Value::Array(described)
 }
 
 pub fn document() -> Value {
@@ -36,25 +51,7 @@ pub fn document() -> Value {
         if method == "POST" {
             described["requestBody"] = json!({"content": as_json(params.into())});
         } else {
-            let is_required = |name: &String| {
-                params
-                    .get("required")
-                    .and_then(Value::as_array)
-                    .is_some_and(|names| names.contains(&json!(name)))
-            };
-            let fields = params
-                .get("properties")
-                .and_then(Value::as_object)
-                .cloned()
-                .unwrap_or_else(Map::new);
-            let place = |name: &String| {
-                if path.contains(&format!("{{{name}}}")) {
-                    "path"
-                } else {
-                    "query"
-                }
-            };
-            described["parameters"] = fields.iter().map(|(name, schema)| json!({"name": name, "in": place(name), "required": is_required(name), "schema": schema})).collect();
+            described["parameters"] = url_parameters(&params, path);
         }
         paths[path][method.to_lowercase()] = described;
     }

@@ -27,6 +27,20 @@ struct Request {
     params: Value,
 }
 
+impl Request {
+    /// The request in a message. `None` if the message is no request, or names a version other than 2.0.
+    fn parse(message: Value) -> Option<Self> {
+        if !message.is_object() {
+            return None;
+        }
+        let request: Self = serde_json::from_value(message).ok()?;
+        match request.jsonrpc.as_deref() {
+            None | Some("2.0") => Some(request),
+            Some(_) => None,
+        }
+    }
+}
+
 struct Server<'a> {
     host: &'a Host,
     output: Writer,
@@ -42,7 +56,13 @@ pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write 
         running: Mutex::default(),
     };
     let (sender, messages) = sync_channel(0);
-    std::thread::spawn(move || lines::read(input).try_for_each(|message| sender.send(message)));
+    std::thread::spawn(move || {
+        for message in lines::read(input) {
+            if sender.send(message).is_err() {
+                break;
+            }
+        }
+    });
     std::thread::scope(|scope| {
         while host.context().check_cancelled().is_ok() {
             match messages.recv_timeout(STOP_POLL) {
@@ -62,10 +82,9 @@ pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write 
                 }
             }
         }
-        server
-            .running()
-            .values()
-            .for_each(|flag| flag.store(true, Ordering::Relaxed));
+        for flag in server.running().values() {
+            flag.store(true, Ordering::Relaxed);
+        }
     });
     host.shut_down();
 }
@@ -101,24 +120,15 @@ impl Server<'_> {
             [response, ..] => self.output.send(response),
         }
         self.host.run_jobs();
-        calls
-            .iter()
-            .for_each(|(member, _)| drop(self.running().remove(&member["id"].to_string())));
+        for member in members(message) {
+            self.running().remove(&member["id"].to_string());
+        }
     }
 
     /// A notification gets no response.
     fn call(&self, message: Value, flag: &Arc<AtomicBool>) -> Option<Response> {
         let id = message["id"].clone();
-        let request = message
-            .is_object()
-            .then(|| serde_json::from_value::<Request>(message).ok())
-            .flatten();
-        let Some(request) = request.filter(|request| {
-            request
-                .jsonrpc
-                .as_deref()
-                .is_none_or(|version| version == "2.0")
-        }) else {
+        let Some(request) = Request::parse(message) else {
             let error = err!(Usage, "this is not a JSON-RPC 2.0 request")
                 .hint("Send an object with `id`, `method` and `params`.");
             return Some(Response::failure(id, INVALID_REQUEST, error));
@@ -128,7 +138,9 @@ impl Server<'_> {
                 .params
                 .get("id")
                 .and_then(|id| self.running().get(&id.to_string()).cloned());
-            target.inspect(|flag| flag.store(true, Ordering::Relaxed));
+            if let Some(flag) = target {
+                flag.store(true, Ordering::Relaxed);
+            }
             return request.id.map(|id| Response::of(id, Ok(Value::Null)));
         }
         let Some(operation) = operation(&request.method) else {

@@ -114,89 +114,96 @@ pub(super) fn timeout_from(seconds: f64) -> Result<Duration, String> {
 pub(super) fn resolve(list: &HookList, origin: Origin) -> Result<Vec<Hook>, String> {
     let mut hooks = Vec::new();
     for handler in list.0.iter().filter(|handler| handler.condition.is_none()) {
-        hooks.extend(resolve(
-            &handler.hooks,
-            Origin {
-                imported: origin.imported || handler.moved_from().is_some(),
-                ..origin
-            },
-        )?);
+        let group_origin = Origin {
+            imported: origin.imported || handler.moved_from().is_some(),
+            ..origin
+        };
+        hooks.extend(resolve(&handler.hooks, group_origin)?);
         if let Some(action) = action_of(handler, origin)? {
-            let timeout = handler.timeout.map_or(Ok(DEFAULT_TIMEOUT), timeout_from)?;
+            let timeout = match handler.timeout {
+                Some(seconds) => timeout_from(seconds)?,
+                None => DEFAULT_TIMEOUT,
+            };
             let hook = Hook {
                 action,
                 timeout,
                 is_async: handler.is_async,
                 origin,
             };
-            hooks.extend((!is_ramet_hook(&hook.to_string())).then_some(hook));
+            if !is_ramet_hook(&hook.to_string()) {
+                hooks.push(hook);
+            }
         }
     }
     Ok(hooks)
 }
 
+/// What a handler does. `None` for a mere group, and for a type that only an agent can run.
 fn action_of(handler: &Handler, origin: Origin) -> Result<Option<Action>, String> {
-    Ok(Some(
-        match (handler.kind.as_deref(), &handler.command, &handler.url) {
-            (None | Some("command"), Some(command), _) if command.trim().is_empty() => {
-                return Err("a hook's command is empty".into());
-            }
-            (None | Some("command"), Some(command), _) => match &handler.args {
-                Some(args) => Action::Exec {
-                    program: command.clone(),
-                    args: args.clone(),
-                },
-                None => Action::Shell(command.clone()),
+    let action = match (handler.kind.as_deref(), &handler.command, &handler.url) {
+        (None | Some("command"), Some(command), _) if command.trim().is_empty() => {
+            return Err("a hook's command is empty".into());
+        }
+        (None | Some("command"), Some(command), _) => match &handler.args {
+            Some(args) => Action::Exec {
+                program: command.clone(),
+                args: args.clone(),
             },
-            (None | Some("http"), _, Some(url)) => Action::Http {
-                url: url.clone(),
-                headers: handler.headers.clone(),
-                allowed_env_vars: handler.allowed_env_vars.clone(),
-            },
-            (None, None, None) if handler.args.is_none() => return Ok(None),
-            (None | Some("command"), ..) => {
-                return Err("a hook of type `command` needs `command`".into());
-            }
-            (Some("http"), ..) => return Err("a hook of type `http` needs `url`".into()),
-            // Agents have more types, such as prompts, that only they can run.
-            (Some(_), ..) if origin.imported => return Ok(None),
-            (Some(other), ..) => {
-                return Err(format!(
-                    "the hook type `{other}` is neither `command` nor `http`"
-                ));
-            }
+            None => Action::Shell(command.clone()),
         },
-    ))
+        (None | Some("http"), _, Some(url)) => Action::Http {
+            url: url.clone(),
+            headers: handler.headers.clone(),
+            allowed_env_vars: handler.allowed_env_vars.clone(),
+        },
+        (None, None, None) if handler.args.is_none() => return Ok(None),
+        (None | Some("command"), ..) => {
+            return Err("a hook of type `command` needs `command`".into());
+        }
+        (Some("http"), ..) => return Err("a hook of type `http` needs `url`".into()),
+        // Agents have more types, such as prompts, that only they can run.
+        (Some(_), ..) if origin.imported => return Ok(None),
+        (Some(other), ..) => {
+            return Err(format!(
+                "the hook type `{other}` is neither `command` nor `http`"
+            ));
+        }
+    };
+    Ok(Some(action))
 }
 
 /// Whether a command line calls `ramet hook`, which would call itself for ever.
 pub fn is_ramet_hook(command: &str) -> bool {
     let words = shell_words::split(command).unwrap_or_default();
-    let starts_command = |at: usize| {
-        let before = at.checked_sub(1).map(|before| words[before].as_str());
-        before.is_none_or(|word| {
-            ["exec", "env", "command", "&&", "||", "|"].contains(&word)
-                || word.ends_with(';')
-                || word.contains('=')
-        })
-    };
-    let calls_hook = |rest: &[String]| {
-        let options = rest.iter().enumerate().take_while(|(at, word)| {
-            word.starts_with('-') || (*at > 0 && ["-C", "--color"].contains(&rest[at - 1].as_str()))
-        });
-        rest.get(options.count())
-            .is_some_and(|word| word.trim_end_matches(';') == "hook")
-    };
     words.iter().enumerate().any(|(at, word)| {
-        match at.checked_sub(1).map(|before| words[before].as_str()) {
-            Some("-c" | "-lc") => is_ramet_hook(word),
-            _ => {
-                Path::new(word).ends_with("ramet")
-                    && starts_command(at)
-                    && calls_hook(&words[at + 1..])
-            }
+        let previous = words[..at].last().map(String::as_str);
+        if matches!(previous, Some("-c" | "-lc")) {
+            // The word is a command line for a shell.
+            return is_ramet_hook(word);
         }
+        Path::new(word).ends_with("ramet")
+            && previous.is_none_or(can_precede_program)
+            && has_hook_subcommand(&words[at + 1..])
     })
+}
+
+/// Whether a shell takes the word after this one for the name of a program.
+fn can_precede_program(word: &str) -> bool {
+    ["exec", "env", "command", "&&", "||", "|"].contains(&word)
+        || word.ends_with(';')
+        || word.contains('=')
+}
+
+/// Whether the first of ramet's arguments that is no option, nor an option's value, is `hook`.
+fn has_hook_subcommand(args: &[String]) -> bool {
+    let mut is_option_value = false;
+    for arg in args {
+        if !is_option_value && !arg.starts_with('-') {
+            return arg.trim_end_matches(';') == "hook";
+        }
+        is_option_value = ["-C", "--color"].contains(&arg.as_str());
+    }
+    false
 }
 
 #[cfg(test)]

@@ -75,20 +75,22 @@ impl From<AgentFile> for File {
 /// `moved_from` an agent count as that agent's, and so keep its variables.
 pub fn layers(project: &Path, home: Option<&Path>, moved_from: Option<&str>) -> Result<Vec<Layer>> {
     for agent in AGENT_DIRS {
-        let places = home
-            .map(|home| (home, false))
-            .into_iter()
-            .chain((home != Some(project)).then_some((project, true)));
+        let mut places = Vec::new();
+        if let Some(home) = home {
+            places.push((home, false));
+        }
+        if home != Some(project) {
+            places.push((project, true));
+        }
         let mut layers = Vec::new();
         for (place, in_project) in places {
+            let origin = Origin {
+                in_project,
+                imported: true,
+            };
             for name in ["settings.json", "settings.local.json"] {
-                layers.extend(read(
-                    place.join(agent).join(name),
-                    Origin {
-                        in_project,
-                        imported: true,
-                    },
-                )?);
+                let path = place.join(agent).join(name);
+                layers.extend(read(path, origin)?);
             }
         }
         if moved_from == agent.strip_prefix('.') || layers.iter().any(has_worktree_settings) {

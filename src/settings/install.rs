@@ -8,7 +8,7 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectPr
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::file::{File, Handler, HookList, MOVED_FROM};
+use super::file::{File, Handler, HookList, HooksFile, MOVED_FROM};
 use super::import::AgentFile;
 use super::show::without_unset;
 use super::{Origin, candidates, is_ramet_hook, parse, read_layer};
@@ -93,9 +93,12 @@ impl JsonFile {
             let (going, staying): (Vec<_>, Vec<_>) = handlers
                 .into_iter()
                 .partition(|node| goes(&handler_of(node)));
-            match (going.is_empty(), staying.is_empty()) {
-                (false, true) => group.remove(),
-                _ => going.into_iter().for_each(CstNode::remove),
+            if !going.is_empty() && staying.is_empty() {
+                group.remove();
+            } else {
+                for handler in going {
+                    handler.remove();
+                }
             }
         }
         if groups.elements().is_empty()
@@ -120,7 +123,7 @@ impl JsonFile {
     }
 }
 
-/// Through a link, as to a folder of dotfiles, and with the byte order mark that the file had.
+/// Writes a settings file. Follows a link, as to a folder of dotfiles, and keeps a byte order mark.
 fn save(path: &Path, text: &str) -> Result<()> {
     const BOM: &[u8] = b"\xef\xbb\xbf";
     let path = fs::resolve(path);
@@ -145,15 +148,18 @@ fn open_toml(path: &Path) -> Result<toml_edit::DocumentMut> {
         .map_err(|cause| invalid(path, cause))
 }
 
-fn take_from_ramet(path: &Path) -> Result<()> {
-    if path
-        .extension()
+fn is_json(path: &Path) -> bool {
+    path.extension()
         .is_some_and(|extension| extension == "json")
-    {
+}
+
+/// Deletes the create and remove hooks from one of ramet's settings files.
+fn take_from_ramet(path: &Path) -> Result<()> {
+    if is_json(path) {
         let file = JsonFile::open(path)?;
-        PROVIDER_EVENTS
-            .iter()
-            .for_each(|event| file.remove_handlers(event, |_| true));
+        for event in PROVIDER_EVENTS {
+            file.remove_handlers(event, |_| true);
+        }
         return file.save();
     }
     let mut document = open_toml(path)?;
@@ -161,11 +167,45 @@ fn take_from_ramet(path: &Path) -> Result<()> {
         .get_mut("hooks")
         .and_then(toml_edit::Item::as_table_like_mut)
     {
-        PROVIDER_EVENTS
-            .iter()
-            .for_each(|event| drop(hooks.remove(event)));
+        for event in PROVIDER_EVENTS {
+            hooks.remove(event);
+        }
     }
     save(path, &document.to_string())
+}
+
+/// The handlers that do not call `ramet hook`.
+fn foreign_handlers(list: HookList) -> Vec<Handler> {
+    list.0
+        .into_iter()
+        .filter(|handler| !is_ours(handler))
+        .collect()
+}
+
+/// Removes an agent's status line, if ramet is what prints it.
+fn remove_our_status_line(file: &JsonFile) {
+    let status_line = file
+        .root
+        .object_value()
+        .and_then(|top| top.get("statusLine"));
+    if let Some(status_line) = status_line
+        && is_our_status_line(&status_line)
+    {
+        status_line.remove();
+    }
+}
+
+fn is_our_status_line(property: &CstObjectProp) -> bool {
+    let Some(command) = property
+        .value()
+        .and_then(|value| handler_of(&value).command)
+    else {
+        return false;
+    };
+    let program = command
+        .trim_end_matches(" statusline")
+        .trim_end_matches('\'');
+    program.ends_with("ramet")
 }
 
 fn handler_of(node: &CstNode) -> Handler {
@@ -206,36 +246,45 @@ impl Installation<'_> {
         self.agent_dir.join("settings.json")
     }
 
-    /// Returns ramet's files that hooks were moved into.
-    pub fn install(&self) -> Result<Vec<PathBuf>> {
-        let files = [
-            JsonFile::open(&self.file())?,
-            JsonFile::open(&self.agent_dir.join("settings.local.json"))?,
-        ];
-        let mut moved = Vec::new();
-        for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
-            let hooks = File::from(parse::parse::<AgentFile>(&file.path, &file.text)?).hooks;
-            let foreign = [hooks.worktree_create, hooks.worktree_remove].map(|list| {
-                list.0
-                    .into_iter()
-                    .filter(|handler| !is_ours(handler))
-                    .collect::<Vec<_>>()
-            });
-            // A remove hook counts only beside its create hook, wherever that went.
-            let stem = if foreign[0].is_empty() {
-                "settings"
-            } else {
-                stem
-            };
-            if foreign.iter().any(|handlers| !handlers.is_empty()) {
-                moved.push(self.add_to_ramet(stem, foreign)?);
-            }
-            PROVIDER_EVENTS
-                .iter()
-                .for_each(|event| file.remove_handlers(event, |handler| !is_ours(handler)));
-        }
+    /// Opens the agent's shared settings file and its local one.
+    fn open_agent_files(&self) -> Result<[JsonFile; 2]> {
+        let shared = JsonFile::open(&self.file())?;
+        let local = JsonFile::open(&self.agent_dir.join("settings.local.json"))?;
+        Ok([shared, local])
+    }
 
-        let shared = &files[0];
+    /// Makes the agent call ramet. Returns ramet's files that the agent's hooks were moved into.
+    pub fn install(&self) -> Result<Vec<PathBuf>> {
+        let [shared, local] = self.open_agent_files()?;
+        let mut moved_to = Vec::new();
+        moved_to.extend(self.move_hooks_to_ramet(&shared, "settings")?);
+        moved_to.extend(self.move_hooks_to_ramet(&local, "settings.local")?);
+        self.add_our_hooks(&shared)?;
+        self.add_our_status_line(&shared);
+        shared.save()?;
+        local.save()?;
+        Ok(moved_to)
+    }
+
+    /// Moves the agent's own worktree hooks out of `file`. Returns ramet's file that got them, if any.
+    fn move_hooks_to_ramet(&self, file: &JsonFile, stem: &str) -> Result<Option<PathBuf>> {
+        let agent_file: AgentFile = parse::parse(&file.path, &file.text)?;
+        let hooks = File::from(agent_file).hooks;
+        let create = foreign_handlers(hooks.worktree_create);
+        let remove = foreign_handlers(hooks.worktree_remove);
+        // A remove hook counts only beside its create hook, wherever that went.
+        let stem = if create.is_empty() { "settings" } else { stem };
+        let mut moved_to = None;
+        if !create.is_empty() || !remove.is_empty() {
+            moved_to = Some(self.add_to_ramet(stem, [create, remove])?);
+        }
+        for event in PROVIDER_EVENTS {
+            file.remove_handlers(event, |handler| !is_ours(handler));
+        }
+        Ok(moved_to)
+    }
+
+    fn add_our_hooks(&self, shared: &JsonFile) -> Result<()> {
         let command = format!("{} hook", self.program);
         let slow = json!({"hooks": [{"type": "command", "command": command, "timeout": 600}]});
         let guard =
@@ -252,101 +301,93 @@ impl Installation<'_> {
             ));
         }
         for (event, group) in groups {
-            if !shared
-                .groups(event)?
-                .elements()
+            let present = shared.groups(event)?.elements();
+            let is_installed = present
                 .iter()
-                .any(|present| present.to_serde_value().as_ref() == Some(&group))
-            {
+                .any(|node| node.to_serde_value().as_ref() == Some(&group));
+            if !is_installed {
                 shared.remove_handlers(event, is_ours);
                 shared.groups(event)?.append(to_cst(group));
             }
         }
-        if self.has_status_line && shared.top().get("statusLine").is_none() {
-            shared.top().append(
-                "statusLine",
-                to_cst(
-                    json!({"type": "command", "command": format!("{} statusline", self.program)}),
-                ),
-            );
-        }
-        files.iter().try_for_each(JsonFile::save).map(|()| moved)
+        Ok(())
     }
 
-    /// The agent gets back the hooks that were moved. They still serve `ramet new`, by the import.
+    fn add_our_status_line(&self, shared: &JsonFile) {
+        if self.has_status_line && shared.top().get("statusLine").is_none() {
+            let command = format!("{} statusline", self.program);
+            let status_line = json!({"type": "command", "command": command});
+            shared.top().append("statusLine", to_cst(status_line));
+        }
+    }
+
+    /// Takes ramet out of the agent's settings, and gives the agent back the hooks that were moved.
+    /// Those hooks still serve `ramet new`, by the import.
     pub fn uninstall(&self) -> Result<()> {
-        let files = [
-            JsonFile::open(&self.file())?,
-            JsonFile::open(&self.agent_dir.join("settings.local.json"))?,
-        ];
-        let was_installed = files[0].text.contains(" hook");
-        let mut returned = Vec::new();
-        for (file, stem) in files.iter().zip(["settings", "settings.local"]) {
-            PROVIDER_EVENTS
-                .iter()
-                .chain([&GUARD_EVENT, &SESSION_EVENT])
-                .for_each(|event| file.remove_handlers(event, is_ours));
-            let (path, hooks) = match read_layer(&self.ramet_dir, stem, Origin::default())? {
-                Some(layer) if was_installed => (layer.path, layer.file.hooks),
-                _ => Default::default(),
-            };
-            // Beside hooks that the user has added since, they are needed where they are.
-            let lists = [
-                &hooks.worktree_create,
-                &hooks.worktree_remove,
-                &hooks.worktree_status,
-                &hooks.worktree_diff,
-            ];
-            let groups: Vec<_> = lists.iter().flat_map(|list| &list.0).collect();
-            if !groups.is_empty()
-                && groups
-                    .iter()
-                    .all(|group| group.moved_from() == Some(self.agent))
-            {
-                returned.push(path);
-            }
-            for (event, list) in PROVIDER_EVENTS
+        let [shared, local] = self.open_agent_files()?;
+        let was_installed = shared.text.contains(" hook");
+        let mut files_to_clear = Vec::new();
+        for (file, stem) in [(&shared, "settings"), (&local, "settings.local")] {
+            for event in PROVIDER_EVENTS
                 .into_iter()
-                .zip([hooks.worktree_create, hooks.worktree_remove])
+                .chain([GUARD_EVENT, SESSION_EVENT])
             {
-                for group in list
-                    .0
-                    .into_iter()
-                    .filter(|group| group.moved_from() == Some(self.agent))
-                {
-                    file.groups(event)?
-                        .append(to_cst(without_unset(json!({"hooks": group.hooks}))));
+                file.remove_handlers(event, is_ours);
+            }
+            let layer = read_layer(&self.ramet_dir, stem, Origin::default())?;
+            if was_installed && let Some(layer) = layer {
+                // Beside hooks that the user has added since, the moved ones are needed where they are.
+                if self.has_only_moved_hooks(&layer.file.hooks) {
+                    files_to_clear.push(layer.path);
+                }
+                self.give_hooks_back(layer.file.hooks, file)?;
+            }
+            remove_our_status_line(file);
+        }
+        shared.save()?;
+        local.save()?;
+        for path in &files_to_clear {
+            take_from_ramet(path)?;
+        }
+        Ok(())
+    }
+
+    /// Whether there are provider hooks, and all of them were moved from this agent.
+    fn has_only_moved_hooks(&self, hooks: &HooksFile) -> bool {
+        let lists = [
+            &hooks.worktree_create,
+            &hooks.worktree_remove,
+            &hooks.worktree_status,
+            &hooks.worktree_diff,
+        ];
+        let groups: Vec<_> = lists.iter().flat_map(|list| &list.0).collect();
+        !groups.is_empty()
+            && groups
+                .iter()
+                .all(|group| group.moved_from() == Some(self.agent))
+    }
+
+    /// Appends the hooks that were moved from this agent to the agent's file.
+    fn give_hooks_back(&self, hooks: HooksFile, file: &JsonFile) -> Result<()> {
+        let lists = [hooks.worktree_create, hooks.worktree_remove];
+        for (event, list) in PROVIDER_EVENTS.into_iter().zip(lists) {
+            for group in list.0 {
+                if group.moved_from() == Some(self.agent) {
+                    let returned = without_unset(json!({"hooks": group.hooks}));
+                    file.groups(event)?.append(to_cst(returned));
                 }
             }
-            let status_line = file
-                .root
-                .object_value()
-                .and_then(|top| top.get("statusLine"));
-            let is_ours = |line: &CstObjectProp| {
-                line.value()
-                    .and_then(|line| handler_of(&line).command)
-                    .is_some_and(|command| {
-                        command
-                            .trim_end_matches(" statusline")
-                            .trim_end_matches('\'')
-                            .ends_with("ramet")
-                    })
-            };
-            status_line
-                .filter(is_ours)
-                .into_iter()
-                .for_each(CstObjectProp::remove);
         }
-        files.iter().try_for_each(JsonFile::save)?;
-        returned.iter().try_for_each(|path| take_from_ramet(path))
+        Ok(())
     }
 
+    /// Writes the agent's create and remove handlers into ramet's settings file, and returns its path.
     fn add_to_ramet(&self, stem: &str, handlers: [Vec<Handler>; 2]) -> Result<PathBuf> {
-        let layer = read_layer(&self.ramet_dir, stem, Origin::default())?;
-        let [path, _] = candidates(&self.ramet_dir, stem);
-        let (path, hooks) = layer.map_or((path, Default::default()), |layer| {
-            (layer.path, layer.file.hooks)
-        });
+        let [toml_path, _] = candidates(&self.ramet_dir, stem);
+        let (path, hooks) = match read_layer(&self.ramet_dir, stem, Origin::default())? {
+            Some(layer) => (layer.path, layer.file.hooks),
+            None => (toml_path, HooksFile::default()),
+        };
         let mut additions = Vec::new();
         for ((event, handlers), present) in PROVIDER_EVENTS
             .into_iter()
@@ -374,15 +415,13 @@ impl Installation<'_> {
             }
         }
 
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "json")
-        {
+        if is_json(&path) {
             let file = JsonFile::open(&path)?;
             for (event, groups) in additions {
                 file.groups(event)?.replace_with(to_cst(groups));
             }
-            return file.save().map(|()| path);
+            file.save()?;
+            return Ok(path);
         }
         let mut document = open_toml(&path)?;
         for (event, groups) in additions {
@@ -392,6 +431,7 @@ impl Installation<'_> {
             document.entry("hooks").or_insert_with(toml_edit::table)[event] =
                 toml_edit::value(groups);
         }
-        save(&path, &document.to_string()).map(|()| path)
+        save(&path, &document.to_string())?;
+        Ok(path)
     }
 }

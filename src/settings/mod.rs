@@ -16,8 +16,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use file::File;
 pub use file::{BaseRef, Span, SpareCount};
+use file::{File, HooksFile, Scalar, WorktreeFile};
 use hooks::is_ramet_hook;
 pub(crate) use hooks::{Action, DEFAULT_TIMEOUT, Hook, Origin, ProviderHooks};
 pub(crate) use import::AGENT_DIRS;
@@ -93,7 +93,7 @@ pub(crate) struct Settings {
     pub teardown: Vec<Hook>,
     /// The variables of `[env]` that are plain text.
     pub env: Vars,
-    /// Those that are templates.
+    /// The variables of `[env]` that are templates.
     pub env_templates: Vars,
     /// The variables to set in each dotenv file.
     pub file_variables: BTreeMap<PathBuf, Vars>,
@@ -125,37 +125,7 @@ pub(crate) fn exist_in(project: &Path) -> bool {
 impl Settings {
     pub fn load(project: &Path, cx: &Context) -> Result<Self> {
         let home = cx.home().map(|home| fs::resolve(&home));
-        let user = cx.config_home().map(|config| config.join("ramet"));
-        let own = project.join(".ramet");
-        let in_project = home.as_deref() != Some(project);
-        let places = user.iter().map(|dir| (dir, "settings", false));
-        let mut layers = Vec::new();
-        for (dir, stem, in_project) in places.chain([
-            (&own, "settings", in_project),
-            (&own, "settings.local", in_project),
-        ]) {
-            layers.extend(read_layer(
-                dir,
-                stem,
-                Origin {
-                    in_project,
-                    imported: false,
-                },
-            )?);
-        }
-        if layers
-            .iter()
-            .rev()
-            .find_map(|layer| layer.file.import)
-            .unwrap_or(true)
-        {
-            let moved_from = layers
-                .iter()
-                .flat_map(|layer| &layer.file.hooks.worktree_create.0)
-                .find_map(file::Handler::moved_from);
-            let imported = import::layers(project, home.as_deref(), moved_from)?;
-            layers.splice(..0, imported);
-        }
+        let layers = read_layers(project, home.as_deref(), cx)?;
 
         let mut settings = Self::default();
         for layer in &layers {
@@ -165,18 +135,26 @@ impl Settings {
                 .map_err(in_file)?;
         }
         resource::yield_usual_variables(&mut settings.resources);
-        let (templates, plain) = std::mem::take(&mut settings.env)
-            .into_iter()
-            .partition(|(_, value)| Template::is_one(value));
-        settings.env_templates = templates;
-        settings.env = plain;
-        resource::check_together(&settings.resources)
-            .and_then(|()| settings.check_templates())
-            .map_err(|cause| err!(InvalidSettings, "{cause}"))?;
+        settings.separate_env_templates();
+
+        let invalid = |cause: String| err!(InvalidSettings, "{cause}");
+        resource::check_together(&settings.resources).map_err(invalid)?;
+        settings.check_templates().map_err(invalid)?;
         if settings.provider_hooks.create.is_empty() {
             settings.provider_hooks = ProviderHooks::default();
         }
         Ok(Self { layers, ..settings })
+    }
+
+    /// Moves the variables whose values are templates from `env` to `env_templates`.
+    fn separate_env_templates(&mut self) {
+        for (name, value) in std::mem::take(&mut self.env) {
+            if Template::is_one(&value) {
+                self.env_templates.insert(name, value);
+            } else {
+                self.env.insert(name, value);
+            }
+        }
     }
 
     fn check_templates(&self) -> Result<(), String> {
@@ -224,24 +202,28 @@ impl Settings {
         self.layers.iter().map(|layer| layer.path.clone()).collect()
     }
 
+    /// Applies a layer on top of the layers added so far.
     fn add(&mut self, layer: &Layer, project: &Path, home: Option<&Path>) -> Result<(), String> {
-        let File {
-            worktree: new,
-            hooks,
-            env,
-            files,
-            resources,
-            ..
-        } = layer.file.clone();
+        let file = layer.file.clone();
+        self.add_worktree(file.worktree, project, home)?;
+        self.add_hooks(&file.hooks, layer.origin)?;
+        self.add_env(file.env, layer.origin)?;
+        self.add_files(file.files)?;
+        self.add_resources(file.resources)
+    }
+
+    fn add_worktree(
+        &mut self,
+        new: WorktreeFile,
+        project: &Path,
+        home: Option<&Path>,
+    ) -> Result<(), String> {
         let worktree = &mut self.worktree;
         if let Some(root) = &new.root {
             worktree.root = Some(expand_root(root, project, home)?);
         }
         if let Some(prefix) = new.branch_prefix {
-            if prefix.starts_with('-')
-                || gix_validate::reference::name_partial(format!("{prefix}x").as_str().into())
-                    .is_err()
-            {
+            if !is_branch_prefix(&prefix) {
                 return Err(format!(
                     "git refuses a branch that starts with {prefix:?}, the branchPrefix"
                 ));
@@ -262,8 +244,11 @@ impl Settings {
             .extend(new.shared.iter().map(ToString::to_string));
         worktree.sparse_paths.extend(new.sparse_paths);
         worktree.disposable.extend(new.disposable);
+        Ok(())
+    }
 
-        let resolve = |list| hooks::resolve(list, layer.origin);
+    fn add_hooks(&mut self, hooks: &HooksFile, origin: Origin) -> Result<(), String> {
+        let resolve = |list| hooks::resolve(list, origin);
         self.setup.extend(resolve(&hooks.worktree_setup)?);
         self.teardown.extend(resolve(&hooks.worktree_teardown)?);
         let provider = ProviderHooks {
@@ -272,36 +257,49 @@ impl Settings {
             diff: resolve(&hooks.worktree_diff)?,
             remove: resolve(&hooks.worktree_remove)?,
         };
-        if layer.origin.imported {
+        if origin.imported {
             // An agent's files are one layer, so its create and remove hooks may stand in different ones.
-            let ProviderHooks { create, remove, .. } = &mut self.provider_hooks;
-            for (kept, found) in [(create, provider.create), (remove, provider.remove)] {
-                if !found.is_empty() {
-                    *kept = found;
-                }
+            if !provider.create.is_empty() {
+                self.provider_hooks.create = provider.create;
+            }
+            if !provider.remove.is_empty() {
+                self.provider_hooks.remove = provider.remove;
             }
         } else if !provider.create.is_empty() {
             self.provider_hooks = provider;
         }
+        Ok(())
+    }
 
+    /// An entry that cannot be a variable is an error in ramet's files, and is skipped in an agent's.
+    fn add_env(&mut self, env: BTreeMap<String, Scalar>, origin: Origin) -> Result<(), String> {
         for (name, value) in env {
             let value = value.to_string();
-            match (
-                layer.origin.imported,
-                is_variable_name(&name) && !value.contains('\0'),
-            ) {
-                (true, true) => drop(self.imported_env.insert(name, value)),
-                (true, false) => {}
-                (false, true) => drop(self.env.insert(name, value)),
-                (false, false) => return Err(format!("env.{name} cannot be a variable")),
+            if !can_be_variable(&name, &value) {
+                if origin.imported {
+                    continue;
+                }
+                return Err(format!("env.{name} cannot be a variable"));
+            }
+            if origin.imported {
+                self.imported_env.insert(name, value);
+            } else {
+                self.env.insert(name, value);
             }
         }
+        Ok(())
+    }
+
+    fn add_files(
+        &mut self,
+        files: BTreeMap<String, BTreeMap<String, Scalar>>,
+    ) -> Result<(), String> {
         for (file, variables) in files {
             let file = PathBuf::from(file.trim().trim_start_matches("./"));
             resource::check_file(&file)?;
             for (name, value) in variables {
                 let value = value.to_string();
-                if !is_variable_name(&name) || value.contains('\0') {
+                if !can_be_variable(&name, &value) {
                     return Err(format!("files.{file:?}.{name} cannot be a variable"));
                 }
                 self.file_variables
@@ -310,13 +308,15 @@ impl Settings {
                     .insert(name, value);
             }
         }
+        Ok(())
+    }
+
+    fn add_resources(
+        &mut self,
+        resources: BTreeMap<String, ResourceSettings>,
+    ) -> Result<(), String> {
         for (name, resource) in resources {
-            if name.is_empty()
-                || name.len() > 64
-                || !name
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-            {
+            if !is_resource_name(&name) {
                 return Err(format!(
                     "the resource name {name:?} must be up to 64 letters, digits, `_` and `-`"
                 ));
@@ -330,8 +330,55 @@ impl Settings {
     }
 }
 
+fn is_branch_prefix(prefix: &str) -> bool {
+    let branch = format!("{prefix}x");
+    !prefix.starts_with('-')
+        && gix_validate::reference::name_partial(branch.as_str().into()).is_ok()
+}
+
+fn can_be_variable(name: &str, value: &str) -> bool {
+    is_variable_name(name) && !value.contains('\0')
+}
+
+fn is_resource_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    !name.is_empty() && name.len() <= 64 && name.chars().all(is_allowed)
+}
+
+/// Reads every settings file that applies to a project, lowest layer first.
+fn read_layers(project: &Path, home: Option<&Path>, cx: &Context) -> Result<Vec<Layer>> {
+    let mut layers = Vec::new();
+    if let Some(config) = cx.config_home() {
+        layers.extend(read_layer(
+            &config.join("ramet"),
+            "settings",
+            Origin::default(),
+        )?);
+    }
+    let project_dir = project.join(".ramet");
+    let origin = Origin {
+        in_project: home != Some(project),
+        imported: false,
+    };
+    for stem in ["settings", "settings.local"] {
+        layers.extend(read_layer(&project_dir, stem, origin)?);
+    }
+
+    let import = layers.iter().rev().find_map(|layer| layer.file.import);
+    if import.unwrap_or(true) {
+        let moved_from = layers
+            .iter()
+            .flat_map(|layer| &layer.file.hooks.worktree_create.0)
+            .find_map(file::Handler::moved_from);
+        let imported = import::layers(project, home, moved_from)?;
+        layers.splice(..0, imported);
+    }
+    Ok(layers)
+}
+
+/// Reads `<stem>.toml` or `<stem>.json` in `dir`. Having both is an error.
 fn read_layer(dir: &Path, stem: &str, origin: Origin) -> Result<Option<Layer>> {
-    let mut found = None::<Layer>;
+    let mut found: Option<Layer> = None;
     for path in candidates(dir, stem) {
         let Some(text) = read_user_file(&path)? else {
             continue;
@@ -357,19 +404,16 @@ fn read_layer(dir: &Path, stem: &str, origin: Origin) -> Result<Option<Layer>> {
 fn expand_root(root: &str, project: &Path, home: Option<&Path>) -> Result<PathBuf, String> {
     let name = project.file_name().unwrap_or_default().to_string_lossy();
     let expanded = PathBuf::from(root.trim().replace("{project}", &name));
-    let path = fs::resolve(&match expanded.strip_prefix("~") {
-        Ok(rest) => home
-            .ok_or("worktree.root uses `~`, but HOME is not set")?
-            .join(rest),
+    let absolute = match expanded.strip_prefix("~") {
+        Ok(rest) => {
+            let home = home.ok_or("worktree.root uses `~`, but HOME is not set")?;
+            home.join(rest)
+        }
         Err(_) => project.join(expanded),
-    });
-    if path == project
-        || path
-            .strip_prefix(project)
-            .unwrap_or(&path)
-            .iter()
-            .any(fs::is_metadata)
-    {
+    };
+    let path = fs::resolve(&absolute);
+    let relative = path.strip_prefix(project).unwrap_or(&path);
+    if path == project || relative.iter().any(fs::is_metadata) {
         return Err(format!(
             "worktree.root must be a folder of its own, not {}",
             path.display()

@@ -129,8 +129,12 @@ impl ResourceSettings {
                 return Err(format!("type `{}` needs `{key}`", self.kind));
             }
         }
-        self.timeout.map(timeout_from).transpose()?;
-        self.file.as_deref().map(check_file).transpose()?;
+        if let Some(seconds) = self.timeout {
+            timeout_from(seconds)?;
+        }
+        if let Some(file) = &self.file {
+            check_file(file)?;
+        }
         if self.kind == ResourceKind::Port
             && let Some(from) = &self.from
             && !from.contains("${")
@@ -190,33 +194,39 @@ pub(super) fn check_together(all: &BTreeMap<String, ResourceSettings>) -> Result
                 "resources `{other}` and `{name}` both set {variable}; give one another `env` or `file`, or `env = false`"
             ));
         }
-        for need in resource.needs() {
-            match all.get(need) {
-                None => {
-                    return Err(format!(
-                        "resource `{name}` names `{need}`, which is not a resource"
-                    ));
-                }
-                Some(other)
-                    if other.kind == ResourceKind::Service
-                        && resource.kind != ResourceKind::Service =>
-                {
-                    return Err(format!(
-                        "resource `{name}` cannot come after `{need}`: services start after setup"
-                    ));
-                }
-                Some(other)
-                    if resource.port.as_deref() == Some(need)
-                        && other.kind != ResourceKind::Port =>
-                {
-                    return Err(format!(
-                        "the `port` of resource `{name}` must name a resource of type `port`"
-                    ));
-                }
-                Some(_) => {}
-            }
+        check_needs(name, resource, all)?;
+    }
+    check_no_cycle(all)
+}
+
+/// Checks that each resource that `resource` needs exists, and has a suitable type.
+fn check_needs(
+    name: &str,
+    resource: &ResourceSettings,
+    all: &BTreeMap<String, ResourceSettings>,
+) -> Result<(), String> {
+    for need in resource.needs() {
+        let Some(needed) = all.get(need) else {
+            return Err(format!(
+                "resource `{name}` names `{need}`, which is not a resource"
+            ));
+        };
+        if needed.kind == ResourceKind::Service && resource.kind != ResourceKind::Service {
+            return Err(format!(
+                "resource `{name}` cannot come after `{need}`: services start after setup"
+            ));
+        }
+        if resource.port.as_deref() == Some(need) && needed.kind != ResourceKind::Port {
+            return Err(format!(
+                "the `port` of resource `{name}` must name a resource of type `port`"
+            ));
         }
     }
+    Ok(())
+}
+
+/// Strikes out, round by round, the resources that wait for no other. Any that remain are stuck.
+fn check_no_cycle(all: &BTreeMap<String, ResourceSettings>) -> Result<(), String> {
     let mut waiting: BTreeMap<&str, _> = all
         .iter()
         .map(|(name, resource)| (name.as_str(), resource))

@@ -105,15 +105,15 @@ fn is_set(value: &Value) -> bool {
 /// Settings as somebody would write them: without the keys that are not set.
 pub(super) fn without_unset(mut value: Value) -> Value {
     if let Some(fields) = value.as_object_mut() {
-        fields
-            .values_mut()
-            .for_each(|field| *field = without_unset(field.take()));
+        for field in fields.values_mut() {
+            *field = without_unset(field.take());
+        }
         // An empty `args` is set: it means "no shell".
         fields.retain(|key, field| is_set(field) || (key == "args" && field.is_array()));
     } else if let Some(items) = value.as_array_mut() {
-        items
-            .iter_mut()
-            .for_each(|item| *item = without_unset(item.take()));
+        for item in items {
+            *item = without_unset(item.take());
+        }
     }
     value
 }
@@ -121,9 +121,11 @@ pub(super) fn without_unset(mut value: Value) -> Value {
 fn masked(mut value: Value) -> Value {
     match &mut value {
         Value::String(text) => *text = mask_passwords(text),
-        Value::Object(fields) => fields
-            .values_mut()
-            .for_each(|field| *field = masked(field.take())),
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                *field = masked(field.take());
+            }
+        }
         _ => {}
     }
     value

@@ -37,18 +37,16 @@ impl<'a> Template<'a> {
         let mut pieces = Vec::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
-            let inside = after
-                .split_once('}')
-                .and_then(|(inside, after)| Some((Piece::parse(inside)?, after)));
-            match (before.strip_suffix('$'), inside) {
-                (None, Some((piece, after))) => {
-                    pieces.extend([Piece::Text(before), piece]);
-                    rest = after;
-                }
-                (escaped, _) => {
-                    pieces.extend([Piece::Text(escaped.unwrap_or(before)), Piece::Text("${")]);
-                    rest = after;
-                }
+            rest = after;
+            if let Some(before_escape) = before.strip_suffix('$') {
+                pieces.extend([Piece::Text(before_escape), Piece::Text("${")]);
+            } else if let Some((inside, after_brace)) = after.split_once('}')
+                && let Some(piece) = Piece::parse(inside)
+            {
+                pieces.extend([Piece::Text(before), piece]);
+                rest = after_brace;
+            } else {
+                pieces.extend([Piece::Text(before), Piece::Text("${")]);
             }
         }
         pieces.push(Piece::Text(rest));
@@ -89,7 +87,7 @@ impl<'a> Template<'a> {
         Ok(filled)
     }
 
-    /// For a template that can name no resource. The error is what it names and nobody sets.
+    /// Fills in a template that can name no resource. The error is the variable or field without a value.
     pub fn fill_variables(&self, vars: &Vars) -> Result<String, String> {
         self.fill(vars, &|_| None).map_err(|gap| match gap {
             Gap::UnsetVariable(name) => name.into(),

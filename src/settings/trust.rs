@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::file::Scalar;
 use super::{Hook, ProviderHooks, ResourceSettings, Settings, show};
 use crate::Result;
 use crate::sys::fs;
@@ -48,7 +49,7 @@ impl Settings {
         )
     }
 
-    /// `None` if the project's own files ask for nothing that needs approval.
+    /// What the project's own files need approval for. `None` if they need none.
     pub fn claim(&self, project: &Path) -> Result<Option<Claim>> {
         let mut items = Vec::new();
         let mut commands = Vec::new();
@@ -70,16 +71,13 @@ impl Settings {
                 }
                 continue;
             }
-            let env = layer.file.env.iter();
-            items.extend(env.map(|(name, value)| match is_secret(name) {
-                true => format!("env: {name}=***"),
-                false => mask_command(&format!("env: {name}={value}")),
-            }));
+            for (name, value) in &layer.file.env {
+                items.push(variable_item("env", name, value));
+            }
             for (file, variables) in &layer.file.files {
-                items.extend(variables.iter().map(|(name, value)| match is_secret(name) {
-                    true => format!("in {file}: {name}=***"),
-                    false => mask_command(&format!("in {file}: {name}={value}")),
-                }));
+                for (name, value) in variables {
+                    items.push(variable_item(&format!("in {file}"), name, value));
+                }
             }
             for (name, resource) in &layer.file.resources {
                 items.push(mask_command(&format!(
@@ -115,6 +113,15 @@ impl Settings {
     }
 }
 
+/// A variable as the user reads it before approving, with any secret hidden.
+fn variable_item(place: &str, name: &str, value: &Scalar) -> String {
+    if is_secret(name) {
+        format!("{place}: {name}=***")
+    } else {
+        mask_command(&format!("{place}: {name}={value}"))
+    }
+}
+
 /// A digest of the commands and of the project's files that they name.
 pub fn digest_of_named_files(commands: &[String], project: &Path) -> Result<String> {
     let mut digest = Sha256::new_with_prefix(json!(commands).to_string());
@@ -125,7 +132,8 @@ pub fn digest_of_named_files(commands: &[String], project: &Path) -> Result<Stri
     Ok(hex::encode(digest.finalize()))
 }
 
-/// Errs towards too many: any word that is a file counts, unless output is redirected to it.
+/// The project's files that the commands name. This errs towards too many: any word that is a file
+/// counts, unless output is redirected to it.
 fn named_files(commands: &[String], project: &Path) -> BTreeSet<PathBuf> {
     if commands.is_empty() {
         return BTreeSet::new();
@@ -136,46 +144,55 @@ fn named_files(commands: &[String], project: &Path) -> BTreeSet<PathBuf> {
     for command in commands {
         let command = project_dir.replace_all(command, ".");
         let command = redirection.replace_all(&command, " ");
-        let pieces = command.split(|c: char| c.is_whitespace() || ";|&()<>=`".contains(c));
-        let mut words: Vec<String> = pieces.map(|piece| piece.replace(['"', '\''], "")).collect();
-        words.extend(
-            shell_words::split(&command)
-                .unwrap_or_default()
-                .iter()
-                .map(|word| word.trim_end_matches(';').into()),
-        );
-        // A word may start with the project's folder in any disguise, such as `$(pwd)`, `$dir` or `../..`.
-        let disguised = words.iter().filter(|word| {
-            word.starts_with(['/', '~']) || word.contains("..") || word.contains(['$', '}'])
-        });
-        let tails: Vec<String> = disguised
-            .flat_map(|word| word.match_indices('/').map(|(at, _)| word[at + 1..].into()))
-            .collect();
-        let glued = words
-            .iter()
-            .filter_map(|word| Some(word.strip_prefix('-')?.get(1..)?.into()));
-        words.extend([tails, glued.collect()].concat());
-        let entered = words
-            .windows(2)
-            .filter(|pair| pair[0] == "cd")
-            .map(|pair| project.join(&pair[1]));
-        let dirs: BTreeSet<PathBuf> = entered
-            .filter(|dir| dir.is_dir())
-            .chain([project.into()])
-            .collect();
-        for path in dirs
-            .iter()
-            .flat_map(|dir| words.iter().flat_map(|word| expand(dir.join(word))))
-        {
-            if path
-                .metadata()
-                .is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
-            {
-                files.extend(path.strip_prefix(project).map(PathBuf::from));
+        let words = possible_paths(&command);
+        for dir in working_dirs(&words, project) {
+            for path in words.iter().flat_map(|word| expand(dir.join(word))) {
+                let has_content = path
+                    .metadata()
+                    .is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0);
+                if has_content && let Ok(relative) = path.strip_prefix(project) {
+                    files.insert(relative.to_owned());
+                }
             }
         }
     }
     files
+}
+
+/// The words of a command, followed by the parts of those words that could be paths too.
+fn possible_paths(command: &str) -> Vec<String> {
+    let pieces = command.split(|c: char| c.is_whitespace() || ";|&()<>=`".contains(c));
+    let mut words: Vec<String> = pieces.map(|piece| piece.replace(['"', '\''], "")).collect();
+    for word in shell_words::split(command).unwrap_or_default() {
+        words.push(word.trim_end_matches(';').into());
+    }
+
+    // A word may start with the project's folder in any disguise, such as `$(pwd)`, `$dir` or `../..`.
+    let disguised = words.iter().filter(|word| {
+        word.starts_with(['/', '~']) || word.contains("..") || word.contains(['$', '}'])
+    });
+    let tails: Vec<String> = disguised
+        .flat_map(|word| word.match_indices('/').map(|(at, _)| word[at + 1..].into()))
+        .collect();
+    // A short option may have its value attached, as in `-fbuild.mk`.
+    let option_values: Vec<String> = words
+        .iter()
+        .filter_map(|word| Some(word.strip_prefix('-')?.get(1..)?.into()))
+        .collect();
+    words.extend(tails);
+    words.extend(option_values);
+    words
+}
+
+/// The folders that a command's paths may be relative to: the project, and any that follows a `cd`.
+fn working_dirs(words: &[String], project: &Path) -> BTreeSet<PathBuf> {
+    let entered = words
+        .windows(2)
+        .filter(|pair| pair[0] == "cd")
+        .map(|pair| project.join(&pair[1]));
+    let mut dirs: BTreeSet<PathBuf> = entered.filter(|dir| dir.is_dir()).collect();
+    dirs.insert(project.into());
+    dirs
 }
 
 /// The files that a pattern in a path's last part stands for.

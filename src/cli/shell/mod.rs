@@ -52,23 +52,17 @@ impl App {
         self.ui.result(&json!({"path": dir}), || dir.display())
     }
 
-    /// A shell may stand in a worktree that is gone, of which only its `PWD` still tells.
+    /// The project's root. A shell may stand in a worktree that is gone, and then only `PWD` names it.
     fn project_root(&self) -> Result<PathBuf> {
-        let gone = self
-            .cx
-            .var("PWD")
-            .map(Path::new)
-            .into_iter()
-            .flat_map(Path::ancestors)
-            .take_while(|dir| !dir.exists());
-        let former = gone
-            .filter_map(|dir| self.engine_of(dir.to_str()?).ok())
-            .next();
-        Ok(former
-            .map_or_else(|| self.engine(), Ok)?
-            .project()
-            .root
-            .clone())
+        if let Some(pwd) = self.cx.var("PWD") {
+            let missing = Path::new(pwd).ancestors().take_while(|dir| !dir.exists());
+            for dir in missing.filter_map(Path::to_str) {
+                if let Ok(engine) = self.engine_of(dir) {
+                    return Ok(engine.project().root.clone());
+                }
+            }
+        }
+        Ok(self.engine()?.project().root.clone())
     }
 
     fn pick(&self) -> Result<PathBuf> {
@@ -85,16 +79,12 @@ impl App {
             .map(|worktree| (worktree.name, worktree.path))
             .chain([("(main checkout)".into(), self.project_root()?)])
             .unzip();
-        let chosen = answer(
-            dialoguer::FuzzySelect::new()
-                .with_prompt("Worktree")
-                .items(&labels)
-                .default(0)
-                .interact_opt(),
-        );
-        chosen
-            .map(|at| paths.swap_remove(at))
-            .ok_or_else(crate::Error::cancelled)
+        let prompt = dialoguer::FuzzySelect::new()
+            .with_prompt("Worktree")
+            .items(&labels)
+            .default(0);
+        let chosen = answer(prompt.interact_opt()).ok_or_else(crate::Error::cancelled)?;
+        Ok(paths.swap_remove(chosen))
     }
 
     pub(super) fn shell_init(&self, shell: Shell) -> Exit {

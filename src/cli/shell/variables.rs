@@ -83,9 +83,13 @@ impl Change {
             .split(':')
             .collect();
         let mut replaced = before.iter().filter(|folder| !after.contains(folder));
-        let put_back = |folder| match after.contains(&folder) && !before.contains(&folder) {
-            true => replaced.next().copied(),
-            false => Some(folder),
+        let put_back = |folder| {
+            let was_added = after.contains(&folder) && !before.contains(&folder);
+            if was_added {
+                replaced.next().copied()
+            } else {
+                Some(folder)
+            }
         };
         current
             .split(':')

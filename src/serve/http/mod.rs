@@ -31,7 +31,7 @@ use crate::{Error, Event, Result, err, text};
 
 #[derive(Clone)]
 enum News {
-    /// Sessions or worktrees have; a client asks again for what it shows.
+    /// Sessions or worktrees have changed. A client asks again for what it shows.
     Changed,
     Activity(Arc<Event>),
 }
@@ -62,7 +62,9 @@ impl Daemon {
         });
         let news = broadcast::Sender::new(256);
         let announcer = news.clone();
-        let host = host.on_change(move || drop(announcer.send(News::Changed)));
+        let host = host.on_change(move || {
+            let _ = announcer.send(News::Changed);
+        });
         host.recover_sessions()?;
         Ok(Self {
             listener,
@@ -91,8 +93,9 @@ impl Daemon {
             .with_state(self.app);
         self.listener.set_nonblocking(true)?;
         let served = super::runtime()?.block_on(async {
-            let listener = tokio::net::TcpListener::from_std(self.listener)?
-                .tap_io(|stream| drop(stream.set_nodelay(true)));
+            let listener = tokio::net::TcpListener::from_std(self.listener)?.tap_io(|stream| {
+                let _ = stream.set_nodelay(true);
+            });
             tokio::select! {
                 served = axum::serve(listener, router).into_future() => served,
                 () = super::cancelled(host.context()) => Ok(()),
@@ -104,18 +107,12 @@ impl Daemon {
 }
 
 impl App {
-    /// Other processes, such as the CLI, change worktrees too.
+    /// Announces each change to a record, since other processes, such as the CLI, change worktrees too.
     fn watch_records(&self) -> Result<impl Watcher + use<>> {
         let news = self.news.clone();
         let failed = |cause: notify::Error| err!(Io, "cannot watch the records: {cause}");
         let announce = move |event: notify::Result<notify::Event>| {
-            if event.is_ok_and(|event| {
-                !matches!(event.kind, EventKind::Access(_))
-                    && event
-                        .paths
-                        .iter()
-                        .all(|path| path.extension().is_some_and(|end| end == "json"))
-            }) {
+            if event.is_ok_and(|event| changes_a_record(&event)) {
                 let _ = news.send(News::Changed);
             }
         };
@@ -134,15 +131,13 @@ impl App {
         Ok(watcher)
     }
 
-    /// On a thread that goes on if the client hangs up.
+    /// Runs an operation, on a thread that goes on if the client hangs up.
     async fn call(self, operation: &'static Operation, params: Value) -> Result<Value> {
         let (sender, result) = tokio::sync::oneshot::channel();
         tokio::task::spawn_blocking(move || {
-            let cx = self
-                .host
-                .context()
-                .clone()
-                .on_event(move |event| drop(self.news.send(News::Activity(event.into()))));
+            let cx = self.host.context().clone().on_event(move |event| {
+                let _ = self.news.send(News::Activity(event.into()));
+            });
             let _ = sender.send(operation.call(&self.host, &cx, params));
             self.host.run_jobs();
         });
@@ -152,40 +147,49 @@ impl App {
     }
 }
 
+fn changes_a_record(event: &notify::Event) -> bool {
+    let is_json = |path: &std::path::PathBuf| path.extension().is_some_and(|end| end == "json");
+    !matches!(event.kind, EventKind::Access(_)) && event.paths.iter().all(is_json)
+}
+
 type Fields = BTreeMap<String, String>;
 
+/// The method and the path of an operation that the daemon offers.
+fn route_of(operation: &Operation) -> Option<(MethodFilter, &'static str)> {
+    let (method, path) = operation.route?;
+    let method: Method = method.parse().ok()?;
+    let filter = MethodFilter::try_from(method).ok()?;
+    Some((filter, path))
+}
+
 fn routes() -> Router<App> {
-    let fixed = Router::new()
+    let mut router = Router::new()
         .route("/", get(page))
         .route("/events", get(events))
         .route("/openapi.json", get(async || Json(super::openapi())));
-    let routed = operations().iter().filter_map(|operation| {
-        let (method, path) = operation.route?;
-        Some((
-            operation,
-            MethodFilter::try_from(method.parse::<Method>().ok()?).ok()?,
-            path,
-        ))
-    });
-    let router = routed.fold(fixed, |router, (operation, method, path)| {
+    for operation in operations() {
+        let Some((method, path)) = route_of(operation) else {
+            continue;
+        };
         let handler = async move |State(app): State<App>,
                                   path: Result<Path<Fields>, PathRejection>,
                                   query: Result<Query<Fields>, QueryRejection>,
                                   body: Body| {
-            let fields = path
-                .ok()
-                .zip(query.ok())
-                .map(|(Path(path), Query(query))| query.into_iter().chain(path).collect());
-            match params(operation, fields, body).await {
-                Ok(params) => app
-                    .call(operation, params)
-                    .await
-                    .map_or_else(failure, |result| Json(result).into_response()),
+            let fields = match (path, query) {
+                (Ok(Path(path)), Ok(Query(query))) => Some(query.into_iter().chain(path).collect()),
+                _ => None,
+            };
+            let params = match params(operation, fields, body).await {
+                Ok(params) => params,
+                Err(error) => return failure(error),
+            };
+            match app.call(operation, params).await {
+                Ok(result) => Json(result).into_response(),
                 Err(error) => failure(error),
             }
         };
-        router.route(path, on(method, handler))
-    });
+        router = router.route(path, on(method, handler));
+    }
     let no_route = || err!(NotFound, "there is no such route").hint("/openapi.json lists them.");
     router
         .fallback(async move || failure(no_route()))
