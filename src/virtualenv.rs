@@ -15,11 +15,10 @@ const LONGEST_SHEBANG: usize = 127;
 
 /// Rewrites the copied entries that name `from` and lie in a virtualenv.
 pub fn repoint_all(from: &Path, to: &Path, copied: &Listing) -> Result<()> {
-    for (path, stamp) in copied
-        .0
-        .iter()
-        .filter(|(path, _)| may_hold_paths(fs::bytes_of(path)))
-    {
+    for (path, stamp) in &copied.0 {
+        if !may_hold_paths(fs::bytes_of(path)) {
+            continue;
+        }
         // By the original's marker: a virtualenv that ignores itself is included piece by piece.
         let Some(venv) = path
             .ancestors()
@@ -50,7 +49,7 @@ pub fn repoint_all(from: &Path, to: &Path, copied: &Listing) -> Result<()> {
     Ok(())
 }
 
-/// The same for a copy of the whole project.
+/// Rewrites every virtualenv in a copy of the whole project.
 pub fn repoint_tree(from: &Path, to: &Path) -> Result<()> {
     let candidates = fs::walk(to, Path::new(""), &|entry, found| {
         if may_hold_paths(fs::bytes_of(entry.path)) {
@@ -61,7 +60,8 @@ pub fn repoint_tree(from: &Path, to: &Path) -> Result<()> {
     repoint_all(from, to, &Listing::sorted(candidates))
 }
 
-/// Never a `.pyc`: its strings have their lengths stored beside them.
+/// Whether a file of a virtualenv may hold paths to rewrite. A `.pyc` never counts: its strings
+/// have their lengths stored beside them.
 fn may_hold_paths(path: &[u8]) -> bool {
     let (dir, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
     dir == b"bin"
@@ -83,31 +83,31 @@ fn repoint(text: &[u8], from: &[u8], to: &[u8], is_config: bool) -> Vec<u8> {
             replace_root(line, from, to)
         };
         let needs_wrapper = to.contains(&b' ') || replaced.len() > LONGEST_SHEBANG;
-        match replaced
-            .strip_prefix(b"#!")
-            .filter(|rest| number == 0 && rest.starts_with(to) && needs_wrapper)
+        if number == 0
+            && needs_wrapper
+            && let Some(command) = replaced.strip_prefix(b"#!")
+            && command.starts_with(to)
         {
-            // Read by the shell as a command, and by Python as a string.
-            Some(rest) => {
-                let (program, options) = rest.split_at(
-                    to.len()
-                        + rest[to.len()..]
-                            .find_byteset(b" \n")
-                            .unwrap_or(rest.len() - to.len()),
-                );
-                let program = format!("'{}'", program.to_str_lossy().replace('\'', r#"'"'"'"#));
-                new.extend(
-                    format!(
-                        "#!/bin/sh\n'''exec' {program}{} \"$0\" \"$@\"\n' '''\n",
-                        options.to_str_lossy().trim_end()
-                    )
-                    .as_bytes(),
-                );
-            }
-            None => new.extend(replaced),
+            new.extend(shell_wrapper(command, to).as_bytes());
+        } else {
+            new.extend(replaced);
         }
     }
     new
+}
+
+/// The lines that replace a `#!` line which the kernel cannot run. The shell reads them as a
+/// command, and Python as a string. `command` starts with `root`, which may have spaces.
+fn shell_wrapper(command: &[u8], root: &[u8]) -> String {
+    let program_end = match command[root.len()..].find_byteset(b" \n") {
+        Some(offset) => root.len() + offset,
+        None => command.len(),
+    };
+    let (program, options) = command.split_at(program_end);
+    let program = program.to_str_lossy().replace('\'', r#"'"'"'"#);
+    let options = options.to_str_lossy();
+    let options = options.trim_end();
+    format!("#!/bin/sh\n'''exec' '{program}'{options} \"$0\" \"$@\"\n' '''\n")
 }
 
 /// Replaces `from` where it is a whole path or a folder in one, and not already the start of `to`.

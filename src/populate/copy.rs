@@ -39,7 +39,7 @@ pub struct Copied {
 }
 
 impl Copier<'_> {
-    /// Nothing that is there already is replaced.
+    /// Copies these includes into the worktree. Nothing that is there already is replaced.
     pub fn copy(&self, roots: &[PathBuf]) -> Result<Copied> {
         let mut copied = Copied::default();
         let mut undated = Vec::new();
@@ -121,7 +121,7 @@ impl Copier<'_> {
         }
         self.make_parents(root)?;
         let mut whole = self.includes.list(root)?;
-        // By all of it, so that what is added to a folder later fits with the rest.
+        // Taken from the whole include, so that what is added to a folder later fits with the rest.
         let backdate = backdate(self.from, root, &whole, self.sources_dated);
         if is_there {
             whole = whole.absent_from(self.to);
@@ -136,41 +136,32 @@ impl Copier<'_> {
             copied.to_audit.extend(files.map(|(path, _)| path.clone()));
         }
 
-        let rest = if is_there {
-            None
-        } else {
-            self.take_from_stock(root, &whole, backdate)?
-        };
-        match (rest, backdate) {
-            (Some(rest), _) => {
-                fs::copy_entries(self.from, self.to, &rest, backdate, self.cx)?;
-                self.repoint(&whole)
-            }
-            (None, 0) => {
-                undated.extend(whole.0);
-                Ok(())
-            }
-            (None, _) => self.copy_entries(&whole, backdate),
+        if !is_there && let Some(rest) = self.take_from_stock(root, &whole, backdate)? {
+            fs::copy_entries(self.from, self.to, &rest, backdate, self.cx)?;
+            return self.repoint(&whole);
         }
+        if backdate == 0 {
+            undated.extend(whole.0);
+            return Ok(());
+        }
+        self.copy_entries(&whole, backdate)
     }
 
-    /// With the modes of the originals: a private folder must not become a public one.
+    /// Makes the missing folders above an include. They get the modes of the originals: a private
+    /// folder must not become a public one.
     fn make_parents(&self, root: &Path) -> Result<()> {
         let missing: Vec<&Path> = root
             .ancestors()
             .skip(1)
             .take_while(|dir| !fs::exists(&self.to.join(dir)))
             .collect();
-        missing.into_iter().rev().try_for_each(|dir| {
-            fs::create_private_dir(&self.to.join(dir))?;
-            fs::set_mode(
-                &self.to.join(dir),
-                Stamp::of(&fs::resolve(&self.from.join(dir)))
-                    .unwrap_or_default()
-                    .mode
-                    | 0o700,
-            )
-        })
+        for dir in missing.into_iter().rev() {
+            let target = self.to.join(dir);
+            fs::create_private_dir(&target)?;
+            let original = Stamp::of(&fs::resolve(&self.from.join(dir))).unwrap_or_default();
+            fs::set_mode(&target, original.mode | 0o700)?;
+        }
+        Ok(())
     }
 
     /// Moves a stocked copy into place and deletes what has changed since. Returns what is left to copy.

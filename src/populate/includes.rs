@@ -51,14 +51,7 @@ impl<'a> Includes<'a> {
             .iter()
             .map(|(_, line)| line.trim_end_matches('/'))
             .filter(|line| !line.is_empty() && !line.starts_with(['#', '!']));
-        let reaches = wanted.map(|line| {
-            let floating = (!line.contains('/')).then_some("**");
-            floating
-                .into_iter()
-                .chain(line.trim_start_matches('/').split('/'))
-                .map(String::from)
-                .collect()
-        });
+        let reaches = wanted.map(parts_of);
         let roots = settings
             .root
             .iter()
@@ -106,12 +99,15 @@ impl<'a> Includes<'a> {
     pub fn list(&self, root: &Path) -> Result<Listing> {
         let has_exceptions = self.matcher.num_whitelists() > 0;
         Listing::take(self.project, root, |entry| {
-            !(has_exceptions
+            if has_exceptions
                 && self
                     .matcher
                     .matched(entry.path, entry.is_dir)
                     .is_whitelist()
-                || entry.is_dir && self.is_off_limits(entry.path))
+            {
+                return false;
+            }
+            !entry.is_dir || !self.is_off_limits(entry.path)
         })
     }
 
@@ -180,21 +176,6 @@ impl<'a> Includes<'a> {
     /// Whether a pattern could match something below `dir`. Without `anywhere`, it must name the way there.
     fn reaches(&self, dir: &Path, anywhere: bool) -> bool {
         let dir: Vec<&[u8]> = dir.iter().map(std::ffi::OsStr::as_encoded_bytes).collect();
-        let leads_below = |pattern: &[String], dir: &[&[u8]]| {
-            let fits = |(part, name): (&String, &&[u8])| {
-                wildmatch(
-                    part.as_str().into(),
-                    (*name).into(),
-                    wildmatch::Mode::empty(),
-                )
-            };
-            let fixed = pattern.iter().position(|part| part == "**");
-            (fixed.is_some() || pattern.len() > dir.len())
-                && pattern[..fixed.unwrap_or(pattern.len())]
-                    .iter()
-                    .zip(dir)
-                    .all(fits)
-        };
         self.reaches
             .iter()
             .any(|pattern| match pattern.split_first() {
@@ -213,7 +194,31 @@ impl<'a> Includes<'a> {
     }
 }
 
-/// Stray spaces and a leading `./` are never meant as part of a name.
+/// Splits a pattern at its slashes. A pattern without any matches at any depth, and so gets a `**`.
+fn parts_of(pattern: &str) -> Vec<String> {
+    let mut parts = Vec::new();
+    if !pattern.contains('/') {
+        parts.push("**".to_owned());
+    }
+    parts.extend(pattern.trim_start_matches('/').split('/').map(String::from));
+    parts
+}
+
+/// Whether a pattern could match something below a folder. Both are given as their parts.
+fn leads_below(pattern: &[String], dir: &[&[u8]]) -> bool {
+    let fixed_parts = match pattern.iter().position(|part| part == "**") {
+        Some(at) => &pattern[..at],
+        None if pattern.len() > dir.len() => pattern,
+        None => return false,
+    };
+    let mode = wildmatch::Mode::empty();
+    fixed_parts
+        .iter()
+        .zip(dir)
+        .all(|(part, &name)| wildmatch(part.as_str().into(), name.into(), mode))
+}
+
+/// Trims a pattern. Stray spaces and a leading `./` are never meant as part of a name.
 fn tidy(line: &str) -> &str {
     let line = if line.ends_with("\\ ") {
         line.trim_start()

@@ -6,18 +6,19 @@ use std::path::{Component, Path, PathBuf};
 use crate::sys::fs::{self, Listing};
 use crate::{Context, Result};
 
-/// Returns the links that it made. Whatever goes wrong is a warning.
+/// Links `dirs` to the main checkout's, and returns the links that were made. A failure is a warning.
 pub fn link_all(project: &Path, worktree: &Path, dirs: &[String], cx: &Context) -> Vec<PathBuf> {
-    let made = dirs.iter().filter_map(|dir| {
-        link(project, worktree, dir.trim())
-            .inspect_err(|cause| {
-                cx.warn(format!(
-                    "symlinkDirectories: {dir:?} is not linked: {cause}"
-                ))
-            })
-            .ok()?
-    });
-    made.collect()
+    let mut made = Vec::new();
+    for dir in dirs {
+        match link(project, worktree, dir.trim()) {
+            Ok(Some(path)) => made.push(path),
+            Ok(None) => {}
+            Err(cause) => cx.warn(format!(
+                "symlinkDirectories: {dir:?} is not linked: {cause}"
+            )),
+        }
+    }
+    made
 }
 
 fn link(project: &Path, worktree: &Path, dir: &str) -> Result<Option<PathBuf>, String> {
@@ -52,7 +53,10 @@ fn link(project: &Path, worktree: &Path, dir: &str) -> Result<Option<PathBuf>, S
 }
 
 fn is_shareable(path: &Path) -> bool {
-    let is_ordinary = |part| matches!(part, Component::Normal(name) if !fs::is_metadata(name) && !name.eq_ignore_ascii_case(".ramet"));
+    let is_ordinary = |part| match part {
+        Component::Normal(name) => !fs::is_metadata(name) && !name.eq_ignore_ascii_case(".ramet"),
+        _ => false,
+    };
     !path.as_os_str().is_empty() && path.components().all(is_ordinary)
 }
 

@@ -58,7 +58,10 @@ pub fn reserve(lease: &mut Lease, cx: &Context) -> Result<u16> {
         .filter(|port| is_free(*port))
     {
         match fs::symlink(Path::new(&lease.id), &dir.join(port.to_string())) {
-            Ok(()) => return Ok(*lease.port.insert(port)),
+            Ok(()) => {
+                lease.port = Some(port);
+                return Ok(port);
+            }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             Err(error) => return Err(error.into()),
         }
@@ -73,16 +76,20 @@ pub fn reserve(lease: &mut Lease, cx: &Context) -> Result<u16> {
 
 pub fn release(lease: &Lease, cx: &Context) -> Result<()> {
     let dir = reservations(cx)?;
-    // A kill may have come between the reservation and its record.
-    let candidates = lease.port.map_or_else(
-        || fs::children(&dir),
-        |port| Ok(vec![dir.join(port.to_string())]),
-    )?;
-    let ours = candidates.iter().filter(|link| {
-        link.read_link()
-            .is_ok_and(|owner| owner == Path::new(&lease.id))
-    });
-    ours.into_iter().try_for_each(|link| fs::remove(link))
+    let candidates = match lease.port {
+        Some(port) => vec![dir.join(port.to_string())],
+        // A kill may have come between the reservation and its record.
+        None => fs::children(&dir)?,
+    };
+    for link in candidates {
+        let is_ours = link
+            .read_link()
+            .is_ok_and(|owner| owner == Path::new(&lease.id));
+        if is_ours {
+            fs::remove(&link)?;
+        }
+    }
+    Ok(())
 }
 
 fn loopback(port: u16) -> [SocketAddr; 2] {

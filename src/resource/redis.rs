@@ -34,7 +34,8 @@ impl Resource for Redis {
     }
 
     fn check(&self, _: &ResourceSettings, sources: &Sources, cx: &Context) -> Result<()> {
-        program(sources.project, cx).map(drop)
+        program(sources.project, cx)?;
+        Ok(())
     }
 
     fn category(&self) -> Category {
@@ -47,7 +48,7 @@ impl Resource for Redis {
         self.revive(lease, site)
     }
 
-    /// One that runs is left alone, since a restart would empty it.
+    /// Starts the server. One that runs is left alone, since a restart would empty it.
     fn revive(&self, lease: &Lease, site: &Site) -> Result<()> {
         if lease.made && self.is_alive(lease, site) == Some(true) {
             return Ok(());

@@ -25,7 +25,8 @@ impl Resource for Sqlite {
     }
 
     fn check(&self, settings: &ResourceSettings, sources: &Sources, _: &Context) -> Result<()> {
-        source_file(settings, sources).map(drop)
+        source_file(settings, sources)?;
+        Ok(())
     }
 
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
@@ -131,7 +132,7 @@ fn replace(source: &Path, target: &Path) -> Result<()> {
     Ok(fs::rename(&staged, target)?)
 }
 
-/// In one step, which is one snapshot: a copy in many steps starts again at each write.
+/// Copies a database in one step, which is one snapshot: a copy in many steps starts again at each write.
 fn copy(source: &Path, target: &Path) -> Result<(), Box<dyn std::error::Error>> {
     // Not read-only: such a connection leaves `-wal` and `-shm` files behind in the main checkout.
     let source = Connection::open_with_flags(source, OpenFlags::SQLITE_OPEN_READ_WRITE)?;

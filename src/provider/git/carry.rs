@@ -27,37 +27,14 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
         );
     }
     let scan = Scan::run(&source, &index)?;
-    let base = checkout
-        .base
-        .clone()
-        .map_or_else(|| source.run(&["mktree"]), Ok)?;
-    let staged = source.bytes(&[
-        "diff-index",
-        "--cached",
-        "--raw",
-        "-z",
-        "--no-renames",
-        "--ita-invisible-in-index",
-        &base,
-        "--",
-    ])?;
-
-    // Each change is `:oldmode newmode oldid newid status`, then the path.
-    let mut paths = BTreeSet::<PathBuf>::new();
-    let mut index_info = Vec::new();
-    for change in fs::split_nul(&staged).collect::<Vec<_>>().chunks_exact(2) {
-        if let [_, mode, _, id, _] = change[0].to_string_lossy().split(' ').collect::<Vec<_>>()[..]
-        {
-            index_info.extend(
-                [
-                    format!("{mode} {id}\t").as_bytes(),
-                    &fs::join_nul([change[1]]),
-                ]
-                .concat(),
-            );
-            paths.insert(change[1].into());
-        }
-    }
+    let base = match &checkout.base {
+        Some(base) => base.clone(),
+        None => source.run(&["mktree"])?,
+    };
+    let Staged {
+        mut paths,
+        index_info,
+    } = staged_changes(&source, &base)?;
     // An edit that the user hid from git would be in plain sight here, and slip into a commit.
     paths.extend(
         scan.changed
@@ -94,13 +71,46 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
             "--pathspec-file-nul",
         ])?;
     }
-    target
-        .run(&[
-            "update-ref",
-            &Registration::of(checkout, cx)?.baseline_ref(),
-            &changes::whole_tree(&target)?.tree,
-        ])
-        .map(drop)
+    let baseline_ref = Registration::of(checkout, cx)?.baseline_ref();
+    let baseline = changes::whole_tree(&target)?.tree;
+    target.run(&["update-ref", &baseline_ref, &baseline])?;
+    Ok(())
+}
+
+/// How a checkout's index differs from a base.
+#[derive(Default)]
+struct Staged {
+    paths: BTreeSet<PathBuf>,
+    /// The input for `git update-index -z --index-info` that stages the same changes.
+    index_info: Vec<u8>,
+}
+
+fn staged_changes(source: &Git, base: &str) -> Result<Staged> {
+    let listed = source.bytes(&[
+        "diff-index",
+        "--cached",
+        "--raw",
+        "-z",
+        "--no-renames",
+        "--ita-invisible-in-index",
+        base,
+        "--",
+    ])?;
+    let mut staged = Staged::default();
+    // Each change is `:oldmode newmode oldid newid status`, then the path.
+    let mut parts = fs::split_nul(&listed);
+    while let Some(header) = parts.next()
+        && let Some(path) = parts.next()
+    {
+        let header = header.to_string_lossy();
+        let fields: Vec<&str> = header.split(' ').collect();
+        if let [_, mode, _, id, _] = fields[..] {
+            staged.index_info.extend(format!("{mode} {id}\t").bytes());
+            staged.index_info.extend(fs::join_nul([path]));
+            staged.paths.insert(path.into());
+        }
+    }
+    Ok(staged)
 }
 
 fn copy_state(from: &Path, to: &Path, paths: &BTreeSet<PathBuf>, cx: &Context) -> Result<()> {
@@ -125,6 +135,10 @@ fn copy_state(from: &Path, to: &Path, paths: &BTreeSet<PathBuf>, cx: &Context) -
     }
     let files = fs::copy_files(from, to, others.into_iter(), cx)?;
     // With their old times, they could pass for older than a copied build.
-    let mut sources = files.0.iter().filter(|(_, stamp)| stamp.is_file());
-    sources.try_for_each(|(path, _)| fs::set_modified(&to.join(path), std::time::SystemTime::now()))
+    for (path, stamp) in &files.0 {
+        if stamp.is_file() {
+            fs::set_modified(&to.join(path), std::time::SystemTime::now())?;
+        }
+    }
+    Ok(())
 }

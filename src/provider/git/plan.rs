@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::registration::Registration;
-use crate::provider::git::repo::{Git, Refs, fetch};
+use crate::provider::git::repo::{Git, Layout, Refs, ahead_behind, fetch, is_stacked};
 use crate::provider::{Base, Spec};
 use crate::settings::BaseRef;
 use crate::{BranchOrigin, Checkout, Context, Result, err};
@@ -36,50 +36,24 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
     } else {
         remote_tip(&registration, spec)?
     };
-    let base = match (&existing, &spec.base) {
-        (Some(_), Base::Given(_)) => {
-            return Err(err!(
-                Usage,
-                "the branch {branch} exists, so it cannot start from --base"
-            )
-            .hint("Leave --base out to check the branch out as it is, or choose another name."));
+    let base = match &existing {
+        Some(tip) => {
+            check_existing_branch(&branch, tip, spec, cx)?;
+            Some(tip.clone())
         }
-        (Some(tip), Base::Request(commit)) if tip != commit => {
-            return Err(err!(
-                PathInUse,
-                "the branch {branch} exists and is not at that request's commit"
-            )
-            .hint(format!(
-                "Rename it with `git branch -m {branch} NEW`, or delete it."
-            )));
-        }
-        (Some(tip), _) if spec.carry && Some(tip) != head(spec, cx)?.as_ref() => {
-            return Err(err!(
-                Usage,
-                "the branch {branch} exists and is not at HEAD, where --carry starts"
-            )
-            .hint("Choose another name."));
-        }
-        (Some(tip), _) => Some(tip.clone()),
-        (None, Base::Default) if spec.carry => head(spec, cx)?,
-        (None, Base::Default) => {
-            let start = default_start(&registration, spec, !names_a_start)?;
-            start
-                .as_deref()
-                .map_or(Ok(()), |start| note_unpushed(&git, &refs, start))?;
-            start
-        }
-        (None, Base::Given(revision) | Base::Request(revision) | Base::Resume(revision)) => {
-            let commit =
-                Git::new(&spec.current, cx).rev_parse(&format!("{revision}^{{commit}}"))?;
-            Some(commit.ok_or_else(|| {
-                err!(
-                    Usage,
-                    "the base `{revision}` is not a commit that git knows"
-                )
-                .hint("Check its spelling, or add --fetch.")
-            })?)
-        }
+        None => match &spec.base {
+            Base::Default if spec.carry => head(spec, cx)?,
+            Base::Default => {
+                let start = default_start(&registration, spec, !names_a_start)?;
+                if let Some(start) = &start {
+                    note_unpushed(&git, &refs, start)?;
+                }
+                start
+            }
+            Base::Given(revision) | Base::Request(revision) | Base::Resume(revision) => {
+                Some(commit_of(revision, spec, cx)?)
+            }
+        },
     };
 
     if local.is_some() {
@@ -100,10 +74,12 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
     if spec.branch.is_some() && existing.is_none() {
         cx.note(format!("There is no branch {branch} yet, so it is made."));
     }
-    let branch_origin = match (local, branch == own && existing.is_none()) {
-        (Some(_), _) => BranchOrigin::Existing,
-        (None, true) => BranchOrigin::Own,
-        (None, false) => BranchOrigin::Requested,
+    let branch_origin = if local.is_some() {
+        BranchOrigin::Existing
+    } else if branch == own && existing.is_none() {
+        BranchOrigin::Own
+    } else {
+        BranchOrigin::Requested
     };
     let may_be_stacked =
         branch_origin == BranchOrigin::Own && !matches!(spec.base, Base::Request(_));
@@ -116,12 +92,55 @@ pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
         ..spec.checkout.clone()
     };
     Ok(Checkout {
-        stacked: may_be_stacked && crate::provider::git::repo::is_stacked(&git, &planned)?,
+        stacked: may_be_stacked && is_stacked(&git, &planned)?,
         ..planned
     })
 }
 
-/// The main checkout's databases and packages follow its own commits, which origin may lack.
+/// Refuses a branch that exists already, at `tip`, if the worktree is asked to start elsewhere.
+fn check_existing_branch(branch: &str, tip: &str, spec: &Spec, cx: &Context) -> Result<()> {
+    if matches!(spec.base, Base::Given(_)) {
+        return Err(err!(
+            Usage,
+            "the branch {branch} exists, so it cannot start from --base"
+        )
+        .hint("Leave --base out to check the branch out as it is, or choose another name."));
+    }
+    if let Base::Request(commit) = &spec.base
+        && tip != commit
+    {
+        return Err(err!(
+            PathInUse,
+            "the branch {branch} exists and is not at that request's commit"
+        )
+        .hint(format!(
+            "Rename it with `git branch -m {branch} NEW`, or delete it."
+        )));
+    }
+    if spec.carry && head(spec, cx)?.as_deref() != Some(tip) {
+        return Err(err!(
+            Usage,
+            "the branch {branch} exists and is not at HEAD, where --carry starts"
+        )
+        .hint("Choose another name."));
+    }
+    Ok(())
+}
+
+/// The commit that a revision names in the checkout that the call comes from.
+fn commit_of(revision: &str, spec: &Spec, cx: &Context) -> Result<String> {
+    let commit = Git::new(&spec.current, cx).rev_parse(&format!("{revision}^{{commit}}"))?;
+    commit.ok_or_else(|| {
+        err!(
+            Usage,
+            "the base `{revision}` is not a commit that git knows"
+        )
+        .hint("Check its spelling, or add --fetch.")
+    })
+}
+
+/// Tells the user if the worktree starts without commits that only the local default branch has.
+/// The main checkout's databases and packages follow those commits.
 fn note_unpushed(git: &Git, refs: &Refs, start: &str) -> Result<()> {
     let Some((branch, _)) = refs.default_branch()?.filter(|(_, tip)| tip == start) else {
         return Ok(());
@@ -129,7 +148,8 @@ fn note_unpushed(git: &Git, refs: &Refs, start: &str) -> Result<()> {
     let Some(local) = refs.branch(&branch)? else {
         return Ok(());
     };
-    if let (ahead @ 1.., _) = crate::provider::git::repo::ahead_behind(git, &local, start)? {
+    let (ahead, _) = ahead_behind(git, &local, start)?;
+    if ahead > 0 {
         let commits = crate::text::count(ahead, "commit");
         git.cx().note(format!("It starts from origin/{branch}, without the {commits} that only your {branch} has. `--base {branch}` starts there."));
     }
@@ -146,9 +166,12 @@ fn check_branch_name(branch: &str) -> Result<()> {
         .hint("See `git help check-ref-format`."))
 }
 
+/// The commit of the remote branch that `--branch` names.
+///
 /// A branch that was pushed a moment ago, or that a single-branch clone leaves out, is fetched.
 fn remote_tip(registration: &Registration, spec: &Spec) -> Result<Option<String>> {
-    let (git, Some(branch)) = (registration.main(), &spec.branch) else {
+    let git = registration.main();
+    let Some(branch) = &spec.branch else {
         return Ok(None);
     };
     let known = || Ok(upstream(&git, spec)?.map(|(_, commit)| commit));
@@ -157,7 +180,8 @@ fn remote_tip(registration: &Registration, spec: &Spec) -> Result<Option<String>
         .unwrap_or(spec.settings.base_ref != Some(BaseRef::Head));
     match known()? {
         None if may_fetch && spec.base == Base::Default && !spec.carry => {
-            fetch::unknown_branch(&git, &registration.store()?, branch).and_then(|()| known())
+            fetch::unknown_branch(&git, &registration.store()?, branch)?;
+            known()
         }
         tip => Ok(tip),
     }
@@ -201,18 +225,15 @@ pub fn upstream(git: &Git, spec: &Spec) -> Result<Option<(String, String)>> {
         .map(|(name, commit)| ((*name).into(), (*commit).into())))
 }
 
-/// `None` in a repository without commits.
+/// The commit of the caller's checkout, or else of the project. `None` in a repository without commits.
 fn head(spec: &Spec, cx: &Context) -> Result<Option<String>> {
-    let is_git = crate::provider::git::repo::Layout::at(&spec.current).is_some();
-    Refs::open(&Git::new(
-        if is_git {
-            &spec.current
-        } else {
-            &spec.checkout.project
-        },
-        cx,
-    ))
-    .commit("HEAD")
+    let is_git = Layout::at(&spec.current).is_some();
+    let dir = if is_git {
+        &spec.current
+    } else {
+        &spec.checkout.project
+    };
+    Refs::open(&Git::new(dir, cx)).commit("HEAD")
 }
 
 /// The commit that `baseRef` means.
@@ -225,9 +246,12 @@ pub fn default_start(
     let refs = Refs::open(&git);
     // Without origin's word, its default branch is a guess; and a CI job's detached HEAD is what it must test.
     let is_a_guess = refs.target("refs/remotes/origin/HEAD")?.is_none();
-    let fresh = spec.settings.base_ref != Some(BaseRef::Head)
-        && !(is_a_guess && refs.current_branch()?.is_none());
-    let Some((branch, known)) = fresh.then(|| refs.default_branch()).transpose()?.flatten() else {
+    let starts_at_head = spec.settings.base_ref == Some(BaseRef::Head)
+        || (is_a_guess && refs.current_branch()?.is_none());
+    if starts_at_head {
+        return head(spec, git.cx());
+    }
+    let Some((branch, known)) = refs.default_branch()? else {
         return head(spec, git.cx());
     };
     let max_age = match spec.fetch {
@@ -248,20 +272,17 @@ pub fn default_start(
 }
 
 pub fn sparse_paths(spec: &Spec) -> Result<Vec<&str>> {
-    let paths = spec
-        .settings
-        .sparse_paths
-        .iter()
-        .chain(&spec.sparse)
-        .map(|path| path.trim().trim_start_matches("./").trim_matches('/'));
-    paths
-        .map(|path| match crate::sys::fs::is_downward(Path::new(path)) {
-            true => Ok(path),
-            false => Err(err!(
+    let mut paths = Vec::new();
+    for given in spec.settings.sparse_paths.iter().chain(&spec.sparse) {
+        let path = given.trim().trim_start_matches("./").trim_matches('/');
+        if !crate::sys::fs::is_downward(Path::new(path)) {
+            return Err(err!(
                 Usage,
                 "the sparse path {path:?} is not a folder inside the project"
             )
-            .hint("Give it relative to the project root, without `..`.")),
-        })
-        .collect()
+            .hint("Give it relative to the project root, without `..`."));
+        }
+        paths.push(path);
+    }
+    Ok(paths)
 }

@@ -14,7 +14,7 @@ use crate::{Context, Result, Vars};
 /// Marks a checkout that was written without its filters.
 const UNFILTERED: &str = "ramet-unfiltered";
 
-/// Returns the paths that it added.
+/// Gives a checkout its filters, submodules and git hooks. Returns the paths that were added.
 pub fn run(registration: &Registration, config: &Config, is_new: bool) -> Result<Vec<PathBuf>> {
     let Some(commit) = &registration.checkout.base else {
         return Ok(Vec::new());
@@ -80,15 +80,9 @@ fn untouched_filtered(registration: &Registration, wary: &Git) -> Result<Vec<Pat
     ])?;
     let mut paths: Vec<PathBuf> = fs::split_nul(&listed).map(PathBuf::from).collect();
     if !paths.is_empty() {
-        let edited = Scan::run(
-            wary,
-            &Index::of(
-                wary,
-                &registration.git_dir,
-                registration.checkout.base.as_deref(),
-            )?,
-        )?
-        .changed;
+        let base = registration.checkout.base.as_deref();
+        let index = Index::of(wary, &registration.git_dir, base)?;
+        let edited = Scan::run(wary, &index)?.changed;
         paths.retain(|path| {
             !edited.contains(path)
                 && fs::Stamp::of(&wary.dir().join(path)).is_some_and(|stamp| stamp.is_file())
@@ -97,34 +91,37 @@ fn untouched_filtered(registration: &Registration, wary: &Git) -> Result<Vec<Pat
     Ok(paths)
 }
 
+/// Makes the files that were written without their filters older than the index.
+///
 /// Git reads a file again that is as new as the index, and so the user's first `git status` would
 /// run the very filters that were held back.
 fn settle_unfiltered(registration: &Registration) -> Result<()> {
     let wary = Git::wary(&registration.checkout.path, registration.cx)?;
     let paths = untouched_filtered(registration, &wary)?;
     let earlier = SystemTime::now() - Duration::from_secs(2);
-    paths
-        .iter()
-        .try_for_each(|path| fs::set_modified(&wary.dir().join(path), earlier))?;
-    if paths.is_empty() {
-        Ok(())
-    } else {
-        wary.ask(&["update-index", "-q", "--refresh"]).map(drop)
+    for path in &paths {
+        fs::set_modified(&wary.dir().join(path), earlier)?;
     }
+    if !paths.is_empty() {
+        wary.ask(&["update-index", "-q", "--refresh"])?;
+    }
+    Ok(())
 }
 
 fn apply_filters(registration: &Registration) -> Result<()> {
     let root = &registration.checkout.path;
     let paths = untouched_filtered(registration, &Git::wary(root, registration.cx)?)?;
-    paths
-        .iter()
-        .try_for_each(|path| fs::remove(&root.join(path)))?;
+    for path in &paths {
+        fs::remove(&root.join(path))?;
+    }
     Git::new(root, registration.cx)
         .input(fs::join_nul(paths))
-        .run(&["checkout-index", "--force", "-u", "-z", "--stdin"])
-        .map(drop)
+        .run(&["checkout-index", "--force", "-u", "-z", "--stdin"])?;
+    Ok(())
 }
 
+/// Copies the main checkout's hooks folder into the worktree. Returns the paths that were added.
+///
 /// A relative `core.hooksPath` is looked up in each worktree. A link would let a tool that
 /// rewrites the folder, as husky does, write into the main checkout. One that is not among the
 /// checkout's files, such as `.git/hooks`, is made absolute for this worktree.
@@ -139,9 +136,9 @@ fn copy_hooks(registration: &Registration, dir: &Path) -> Result<Vec<PathBuf>> {
         return Ok(Vec::new());
     }
     if !fs::is_downward(&dir) || dir.starts_with(".git") {
-        return registration
-            .set_own_config("core.hooksPath", &fs::resolve(&project.join(dir)))
-            .map(|()| Vec::new());
+        let absolute = fs::resolve(&project.join(dir));
+        registration.set_own_config("core.hooksPath", &absolute)?;
+        return Ok(Vec::new());
     }
     if fs::obstacle(root, &dir.join("hook")).is_some() {
         return Ok(Vec::new());
@@ -150,24 +147,21 @@ fn copy_hooks(registration: &Registration, dir: &Path) -> Result<Vec<PathBuf>> {
     fs::create_parent(&root.join(&dir))?;
     fs::copy_entries(project, root, &missing, 0, registration.cx)?;
     // File by file, so that a hook which the user adds there later is in sight.
-    hide(
-        registration,
-        &Vec::from_iter(
-            missing
-                .0
-                .iter()
-                .filter(|(_, stamp)| !stamp.is_dir())
-                .map(|(path, _)| path.clone()),
-        ),
-    )?;
+    let files: Vec<PathBuf> = missing
+        .0
+        .iter()
+        .filter(|(_, stamp)| !stamp.is_dir())
+        .map(|(path, _)| path.clone())
+        .collect();
+    hide(registration, &files)?;
     Ok(missing.topmost())
 }
 
-/// As `git worktree add` runs it: the main checkout's hook, in the new worktree.
+/// Runs the main checkout's `post-checkout` hook in the new worktree, as `git worktree add` does.
 fn post_checkout(registration: &Registration, program: &Path, commit: &str) -> Result<()> {
-    if fs::Stamp::of(&fs::resolve(program))
-        .is_none_or(|stamp| !stamp.is_file() || stamp.mode & 0o111 == 0)
-    {
+    let is_executable = fs::Stamp::of(&fs::resolve(program))
+        .is_some_and(|stamp| stamp.is_file() && stamp.mode & 0o111 != 0);
+    if !is_executable {
         return Ok(());
     }
     // Through the shell, which like git also runs a script that has no `#!` line.
@@ -192,13 +186,11 @@ fn post_checkout(registration: &Registration, program: &Path, commit: &str) -> R
         ..Call::new("post-checkout", registration.checkout, Vars::new())
     };
     let outcome = call.run(&hook, registration.cx, &mut |_| Ok(()))?;
-    match outcome.exit.success() {
-        true => Ok(()),
-        false => Err(call.failure(
-            &Hook::shell(&program.to_string_lossy(), DEFAULT_TIMEOUT),
-            outcome.report(),
-        )),
+    if outcome.exit.success() {
+        return Ok(());
     }
+    let shown = Hook::shell(&program.to_string_lossy(), DEFAULT_TIMEOUT);
+    Err(call.failure(&shown, outcome.report()))
 }
 
 /// Makes git ignore what ramet added, without changing what the main checkout's status shows.
@@ -226,7 +218,13 @@ pub fn hide(registration: &Registration, paths: &[PathBuf]) -> Result<()> {
     }
     exclude::add(&registration.layout, &shared)?;
 
-    // The branch's own `.gitignore` has the last word, and may un-ignore a secret.
+    remove_unhidden(registration, &showing)
+}
+
+/// Deletes those of the paths that git still does not ignore. The branch's own `.gitignore` has the
+/// last word, and may un-ignore a secret.
+fn remove_unhidden(registration: &Registration, paths: &[PathBuf]) -> Result<()> {
+    let root = &registration.checkout.path;
     let probe = |path: &PathBuf| {
         if fs::is_real_dir(&root.join(path)) {
             path.join(".gitignore")
@@ -234,11 +232,9 @@ pub fn hide(registration: &Registration, paths: &[PathBuf]) -> Result<()> {
             path.clone()
         }
     };
-    let hidden = repo::ignored(
-        &Git::new(root, registration.cx),
-        &showing.iter().map(probe).collect::<Vec<_>>(),
-    )?;
-    for path in showing.iter().filter(|path| !hidden.contains(&probe(path))) {
+    let probes: Vec<PathBuf> = paths.iter().map(probe).collect();
+    let hidden = repo::ignored(&Git::new(root, registration.cx), &probes)?;
+    for path in paths.iter().filter(|path| !hidden.contains(&probe(path))) {
         fs::remove(&root.join(path))?;
         registration.cx.warn(format!(
             "{} is left out: this branch's .gitignore would let it into a commit",

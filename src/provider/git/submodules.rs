@@ -12,11 +12,8 @@ pub fn check_out(registration: &Registration) -> Result<()> {
     if !registration.checkout.path.join(".gitmodules").is_file() {
         return Ok(());
     }
-    check_out_in(
-        registration,
-        &Git::in_checkout(registration.checkout, registration.cx)?.timeout(DEFAULT_TIMEOUT),
-        &registration.checkout.project,
-    )
+    let git = Git::in_checkout(registration.checkout, registration.cx)?.timeout(DEFAULT_TIMEOUT);
+    check_out_in(registration, &git, &registration.checkout.project)
 }
 
 /// The names and paths in a checkout's `.gitmodules` that are real folders inside it.
@@ -38,15 +35,16 @@ fn declared(git: &Git) -> Result<Vec<(String, String)>> {
     Ok(pairs.collect())
 }
 
+/// Checks out the submodules of the checkout that `git` is in, and theirs in turn.
 /// `twin` is the same repository's checkout in the main one.
 fn check_out_in(registration: &Registration, git: &Git, twin: &Path) -> Result<()> {
     let git = git.literal();
     let quarantined = registration.checkout.quarantined;
-    for (name, path) in declared(&git)?
-        .into_iter()
-        .filter(|(_, path)| fs::is_vacant(&git.dir().join(path)))
-    {
+    for (name, path) in declared(&git)? {
         let dir = git.dir().join(&path);
+        if !fs::is_vacant(&dir) {
+            continue;
+        }
         let key = format!("submodule.{name}.url");
         let stored = Layout::at(twin)
             .map(|layout| layout.git_dir.join("modules").join(&name))
@@ -56,12 +54,7 @@ fn check_out_in(registration: &Registration, git: &Git, twin: &Path) -> Result<(
             .or(stored);
         // A stranger's `.gitmodules` must not reach the shared config, nor choose what is fetched.
         let mut url = git.ask_line(&["config", &key])?;
-        if url.is_none()
-            && !quarantined
-            && git
-                .run(&["ls-files", "--stage", "--", &path])?
-                .starts_with("160000")
-        {
+        if url.is_none() && !quarantined && is_submodule_in_index(&git, &path)? {
             let _config = registration.lock_config()?;
             with_remote_of(twin, &git)?.run(&["submodule", "--quiet", "init", "--", &path])?;
             url = git.ask_line(&["config", &key])?;
@@ -91,7 +84,8 @@ fn check_out_in(registration: &Registration, git: &Git, twin: &Path) -> Result<(
                         "the submodule {path} stays empty, as it is in the main checkout: {error}"
                     ));
                 }
-                other => drop(other?),
+                Err(error) => return Err(error),
+                Ok(_) => {}
             }
         }
         check_out_in(registration, &git.at(&dir), &twin.join(&path))?;
@@ -99,6 +93,14 @@ fn check_out_in(registration: &Registration, git: &Git, twin: &Path) -> Result<(
     Ok(())
 }
 
+fn is_submodule_in_index(git: &Git, path: &str) -> Result<bool> {
+    const SUBMODULE_MODE: &str = "160000";
+    let entry = git.run(&["ls-files", "--stage", "--", path])?;
+    Ok(entry.starts_with(SUBMODULE_MODE))
+}
+
+/// A `git` that resolves a submodule's relative URL as the main checkout would.
+///
 /// Git reads a relative URL from the branch's remote, else from origin, else from the checkout's own
 /// folder. It must come out as in the main checkout, whose config it goes into.
 fn with_remote_of<'a>(twin: &Path, git: &Git<'a>) -> Result<Git<'a>> {
@@ -117,6 +119,8 @@ fn with_remote_of<'a>(twin: &Path, git: &Git<'a>) -> Result<Git<'a>> {
     )))
 }
 
+/// Mends the links between submodules and their repositories after a move.
+///
 /// Submodules and their repositories name each other by path, which a move of either breaks.
 pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
     for (name, path) in declared(&Git::new(root, cx))? {

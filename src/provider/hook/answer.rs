@@ -91,23 +91,12 @@ impl<'a> Answer<'a> {
         if !path.is_dir() {
             return Err(format!("it printed `{line}`, which is not a directory"));
         }
-        let born = |metadata: std::io::Result<std::fs::Metadata>| {
-            metadata.and_then(|metadata| metadata.created()).ok()
+        let fresh = if path == self.planned.path {
+            self.planned.fresh
+        } else {
+            self.was_made_since_start(&path)
         };
-        let fresh = match path == self.planned.path {
-            true => self.planned.fresh,
-            false => born(path.metadata())
-                .zip(born(self.file.metadata()))
-                .is_some_and(|(dir, call)| dir >= call),
-        };
-        let base = stdout
-            .lines()
-            .rev()
-            .find_map(|line| line.strip_prefix(BASE_LINE))
-            .map(|base| base.trim().to_owned());
-        let base = base
-            .filter(|base| !base.is_empty())
-            .or_else(|| self.planned.base.clone());
+        let base = printed_base(stdout).or_else(|| self.planned.base.clone());
         let checkout = Checkout {
             path,
             fresh,
@@ -120,6 +109,16 @@ impl<'a> Answer<'a> {
         {
             Some(what) => Err(format!("it printed `{line}`, which is {what}")),
             None => Ok(checkout),
+        }
+    }
+
+    /// Whether a directory was made after the first hook started.
+    fn was_made_since_start(&self, dir: &Path) -> bool {
+        let dir_made = dir.metadata().and_then(|metadata| metadata.created());
+        let hooks_started = self.file.metadata().and_then(|metadata| metadata.created());
+        match (dir_made, hooks_started) {
+            (Ok(dir_made), Ok(hooks_started)) => dir_made >= hooks_started,
+            _ => false,
         }
     }
 
@@ -138,42 +137,41 @@ impl<'a> Answer<'a> {
             store::record_at(&state, dir)
                 .is_ok_and(|record| record.is_some_and(|record| record.checkout.id != checkout.id))
         };
-        Ok(Some(if path.to_str().is_none() {
-            "not UTF-8"
-        } else if project.starts_with(path) {
-            "the project root or a parent of it"
-        } else if cx
-            .home()
-            .is_some_and(|home| fs::resolve(&home).starts_with(path))
+        if path.to_str().is_none() {
+            return Ok(Some("not UTF-8"));
+        }
+        if project.starts_with(path) {
+            return Ok(Some("the project root or a parent of it"));
+        }
+        if let Some(home) = cx.home()
+            && fs::resolve(&home).starts_with(path)
         {
-            "the home folder or a parent of it"
-        } else if fs::resolve(&state).starts_with(path)
-            || path.starts_with(fs::resolve(&state))
+            return Ok(Some("the home folder or a parent of it"));
+        }
+        let real_state = fs::resolve(&state);
+        if real_state.starts_with(path)
+            || path.starts_with(&real_state)
             || path == &project.join(".ramet")
         {
-            "a folder with ramet's own files"
-        } else if inside.unwrap_or(path).iter().any(fs::is_metadata)
-            || (!checkout.fresh
-                && path
-                    .ancestors()
-                    .take_while(|dir| dir != project)
-                    .any(|dir| Layout::at(dir).is_some_and(|layout| layout.is_bare())))
+            return Ok(Some("a folder with ramet's own files"));
+        }
+        let is_in_metadata = inside.unwrap_or(path).iter().any(fs::is_metadata);
+        if is_in_metadata || (!checkout.fresh && is_in_bare_repository(checkout)) {
+            return Ok(Some("version control metadata"));
+        }
+        if path.ancestors().any(is_others) {
+            return Ok(Some("another worktree, or inside one"));
+        }
+        if *path != self.planned.path && self.holds_worktrees(checkout, line, &state)? {
+            return Ok(Some("a folder that holds worktrees"));
+        }
+        if !checkout.fresh
+            && let Some(inside) = inside
+            && is_tracked(checkout, inside, cx)?
         {
-            "version control metadata"
-        } else if path.ancestors().any(is_others) {
-            "another worktree, or inside one"
-        } else if *path != self.planned.path && self.holds_worktrees(checkout, line, &state)? {
-            "a folder that holds worktrees"
-        } else if !checkout.fresh
-            && inside
-                .map(|inside| is_tracked(checkout, inside, cx))
-                .transpose()?
-                == Some(true)
-        {
-            "a folder of the project itself"
-        } else {
-            return Ok(None);
-        }))
+            return Ok(Some("a folder of the project itself"));
+        }
+        Ok(None)
     }
 
     fn holds_worktrees(&self, checkout: &Checkout, line: &str, state: &Path) -> Result<bool> {
@@ -209,6 +207,27 @@ impl<'a> Answer<'a> {
     }
 }
 
+/// The revision on the last line that starts with [`BASE_LINE`], unless that line names none.
+fn printed_base(stdout: &str) -> Option<String> {
+    let mut last_first = stdout.lines().rev();
+    let base = last_first
+        .find_map(|line| line.strip_prefix(BASE_LINE))?
+        .trim();
+    if base.is_empty() {
+        return None;
+    }
+    Some(base.to_owned())
+}
+
+/// Whether the directory is a bare repository or lies in one. The search upwards ends at the project.
+fn is_in_bare_repository(checkout: &Checkout) -> bool {
+    checkout
+        .path
+        .ancestors()
+        .take_while(|dir| *dir != checkout.project)
+        .any(|dir| Layout::at(dir).is_some_and(|layout| layout.is_bare()))
+}
+
 fn is_named_after(checkout: &Checkout) -> bool {
     let last_part = checkout
         .name
@@ -222,6 +241,8 @@ fn is_named_after(checkout: &Checkout) -> bool {
         .is_some_and(|name| name.to_string_lossy().contains(last_part))
 }
 
+/// Whether a folder inside the project is one of the project's own.
+///
 /// Only git is asked. Elsewhere, a folder that was there before is the project's unless it bears the worktree's name.
 fn is_tracked(checkout: &Checkout, inside: &Path, cx: &Context) -> Result<bool> {
     if Layout::at(&checkout.project).is_none_or(|layout| layout.is_bare()) {

@@ -72,7 +72,9 @@ fn answer_in_time<T: Send + 'static>(
     connect: impl FnOnce() -> T + Send + 'static,
 ) -> std::io::Result<T> {
     let (sender, receiver) = std::sync::mpsc::channel();
-    std::thread::spawn(move || drop(sender.send(connect())));
+    std::thread::spawn(move || {
+        let _ = sender.send(connect());
+    });
     receiver
         .recv_timeout(2 * CONNECT_LIMIT)
         .map_err(|_| std::io::Error::other("the server does not answer"))
@@ -146,14 +148,15 @@ impl Database {
         lease: &Lease,
         site: &Site<'a>,
     ) -> Result<Option<(DatabaseUrl, Box<dyn Server + 'a>)>> {
-        lease
-            .source
-            .as_deref()
-            .map(|url| self.reconnect(url, &lease.settings, &site.sources, site.cx))
-            .transpose()
+        let Some(url) = &lease.source else {
+            return Ok(None);
+        };
+        let connected = self.reconnect(url, &lease.settings, &site.sources, site.cx)?;
+        Ok(Some(connected))
     }
 
-    /// By a recorded URL or, since a password may have changed, by the main checkout's for that server.
+    /// Connects by a recorded URL. If that fails, the password may have changed, so the main
+    /// checkout's current URL for the same database is tried.
     fn reconnect<'a>(
         &self,
         recorded: &str,
@@ -163,16 +166,21 @@ impl Database {
     ) -> Result<(DatabaseUrl, Box<dyn Server + 'a>)> {
         let open = |url: DatabaseUrl| (self.connect)(&url, cx).map(|server| (url, server));
         let recorded = DatabaseUrl::parse(recorded)?;
-        open(recorded.clone()).or_else(|error| {
-            let current = sources
-                .urls(settings, &self.category())
-                .unwrap_or_default()
-                .into_iter();
-            let mut current = current.filter_map(|value| DatabaseUrl::parse(&value).ok());
-            let renewed = current
-                .find(|url| url.to_string() == recorded.to_string() && url.text != recorded.text);
-            renewed.and_then(|url| open(url).ok()).ok_or(error)
-        })
+        let error = match open(recorded.clone()) {
+            Ok(connected) => return Ok(connected),
+            Err(error) => error,
+        };
+        let current = sources.urls(settings, &self.category()).unwrap_or_default();
+        let renewed = current
+            .into_iter()
+            .filter_map(|value| DatabaseUrl::parse(&value).ok())
+            .find(|url| url.to_string() == recorded.to_string() && url.text != recorded.text);
+        if let Some(url) = renewed
+            && let Ok(connected) = open(url)
+        {
+            return Ok(connected);
+        }
+        Err(error)
     }
 
     fn collect_expired(
@@ -211,7 +219,8 @@ impl Resource for Database {
     }
 
     fn check(&self, settings: &ResourceSettings, sources: &Sources, cx: &Context) -> Result<()> {
-        self.source(settings, sources, cx).map(drop)
+        self.source(settings, sources, cx)?;
+        Ok(())
     }
 
     fn check_programs(&self, project: &Path, cx: &Context) -> Result<()> {
@@ -264,12 +273,17 @@ impl Resource for Database {
             .server_of(lease, site)?
             .ok_or_else(|| failed("it was not planned"))?;
         server.lock(&lease.id)?;
-        let seeded = lease
-            .settings
-            .seed
-            .clone()
-            .map(|seed| template::obtain(self, &seed, &url, &mut *server, lease, site))
-            .transpose()?;
+        let seeded = match &lease.settings.seed {
+            Some(seed) => Some(template::obtain(
+                self,
+                seed,
+                &url,
+                &mut *server,
+                lease,
+                site,
+            )?),
+            None => None,
+        };
         lease.template = seeded.as_ref().map(|seeded| seeded.database.clone());
         let from = lease.template.as_ref().unwrap_or(&url.database);
         let owner = owner_note(&lease.id, site);
@@ -291,7 +305,7 @@ impl Resource for Database {
         server.drop_database(&lease.id)
     }
 
-    /// One that somebody has dropped is made again.
+    /// Makes the database again if somebody has dropped it.
     fn revive(&self, lease: &Lease, site: &Site) -> Result<()> {
         let Some((_, mut server)) = self.server_of(lease, site)? else {
             return Ok(());
@@ -300,8 +314,11 @@ impl Resource for Database {
             return Ok(());
         }
         drop(server);
-        self.create(&mut lease.clone(), site)
-            .inspect_err(|_| drop(self.release(lease, site)))
+        let created = self.create(&mut lease.clone(), site);
+        if created.is_err() {
+            let _ = self.release(lease, site);
+        }
+        created
     }
 
     fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {

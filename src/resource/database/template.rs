@@ -78,15 +78,11 @@ pub fn obtain(
         hidden: site.vars.clone(),
         ..Call::new(&event, site.checkout, vars)
     };
-    if let Err(error) = call.run_all(
-        &[Hook::shell(
-            &seed.command,
-            lease.settings.timeout_or(DEFAULT_TIMEOUT),
-        )],
-        &(site.worktree_context)(),
-    ) {
+    let hook = Hook::shell(&seed.command, lease.settings.timeout_or(DEFAULT_TIMEOUT));
+    if let Err(error) = call.run_all(&[hook], &(site.worktree_context)()) {
         server.drop_database(&template.database)?;
-        return table.delete(&key).and(Err(error));
+        table.delete(&key)?;
+        return Err(error);
     }
     site.cx.step("template seeded");
     table.put(

@@ -62,19 +62,25 @@ impl Backup {
         let Listing(mut result) = Listing::load(&file).unwrap_or_default();
         result.retain(|(path, _)| !self.paths.contains(path));
         let result = Listing::sorted([result, Listing::of(root, &self.paths).0].concat());
-        result.save(&file).map(|()| result.settle())
+        result.save(&file)?;
+        result.settle();
+        Ok(())
     }
 
     /// Those of the `wanted` paths that are in the state that they were left in.
     pub fn part_as_left(&self, root: &Path, wanted: impl Fn(&PathBuf) -> bool) -> Self {
         let left = Listing::load(&self.dir.join("result"));
         let now = Listing::of(root, &self.paths);
-        let is_as_left =
-            |path: &&PathBuf| match (left.as_ref().map(|left| left.get(path)), now.get(path)) {
-                (Some(Some(then)), Some(now)) => is_same(then, now),
-                (Some(None), None) => true,
-                _ => false,
+        let is_as_left = |path: &&PathBuf| {
+            let Some(left) = &left else {
+                return false;
             };
+            match (left.get(path), now.get(path)) {
+                (Some(then), Some(now)) => is_same(then, now),
+                (None, None) => true,
+                _ => false,
+            }
+        };
         let paths: BTreeSet<PathBuf> = self
             .paths
             .iter()

@@ -39,7 +39,8 @@ impl Cloner {
             return Ok(());
         }
         if size > SMALL_FILE {
-            return io::copy(&mut source.take(size), &mut target).map(drop);
+            io::copy(&mut source.take(size), &mut target)?;
+            return Ok(());
         }
         let mut bytes = Vec::with_capacity(size as usize);
         source.take(size).read_to_end(&mut bytes)?;
@@ -123,11 +124,11 @@ pub fn copy_files<'a>(
     let mut files = Listing::of(from, paths);
     files.0.retain(|(_, stamp)| !stamp.is_dir());
     super::create_dir_all(to)?;
-    files
-        .0
-        .iter()
-        .try_for_each(|(path, _)| super::create_parent(&to.join(path)))?;
-    copy_entries(from, to, &files, 0, cx).map(|()| files)
+    for (path, _) in &files.0 {
+        super::create_parent(&to.join(path))?;
+    }
+    copy_entries(from, to, &files, 0, cx)?;
+    Ok(files)
 }
 
 fn copy_one(
@@ -140,12 +141,12 @@ fn copy_one(
     if stamp.is_symlink() {
         return super::symlink(&source.read_link()?, target);
     }
-    let source = if stamp.is_file() {
-        if_present(File::open(source))?
-    } else {
-        None
+    if !stamp.is_file() {
+        return Ok(());
+    }
+    let Some(source) = if_present(File::open(source))? else {
+        return Ok(());
     };
-    let Some(source) = source else { return Ok(()) };
     let target = File::options()
         .write(true)
         .create_new(true)

@@ -104,9 +104,14 @@ impl Listing {
         let mut entries = Vec::from_iter(own.map(|stamp| (start.to_owned(), stamp)));
         if own.is_none_or(|stamp| stamp.is_dir()) {
             entries.extend(walk(root, start, &|entry, found| {
-                let stamp = if keep(entry) { entry.stamp()? } else { None };
-                found.extend(stamp.map(|stamp| (entry.path.to_owned(), stamp)));
-                Ok(stamp.is_some())
+                if !keep(entry) {
+                    return Ok(false);
+                }
+                let Some(stamp) = entry.stamp()? else {
+                    return Ok(false);
+                };
+                found.push((entry.path.to_owned(), stamp));
+                Ok(true)
             })?);
         }
         Ok(Self::sorted(entries))
@@ -164,31 +169,38 @@ impl Listing {
     /// The entries that `other` lacks or has in another state.
     pub fn unlike(&self, other: &Self) -> Self {
         let mut others = other.0.iter().peekable();
-        let differs = |(path, stamp): &&(PathBuf, Stamp)| {
-            while others
-                .next_if(|(theirs, _)| bytes_of(theirs) < bytes_of(path))
-                .is_some()
-            {}
-            !others.peek().is_some_and(|(theirs, old)| {
+        let mut differing = Vec::new();
+        for (path, stamp) in &self.0 {
+            // Both listings are in order, so one pass through the other is enough.
+            while let Some((theirs, _)) = others.peek()
+                && bytes_of(theirs) < bytes_of(path)
+            {
+                others.next();
+            }
+            let is_same = others.peek().is_some_and(|(theirs, old)| {
                 bytes_of(theirs) == bytes_of(path) && old.matches(stamp)
-            })
-        };
-        Self(self.0.iter().filter(differs).cloned().collect())
+            });
+            if !is_same {
+                differing.push((path.clone(), *stamp));
+            }
+        }
+        Self(differing)
     }
 
     /// The entries that can be copied into `root` without replacing anything or following a link.
     pub fn absent_from(&self, root: &Path) -> Self {
         let mut blocked = Vec::<&Path>::new();
-        let absent = self.0.iter().filter(|(path, stamp)| {
-            let present = Stamp::of(&root.join(path));
-            blocked.extend(
-                present
-                    .filter(|present| stamp.is_dir() && !present.is_dir())
-                    .map(|_| path.as_path()),
-            );
-            present.is_none() && !blocked.iter().any(|dir| path.starts_with(dir))
-        });
-        Self(absent.cloned().collect())
+        let mut absent = Vec::new();
+        for (path, stamp) in &self.0 {
+            if let Some(present) = Stamp::of(&root.join(path)) {
+                if stamp.is_dir() && !present.is_dir() {
+                    blocked.push(path);
+                }
+            } else if !blocked.iter().any(|dir| path.starts_with(dir)) {
+                absent.push((path.clone(), *stamp));
+            }
+        }
+        Self(absent)
     }
 
     /// The paths whose folder is not listed too.
@@ -203,17 +215,14 @@ impl Listing {
 
     pub fn save(&self, file: &Path) -> Result<()> {
         let mut bytes = Vec::new();
-        for (
-            path,
-            Stamp {
+        for (path, stamp) in &self.0 {
+            let Stamp {
                 mode,
                 size,
                 inode,
                 mtime,
                 ctime,
-            },
-        ) in &self.0
-        {
+            } = stamp;
             write!(bytes, "{mode} {size} {inode} {mtime} {ctime} ")?;
             bytes.extend_from_slice(bytes_of(path));
             bytes.push(0);
@@ -221,7 +230,7 @@ impl Listing {
         super::replace(file, &bytes)
     }
 
-    /// `None` if the file is absent or damaged.
+    /// Reads a saved listing. Returns `None` if the file is absent or damaged.
     pub fn load(file: &Path) -> Option<Self> {
         fn number<T: std::str::FromStr>(field: Option<&[u8]>) -> Option<T> {
             field?.to_str().ok()?.parse().ok()

@@ -12,7 +12,7 @@ use crate::{Context, Result, err};
 const PATIENCE: Duration = Duration::from_secs(900);
 const TELL_AFTER: Duration = Duration::from_secs(1);
 
-/// Its file exists only while someone holds it.
+/// A lock that is held until it is dropped. The lock file exists only while someone holds the lock.
 #[derive(Debug)]
 pub struct Lock {
     file: File,
@@ -20,7 +20,7 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// `None` if someone else holds it.
+    /// Takes the lock without waiting. Returns `None` if someone else holds the lock.
     pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
         Self::attempt(path, File::try_lock)
     }
@@ -36,7 +36,14 @@ impl Lock {
     }
 
     pub fn is_held(path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| file.try_lock().map(|()| file.unlock()).is_err())
+        let Ok(file) = File::open(path) else {
+            return false;
+        };
+        if file.try_lock().is_err() {
+            return true;
+        }
+        let _ = file.unlock();
+        false
     }
 
     fn wait(
@@ -60,7 +67,8 @@ impl Lock {
                 )
                 .hint("Wait for it or end it, then run the command again."));
             }
-            if waited > TELL_AFTER && !std::mem::replace(&mut told, true) {
+            if waited > TELL_AFTER && !told {
+                told = true;
                 cx.note(format!(
                     "Waiting for another ramet that is busy with {what} ..."
                 ));

@@ -46,11 +46,12 @@ pub fn bytes_of(path: &Path) -> &[u8] {
 
 /// Paths as git's `-z` options and ramet's own lists take them.
 pub fn join_nul<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Vec<u8> {
-    paths.into_iter().fold(Vec::new(), |mut joined, path| {
+    let mut joined = Vec::new();
+    for path in paths {
         joined.extend_from_slice(bytes_of(path.as_ref()));
         joined.push(0);
-        joined
-    })
+    }
+    joined
 }
 
 pub fn split_nul(bytes: &[u8]) -> impl Iterator<Item = &Path> {
@@ -143,7 +144,17 @@ pub fn scratch_dir() -> Result<tempfile::TempDir> {
 }
 
 pub fn create_parent(path: &Path) -> Result<()> {
-    Ok(path.parent().map_or(Ok(()), create_dir_all)?)
+    if let Some(parent) = path.parent() {
+        create_dir_all(parent)?;
+    }
+    Ok(())
+}
+
+fn create_private_parent(path: &Path) -> Result<()> {
+    match path.parent() {
+        Some(parent) => create_private_dir(parent),
+        None => Ok(()),
+    }
 }
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
@@ -152,7 +163,7 @@ pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
 
 /// Opens a private log for appending.
 pub fn append(path: &Path) -> Result<std::fs::File> {
-    path.parent().map_or(Ok(()), create_private_dir)?;
+    create_private_parent(path)?;
     std::fs::File::options()
         .create(true)
         .append(true)
@@ -182,11 +193,13 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         file.write_all(bytes)?;
         std::fs::rename(&staged, path)
     };
-    path.parent().map_or(Ok(()), create_private_dir)?;
+    create_private_parent(path)?;
     remove(&staged)?;
-    write()
-        .inspect_err(|_| drop(std::fs::remove_file(&staged)))
-        .map_err(at(path))
+    let written = write();
+    if written.is_err() {
+        let _ = std::fs::remove_file(&staged);
+    }
+    written.map_err(at(path))
 }
 
 /// Makes a file with the mode and the time of another, and always writable for its owner.
@@ -212,32 +225,34 @@ pub fn remove(path: &Path) -> Result<()> {
         return Ok(());
     };
     if !metadata.is_dir() {
-        return Ok(if_present(fs_err::remove_file(path)).map(drop)?);
+        if_present(fs_err::remove_file(path))?;
+        return Ok(());
     }
     if metadata.mode() & 0o700 != 0o700 {
         set_mode(path, 0o700)?;
     }
-    let (dirs, files): (Vec<_>, Vec<_>) = if_present(fs_err::read_dir(path))?
-        .into_iter()
-        .flatten()
-        .collect::<io::Result<Vec<_>>>()?
-        .into_iter()
-        .map(|entry| {
-            (
-                entry.path(),
-                entry.file_type().is_ok_and(|kind| kind.is_dir()),
-            )
-        })
-        .partition(|(_, is_dir)| *is_dir);
-    files
-        .iter()
-        .try_for_each(|(file, _)| if_present(fs_err::remove_file(file)).map(drop))?;
+    let mut dirs = Vec::new();
+    let mut files = Vec::new();
+    if let Some(entries) = if_present(fs_err::read_dir(path))? {
+        for entry in entries {
+            let entry = entry?;
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                dirs.push(entry.path());
+            } else {
+                files.push(entry.path());
+            }
+        }
+    }
+    for file in &files {
+        if_present(fs_err::remove_file(file))?;
+    }
     match dirs.as_slice() {
         [] => {}
-        [(only, _)] => remove(only)?,
-        many => many.par_iter().try_for_each(|(dir, _)| remove(dir))?,
+        [only] => remove(only)?,
+        many => many.par_iter().try_for_each(|dir| remove(dir))?,
     }
-    Ok(if_present(fs_err::remove_dir(path)).map(drop)?)
+    if_present(fs_err::remove_dir(path))?;
+    Ok(())
 }
 
 /// Deletes a folder if there is nothing in it.
@@ -258,7 +273,9 @@ pub fn resolve(path: &Path) -> PathBuf {
         for component in path.components() {
             match component {
                 Component::CurDir => {}
-                Component::ParentDir => drop(resolved.pop()),
+                Component::ParentDir => {
+                    resolved.pop();
+                }
                 other => resolved.push(other),
             }
             if *links_left > 0
@@ -336,11 +353,9 @@ pub fn free_space(path: &Path) -> u64 {
 /// About how many bytes `dir` takes on disk, if none of them are shared.
 pub fn disk_use(dir: &Path) -> u64 {
     let sizes = walk(dir, Path::new(""), &|entry, sizes| {
-        sizes.extend(
-            entry
-                .stamp()?
-                .map(|stamp| stamp.size.next_multiple_of(4096)),
-        );
+        if let Some(stamp) = entry.stamp()? {
+            sizes.push(stamp.size.next_multiple_of(4096));
+        }
         Ok(true)
     });
     sizes.map_or(0, |sizes| sizes.iter().sum())

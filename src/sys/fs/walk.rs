@@ -21,7 +21,7 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// `None` if it has vanished meanwhile.
+    /// The entry's stamp, or `None` if the entry has vanished meanwhile.
     pub fn stamp(&self) -> Result<Option<Stamp>> {
         stamp_in(self.dir, self.c_name).map_err(at(self.path))
     }
@@ -41,7 +41,7 @@ fn stamp_in(dir: BorrowedFd, name: &CStr) -> std::io::Result<Option<Stamp>> {
     )
 }
 
-/// An empty path stands for `from` itself.
+/// Opens the folder at `path`, relative to `from`. An empty path stands for `from` itself.
 pub fn open_dir(from: impl AsFd, path: &Path) -> std::io::Result<OwnedFd> {
     let path = if path.as_os_str().is_empty() {
         Path::new(".")
@@ -98,17 +98,15 @@ where
         path.as_mut_os_string().clear();
         path.push(start);
         path.push(name);
-        if visit(
-            &Entry {
-                path: &path,
-                name,
-                is_dir,
-                dir: dir.fd()?,
-                c_name,
-            },
-            &mut found,
-        )? && is_dir
-        {
+        let entry = Entry {
+            path: &path,
+            name,
+            is_dir,
+            dir: dir.fd()?,
+            c_name,
+        };
+        let should_enter = visit(&entry, &mut found)?;
+        if should_enter && is_dir {
             subdirs.push(path.clone());
         }
     }

@@ -26,17 +26,18 @@ impl Interrupts {
             signal_hook::flag::register(signal, self.flag.clone())?;
             signal_hook::flag::register_usize(signal, self.last.clone(), signal as usize)?;
         }
-        hangup()
-            .map(|signal| signal_hook::flag::register(signal, self.hung_up.clone()))
-            .transpose()?;
+        if let Some(signal) = hangup() {
+            signal_hook::flag::register(signal, self.hung_up.clone())?;
+        }
         Ok(())
     }
 
     /// What a shell reports for the signal that came, if one did.
     pub fn exit_code(&self) -> Option<u8> {
-        Some(self.last.load(Ordering::Relaxed) as u8)
-            .filter(|signal| *signal != 0)
-            .map(|signal| 128 + signal)
+        match self.last.load(Ordering::Relaxed) as u8 {
+            0 => None,
+            signal => Some(128 + signal),
+        }
     }
 
     pub fn hung_up(&self) -> bool {
@@ -44,7 +45,7 @@ impl Interrupts {
     }
 }
 
-/// `None` under `nohup`, whose wish a handler would undo.
+/// SIGHUP, unless this process ignores it, as under `nohup`: a handler would undo that.
 fn hangup() -> Option<i32> {
     let mut action = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: with no new action the call only fills `action`, for which all zeroes are valid too.

@@ -167,11 +167,10 @@ impl<'a> Process<'a> {
             child.stderr.take().map(Stdio::from),
         ];
         for pipe in held_open.into_iter().flatten() {
-            let log = self
-                .late_output
-                .as_deref()
-                .map(crate::sys::fs::append)
-                .transpose()?;
+            let log = match &self.late_output {
+                Some(path) => Some(crate::sys::fs::append(path)?),
+                None => None,
+            };
             Process::shell("exec cat", Path::new("/"), self.cx)?.detach_with(pipe, log)?;
         }
         exit
@@ -207,7 +206,7 @@ impl<'a> Process<'a> {
         self.detach_with(input.into(), log)
     }
 
-    /// Starts it in a group of its own, for the caller to wait for.
+    /// Starts the process in a group of its own, for the caller to wait for.
     pub fn start_logged(mut self, stdin: Stdio, log: Option<File>) -> Result<Child> {
         let stderr = log.as_ref().map(File::try_clone).transpose()?;
         let to = |file: Option<File>| file.map_or_else(Stdio::null, Stdio::from);

@@ -25,7 +25,8 @@ pub enum Stream {
 
 type Sink<'a> = dyn FnMut(Stream, &[u8]) -> Result<()> + 'a;
 
-/// Leaves in `child` those pipes that something still holds open after it has exited.
+/// Feeds a child its input and passes its output to `sink`, until it exits or times out.
+/// Pipes that something still holds open after the exit are left in `child`.
 pub fn run(
     child: &mut Child,
     mut input: &[u8],
@@ -46,17 +47,7 @@ pub fn run(
     set_nonblocking(child, true)?;
     let mut buffer = vec![0; 1 << 16];
     loop {
-        if let Some(stdin) = &mut child.stdin {
-            match stdin.write(input) {
-                Ok(written) => input = &input[written..],
-                Err(error) if is_transient(&error) => {}
-                // A hook need not read its payload.
-                Err(_) => input = &[],
-            }
-            if input.is_empty() {
-                child.stdin = None;
-            }
-        }
+        input = feed(child, input);
         let status = child.try_wait()?;
         drain(&mut child.stdout, Stream::Stdout, &mut buffer, sink)?;
         drain(&mut child.stderr, Stream::Stderr, &mut buffer, sink)?;
@@ -68,27 +59,44 @@ pub fn run(
         if let Some(limit) = timeout.filter(|limit| started.elapsed() >= *limit) {
             return Ok(Exit::TimedOut(limit));
         }
-        let mut waits: Vec<PollFd> = [
-            child
-                .stdin
-                .as_ref()
-                .map(|fd| PollFd::new(fd, PollFlags::OUT)),
-            child
-                .stdout
-                .as_ref()
-                .map(|fd| PollFd::new(fd, PollFlags::IN)),
-            child
-                .stderr
-                .as_ref()
-                .map(|fd| PollFd::new(fd, PollFlags::IN)),
-            exit_watch.as_ref().map(|fd| PollFd::new(fd, PollFlags::IN)),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
-        // A signal ends the wait early, and the next turn looks at everything anyway.
-        let _ = poll(&mut waits, Some(&tick));
+        wait_for_activity(child, exit_watch.as_ref(), &tick);
     }
+}
+
+/// Writes as much as the child's input pipe takes, and closes the pipe at the end. Returns the rest.
+fn feed<'a>(child: &mut Child, input: &'a [u8]) -> &'a [u8] {
+    let Some(stdin) = &mut child.stdin else {
+        return input;
+    };
+    let rest = match stdin.write(input) {
+        Ok(written) => &input[written..],
+        Err(error) if is_transient(&error) => input,
+        // A hook need not read its payload.
+        Err(_) => &[],
+    };
+    if rest.is_empty() {
+        child.stdin = None;
+    }
+    rest
+}
+
+/// Waits until a pipe is ready or the child exits, for one `tick` at most.
+fn wait_for_activity(child: &Child, exit_watch: Option<&OwnedFd>, tick: &Timespec) {
+    let mut waits = Vec::new();
+    if let Some(stdin) = &child.stdin {
+        waits.push(PollFd::new(stdin, PollFlags::OUT));
+    }
+    if let Some(stdout) = &child.stdout {
+        waits.push(PollFd::new(stdout, PollFlags::IN));
+    }
+    if let Some(stderr) = &child.stderr {
+        waits.push(PollFd::new(stderr, PollFlags::IN));
+    }
+    if let Some(exit_watch) = exit_watch {
+        waits.push(PollFd::new(exit_watch, PollFlags::IN));
+    }
+    // A signal ends the wait early, and the next turn looks at everything anyway.
+    let _ = poll(&mut waits, Some(tick));
 }
 
 fn set_nonblocking(child: &Child, on: bool) -> Result<()> {
@@ -97,10 +105,10 @@ fn set_nonblocking(child: &Child, on: bool) -> Result<()> {
         child.stdout.as_ref().map(AsFd::as_fd),
         child.stderr.as_ref().map(AsFd::as_fd),
     ];
-    Ok(pipes
-        .into_iter()
-        .flatten()
-        .try_for_each(|pipe| ioctl_fionbio(pipe, on))?)
+    for pipe in pipes.into_iter().flatten() {
+        ioctl_fionbio(pipe, on)?;
+    }
+    Ok(())
 }
 
 fn is_transient(error: &std::io::Error) -> bool {

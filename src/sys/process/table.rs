@@ -69,10 +69,13 @@ impl Mark {
                 );
             }
             for group in groups {
-                let signals: &[Signal] = match asked.insert(group) {
-                    true => &[Signal::TERM, Signal::CONT],
-                    false if started.elapsed() > GRACE => &[Signal::KILL],
-                    false => &[],
+                let is_first_request = asked.insert(group);
+                let signals: &[Signal] = if is_first_request {
+                    &[Signal::TERM, Signal::CONT]
+                } else if started.elapsed() > GRACE {
+                    &[Signal::KILL]
+                } else {
+                    &[]
                 };
                 let Some(group) = Pid::from_raw(group) else {
                     continue;
@@ -139,19 +142,18 @@ pub fn directories_in_use(services: &[Mark]) -> Result<Vec<PathBuf>> {
                 .iter()
                 .any(|service| process.environ().contains(&service.assignment))
     });
-    let used = others.flat_map(|process| {
-        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", process.pid()))
-            .into_iter()
-            .flatten()
-            .flatten();
-        process
-            .cwd()
-            .into_iter()
-            .chain(process.exe())
-            .map(PathBuf::from)
-            .chain(descriptors.filter_map(|link| link.path().read_link().ok()))
-    });
-    Ok(used.collect())
+    let mut used = Vec::new();
+    for process in others {
+        used.extend(process.cwd().map(PathBuf::from));
+        used.extend(process.exe().map(PathBuf::from));
+        if let Ok(descriptors) = std::fs::read_dir(format!("/proc/{}/fd", process.pid())) {
+            let open_files = descriptors
+                .flatten()
+                .filter_map(|link| link.path().read_link().ok());
+            used.extend(open_files);
+        }
+    }
+    Ok(used)
 }
 
 fn snapshot(details: ProcessRefreshKind) -> Result<System> {

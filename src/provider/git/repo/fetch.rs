@@ -58,18 +58,23 @@ pub fn refresh(
 fn user_fetched(git: &Git, layout: &Layout, branch: &str, max_age: Duration) -> bool {
     let file = layout.common.join("FETCH_HEAD");
     let marker = format!("\tbranch '{branch}' of ");
-    let url = fs::touched_within(&file, max_age)
-        .then(|| Refs::open(git).origin_url())
-        .flatten();
-    url.zip(std::fs::read_to_string(&file).ok())
-        .is_some_and(|(url, listed)| {
-            // Git writes the URL without its user and its `.git`.
-            let url = url.trim_end_matches('/').trim_end_matches(".git");
-            listed
-                .lines()
-                .filter_map(|line| line.split_once(&marker))
-                .any(|(_, source)| url.ends_with(source))
-        })
+    let url = if fs::touched_within(&file, max_age) {
+        Refs::open(git).origin_url()
+    } else {
+        None
+    };
+    let Ok(listed) = std::fs::read_to_string(&file) else {
+        return false;
+    };
+    let Some(url) = url else {
+        return false;
+    };
+    // Git writes the URL without its user and its `.git`.
+    let url = url.trim_end_matches('/').trim_end_matches(".git");
+    listed
+        .lines()
+        .filter_map(|line| line.split_once(&marker))
+        .any(|(_, source)| url.ends_with(source))
 }
 
 /// Fetches a branch that origin may or may not have.
@@ -109,11 +114,10 @@ pub fn pull_request(git: &Git, request: &PullRequest) -> Result<String> {
         let known = origin.to_lowercase();
         let wanted = repository.to_lowercase();
         let path = known.trim_end_matches('/').trim_end_matches(".git");
-        if known.contains(host)
-            && !path
-                .strip_suffix(&wanted)
-                .is_some_and(|rest| rest.ends_with(['/', ':']))
-        {
+        let is_same_repository = path
+            .strip_suffix(&wanted)
+            .is_some_and(|rest| rest.ends_with(['/', ':']));
+        if known.contains(host) && !is_same_repository {
             return Err(failed(&format!(
                 "it belongs to {repository}, but origin is {origin}"
             ))

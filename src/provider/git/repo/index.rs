@@ -73,11 +73,13 @@ impl Index {
         for (at, entry) in self.entries().iter().enumerate() {
             let mut path = entry.path(&self.state).as_bytes();
             files.insert(path, at);
-            while let Some(slash) = path
-                .rfind_byte(b'/')
-                .filter(|slash| dirs.insert(&path[..*slash]))
-            {
+            while let Some(slash) = path.rfind_byte(b'/') {
                 path = &path[..slash];
+                let is_new = dirs.insert(path);
+                if !is_new {
+                    // The folders above a known one are known too.
+                    break;
+                }
             }
         }
         Lookup { files, dirs }
@@ -94,8 +96,11 @@ impl Index {
     /// All the trees that the index has cached. Git fails on an index that names one which is gone.
     pub fn cached_trees(&self) -> impl Iterator<Item = String> {
         let mut stack = Vec::from_iter(self.state.tree());
-        let all =
-            std::iter::from_fn(move || stack.pop().inspect(|tree| stack.extend(&tree.children)));
+        let all = std::iter::from_fn(move || {
+            let tree = stack.pop()?;
+            stack.extend(&tree.children);
+            Some(tree)
+        });
         all.filter(|tree| tree.num_entries.is_some())
             .map(|tree| tree.id.to_string())
     }

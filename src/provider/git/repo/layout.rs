@@ -26,7 +26,8 @@ fn pointer(file: &Path, prefix: &str, base: &Path) -> Option<PathBuf> {
     Some(fs::resolve(&base.join(fs::path_from(target))))
 }
 
-/// Set for a submodule, whose repository lies inside its superproject's.
+/// The checkout that `core.worktree` names. A submodule has one, since its repository lies inside
+/// its superproject's.
 fn configured_checkout(repository: &Path) -> Option<PathBuf> {
     let files = ["config.worktree", "config"].map(|name| repository.join(name));
     files.iter().find_map(|file| {
@@ -65,7 +66,7 @@ impl Layout {
         })
     }
 
-    /// The same where there must be one.
+    /// Like [`Layout::at`], for a folder that must have a repository.
     pub fn require(dir: &Path) -> Result<Self> {
         Self::at(dir).ok_or_else(|| err!(GitFailed, "{} is not a git checkout", dir.display()))
     }
@@ -77,11 +78,8 @@ impl Layout {
 
     /// Where a linked worktree's private git directory says that its checkout is.
     pub fn registered_path(git_dir: &Path) -> Option<PathBuf> {
-        Some(
-            pointer(&git_dir.join("gitdir"), "", git_dir)?
-                .parent()?
-                .into(),
-        )
+        let dot_git = pointer(&git_dir.join("gitdir"), "", git_dir)?;
+        dot_git.parent().map(PathBuf::from)
     }
 
     /// A recorded linked worktree of the project's repository, also if its directory is gone.
@@ -114,16 +112,19 @@ impl Layout {
             return self.dir.clone();
         }
         let is_main =
-            |dir: &PathBuf| Self::at(dir).is_some_and(|layout| layout.git_dir == self.common);
-        let candidate = self.common.parent().map(PathBuf::from).filter(is_main);
-        candidate
-            .or_else(|| {
-                Some(fs::resolve(
-                    &self.common.join(configured_checkout(&self.common)?),
-                ))
-                .filter(is_main)
-            })
-            .unwrap_or_else(|| self.common.clone())
+            |dir: &Path| Self::at(dir).is_some_and(|layout| layout.git_dir == self.common);
+        if let Some(parent) = self.common.parent()
+            && is_main(parent)
+        {
+            return parent.into();
+        }
+        if let Some(configured) = configured_checkout(&self.common) {
+            let dir = fs::resolve(&self.common.join(configured));
+            if is_main(&dir) {
+                return dir;
+            }
+        }
+        self.common.clone()
     }
 
     /// Whether the repository has no checkout of its own, whichever of its worktrees this is.

@@ -42,10 +42,10 @@ impl<'a> Pins<'a> {
         } else {
             None
         };
-        let tip = branch
-            .map(|branch| Refs::open(&self.git).branch(branch))
-            .transpose()?
-            .flatten();
+        let tip = match branch {
+            Some(branch) => Refs::open(&self.git).branch(branch)?,
+            None => None,
+        };
         let mut pins = vec![("head".to_owned(), head.clone()), ("branch".into(), tip)];
         if git_dir.is_dir() {
             let staged = if has_staged {
@@ -55,19 +55,18 @@ impl<'a> Pins<'a> {
             };
             let others = loose_commits(&inside, git_dir, head.as_deref())?;
             pins.push(("index".into(), staged));
-            pins.extend(
-                others
-                    .into_iter()
-                    .map(|commit| (commit.clone(), Some(commit))),
-            );
+            for commit in others {
+                pins.push((commit.clone(), Some(commit)));
+            }
         }
-        let commands = pins.iter().filter_map(|(name, id)| {
-            Some(format!("update {}/{name} {}\n", self.prefix, id.as_ref()?))
-        });
-        self.git
-            .input(commands.collect::<String>())
-            .run(&["update-ref", "--stdin"])
-            .map(drop)
+        let mut commands = String::new();
+        for (name, id) in pins {
+            if let Some(id) = id {
+                commands += &format!("update {}/{name} {id}\n", self.prefix);
+            }
+        }
+        self.git.input(commands).run(&["update-ref", "--stdin"])?;
+        Ok(())
     }
 
     /// The branch's commit when it was pinned.
@@ -85,9 +84,10 @@ impl<'a> Pins<'a> {
     }
 
     fn copy_tree_ref(&self, from: &str, to: &str) -> Result<()> {
-        Refs::open(&self.git).tree(from)?.map_or(Ok(()), |tree| {
-            self.git.run(&["update-ref", to, &tree]).map(drop)
-        })
+        if let Some(tree) = Refs::open(&self.git).tree(from)? {
+            self.git.run(&["update-ref", to, &tree])?;
+        }
+        Ok(())
     }
 
     pub fn unpin(&self) -> Result<()> {
@@ -96,10 +96,8 @@ impl<'a> Pins<'a> {
             "--format=delete %(refname)",
             &format!("{}/", self.prefix),
         ])?;
-        self.git
-            .input(commands)
-            .run(&["update-ref", "--stdin"])
-            .map(drop)
+        self.git.input(commands).run(&["update-ref", "--stdin"])?;
+        Ok(())
     }
 }
 
@@ -109,10 +107,10 @@ fn staged_objects(git: &Git, git_dir: &Path, head: Option<&str>) -> Result<Optio
     let Ok(index) = Index::of(git, git_dir, head) else {
         return Ok(None);
     };
-    let committed = head
-        .map(|head| git.run(&["ls-tree", "-r", "-t", "--object-only", head]))
-        .transpose()?
-        .unwrap_or_default();
+    let committed = match head {
+        Some(head) => git.run(&["ls-tree", "-r", "-t", "--object-only", head])?,
+        None => String::new(),
+    };
     let committed: BTreeSet<&str> = committed.lines().collect();
     let blobs = index
         .entries()
@@ -142,10 +140,8 @@ fn loose_commits(git: &Git, git_dir: &Path, head: Option<&str>) -> Result<Vec<St
         .collect();
     if git_dir.join("refs/worktree").exists() || git_dir.join("reftable").exists() {
         text += &git.run(&["for-each-ref", "--format=%(objectname) ", "refs/worktree/"])?;
-        text += &String::from_utf8_lossy(
-            &git.output(&["rev-list", "--walk-reflogs", "HEAD", "--"])?
-                .stdout,
-        );
+        let reflog = git.output(&["rev-list", "--walk-reflogs", "HEAD", "--"])?;
+        text += &String::from_utf8_lossy(&reflog.stdout);
     }
     let is_id = |word: &&str| {
         matches!(word.len(), 40 | 64)

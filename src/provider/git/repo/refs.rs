@@ -34,18 +34,19 @@ impl<'a> Refs<'a> {
     }
 
     fn peel(&self, name: &str, kind: ObjectType) -> Result<Option<String>> {
-        match self
-            .library
-            .as_ref()
-            .map(|library| library.find_reference(name)?.resolve())
-        {
-            Some(Err(error)) if error.code() == ErrorCode::NotFound => return Ok(None),
-            Some(Ok(reference)) => {
-                if let Ok(object) = reference.peel(kind) {
-                    return Ok(Some(object.id().to_string()));
+        if let Some(library) = &self.library {
+            let resolved = library
+                .find_reference(name)
+                .and_then(|reference| reference.resolve());
+            match resolved {
+                Ok(reference) => {
+                    if let Ok(object) = reference.peel(kind) {
+                        return Ok(Some(object.id().to_string()));
+                    }
                 }
+                Err(error) if error.code() == ErrorCode::NotFound => return Ok(None),
+                Err(_) => {}
             }
-            _ => {}
         }
         self.git.rev_parse(&format!("{name}^{{{}}}", kind.str()))
     }
@@ -100,7 +101,7 @@ impl<'a> Refs<'a> {
         Ok(tips)
     }
 
-    /// `None` also where the library cannot tell.
+    /// The URL of origin. `None` if there is none, or if the library cannot tell.
     pub fn origin_url(&self) -> Option<String> {
         self.library
             .as_ref()?
@@ -123,24 +124,26 @@ impl<'a> Refs<'a> {
             let read = |file| std::fs::read_to_string(git_dir.join(file)).unwrap_or_default();
             match read("HEAD").strip_prefix("ref: ") {
                 Some(target) => target.trim_end() == full,
-                None => [
-                    "rebase-merge/head-name",
-                    "rebase-apply/head-name",
-                    "BISECT_START",
-                ]
-                .iter()
-                .any(|file| [full.as_str(), branch].contains(&read(file).trim_end())),
+                None => {
+                    let files = [
+                        "rebase-merge/head-name",
+                        "rebase-apply/head-name",
+                        "BISECT_START",
+                    ];
+                    files.iter().any(|file| {
+                        let text = read(file);
+                        let name = text.trim_end();
+                        name == full || name == branch
+                    })
+                }
             }
         };
-        if holds(&layout.common)
-            && self.git.at(&layout.common).run(&[
-                "config",
-                "--bool",
-                "--default=false",
-                "core.bare",
-            ])? != "true"
-        {
-            return Ok(Some(layout.main_checkout()));
+        if holds(&layout.common) {
+            let args = ["config", "--bool", "--default=false", "core.bare"];
+            let is_bare = self.git.at(&layout.common).run(&args)? == "true";
+            if !is_bare {
+                return Ok(Some(layout.main_checkout()));
+            }
         }
         let found = layout.linked_git_dirs()?.into_iter().find(holds);
         Ok(found.map(|git_dir| Layout::registered_path(&git_dir).unwrap_or(git_dir)))

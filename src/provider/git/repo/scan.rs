@@ -46,24 +46,26 @@ impl Scan {
         let seen: Vec<AtomicBool> = entries.iter().map(|_| AtomicBool::new(false)).collect();
         let found = fs::walk(root, Path::new(""), &|item, found| {
             let key = fs::bytes_of(item.path);
-            match lookup
-                .files
-                .get(key)
-                .map(|at| (*at, entries[*at].mode == Mode::COMMIT))
+            if let Some(&at) = lookup.files.get(key) {
+                let is_submodule = entries[at].mode == Mode::COMMIT;
+                if item.is_dir == is_submodule {
+                    if let Some(stamp) = item.stamp()? {
+                        seen[at].store(true, Ordering::Relaxed);
+                        found.extend(compare(index, at, root, &stamp));
+                    }
+                    return Ok(false);
+                }
+            }
+            let is_tracked_folder = item.is_dir && lookup.dirs.contains(key);
+            if is_tracked_folder {
+                return Ok(true);
+            }
+            if item.name != ".git" {
+                found.push(Found::Extra(item.path.into()));
+            } else if key != b".git"
+                && let Some(dir) = item.path.parent()
             {
-                Some((at, is_submodule)) if item.is_dir == is_submodule => {
-                    let Some(stamp) = item.stamp()? else {
-                        return Ok(false);
-                    };
-                    seen[at].store(true, Ordering::Relaxed);
-                    found.extend(compare(index, at, root, &stamp));
-                }
-                _ if item.is_dir && lookup.dirs.contains(key) => return Ok(true),
-                _ if key == b".git" => {}
-                _ if item.name == ".git" => {
-                    found.extend(item.path.parent().map(|dir| Found::Nested(dir.into())))
-                }
-                _ => found.push(Found::Extra(item.path.into())),
+                found.push(Found::Nested(dir.into()));
             }
             Ok(false)
         })?;
@@ -76,9 +78,11 @@ impl Scan {
             match item {
                 Found::Changed(at) => changed.push(at),
                 Found::Doubtful(at) => doubtful.push(at),
-                Found::Submodule(at) => scan
-                    .submodules
-                    .push((index.path(&entries[at]).into(), entries[at].id.to_string())),
+                Found::Submodule(at) => {
+                    let entry = &entries[at];
+                    scan.submodules
+                        .push((index.path(entry).into(), entry.id.to_string()));
+                }
                 Found::Nested(dir) => scan.nested.push(dir),
                 Found::Extra(path) => extras.push(path),
             }
@@ -101,27 +105,30 @@ impl Scan {
         Ok(scan)
     }
 
-    /// Goes down level by level, so that nothing inside an ignored folder is ever asked about.
+    /// Sorts the paths that the index lacks into untracked and ignored ones. It goes down level by
+    /// level, so that nothing inside an ignored folder is ever asked about.
     fn sort_out(&mut self, git: &Git, mut paths: Vec<PathBuf>) -> Result<()> {
         while !paths.is_empty() {
             let ignored = ignored(git, &paths)?;
-            for path in std::mem::take(&mut paths)
-                .into_iter()
-                .filter(|path| !ignored.contains(path))
-            {
+            for path in std::mem::take(&mut paths) {
+                if ignored.contains(&path) {
+                    continue;
+                }
                 let full = git.dir().join(&path);
                 if !fs::is_real_dir(&full) || fs::exists(&full.join(".git")) {
                     // A socket or a pipe holds nothing, and git could not commit it. What cannot be examined may.
                     let is_work = Stamp::of(&full).is_none_or(|stamp| {
                         stamp.is_dir() || stamp.is_file() || stamp.is_symlink()
                     });
-                    self.untracked.extend(is_work.then_some(path));
+                    if is_work {
+                        self.untracked.push(path);
+                    }
                 } else {
-                    paths.extend(
-                        fs::children(&full)?
-                            .iter()
-                            .filter_map(|child| Some(path.join(child.file_name()?))),
-                    );
+                    for child in fs::children(&full)? {
+                        if let Some(name) = child.file_name() {
+                            paths.push(path.join(name));
+                        }
+                    }
                 }
             }
             self.ignored.extend(ignored);
@@ -130,6 +137,7 @@ impl Scan {
     }
 }
 
+/// Compares a file with its index entry. Returns `None` if the two are the same.
 fn compare(index: &Index, at: usize, root: &Path, stamp: &Stamp) -> Option<Found> {
     let entry = &index.entries()[at];
     if entry.mode == Mode::COMMIT {
@@ -145,16 +153,16 @@ fn compare(index: &Index, at: usize, root: &Path, stamp: &Stamp) -> Option<Found
     if !has_mode(entry, stamp) || (entry.stat.size != 0 && entry.stat.size != stamp.size as u32) {
         return Some(Found::Changed(at));
     }
-    let same = has_content(entry, &root.join(index.path(entry)), stamp);
-    (!same).then(|| {
-        if stamp.is_file() {
-            Found::Doubtful(at)
-        } else {
-            Found::Changed(at)
-        }
-    })
+    if has_content(entry, &root.join(index.path(entry)), stamp) {
+        None
+    } else if stamp.is_file() {
+        Some(Found::Doubtful(at))
+    } else {
+        Some(Found::Changed(at))
+    }
 }
 
+/// Those of the `doubtful` entries whose files still differ once git has converted them.
 fn differ_after_filters(git: &Git, index: &Index, doubtful: Vec<usize>) -> Result<Vec<usize>> {
     let mut differing = Vec::new();
     for batch in doubtful.chunks(500) {
@@ -167,11 +175,12 @@ fn differ_after_filters(git: &Git, index: &Index, doubtful: Vec<usize>) -> Resul
         // If git fails, it has vouched for none of the rest.
         let output = git.output(&args)?.stdout;
         let mut ids = output.split(|byte| *byte == b'\n');
-        differing.extend(
-            batch
-                .iter()
-                .filter(|at| ids.next() != Some(index.entries()[**at].id.to_string().as_bytes())),
-        );
+        for &at in batch {
+            let expected = index.entries()[at].id.to_string();
+            if ids.next() != Some(expected.as_bytes()) {
+                differing.push(at);
+            }
+        }
     }
     Ok(differing)
 }
@@ -181,7 +190,8 @@ pub fn ignored(git: &Git, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     check_ignore(git, paths, &["--no-index"])
 }
 
-/// The same without tracked ones. For few paths only: git searches the whole index for each.
+/// Those of `paths` that are ignored and not tracked. For few paths only: git searches the whole
+/// index for each.
 pub fn ignored_and_untracked(git: &Git, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     check_ignore(git, paths, &[])
 }

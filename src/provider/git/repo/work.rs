@@ -24,12 +24,12 @@ const UNDER_WAY: [(&str, &str); 7] = [
 /// A look at one checkout, for what deleting it would lose.
 pub struct Inspection<'a> {
     pub git: Git<'a>,
-    /// The commit that it started from. Nothing up to there is its own.
+    /// The commit that the checkout started from. Nothing up to there is its own.
     pub base: Option<&'a str>,
     /// `base` was another worktree's unmerged work. If that worktree is gone, only this one holds those
     /// commits, so they count as its own too.
     pub stacked: bool,
-    /// The branch that would go with it.
+    /// The branch that would be deleted with the checkout.
     pub doomed_branch: Option<&'a str>,
     /// The main checkout, whose branch counts as merged into, as origin's default one does.
     pub project: Option<&'a Path>,
@@ -46,7 +46,7 @@ enum Landing {
 }
 
 impl<'a> Inspection<'a> {
-    /// Of a checkout that takes no branch with it.
+    /// An inspection of a checkout that takes no branch with it.
     pub fn new(git: Git<'a>, base: Option<&'a str>, project: Option<&'a Path>) -> Self {
         Self {
             git,
@@ -72,9 +72,9 @@ impl<'a> Inspection<'a> {
         let under_way = UNDER_WAY
             .iter()
             .find(|(marker, _)| fs::exists(&layout.git_dir.join(marker)));
-        work.unsaved
-            .other
-            .extend(under_way.map(|(_, what)| Loss::UnderWay((*what).into())));
+        if let Some(&(_, what)) = under_way {
+            work.unsaved.other.push(Loss::UnderWay(what.into()));
+        }
 
         if layout.is_linked() {
             self.shared_commits(&refs, &mut work)?;
@@ -84,6 +84,7 @@ impl<'a> Inspection<'a> {
         Ok(work)
     }
 
+    /// Adds the changed, staged and untracked files, and the work in submodules and nested repositories.
     fn files(
         &self,
         layout: &Layout,
@@ -111,17 +112,16 @@ impl<'a> Inspection<'a> {
             }
         }
 
-        for (path, commit) in scan
-            .submodules
-            .into_iter()
-            .filter(|(path, _)| !fs::is_vacant(&root.join(path)))
-        {
-            let at_base = |base| self.git.rev_parse(&format!("{base}:{}", path.display()));
-            let base = self.base.map(at_base).transpose()?.flatten();
-            if self
-                .inner(&path, Nested::Submodule, base.as_deref(), unsaved)
-                .is_none_or(|head| head != commit)
-            {
+        for (path, commit) in scan.submodules {
+            if fs::is_vacant(&root.join(&path)) {
+                continue;
+            }
+            let base = match self.base {
+                Some(base) => self.git.rev_parse(&format!("{base}:{}", path.display()))?,
+                None => None,
+            };
+            let head = self.inner(&path, Nested::Submodule, base.as_deref(), unsaved);
+            if head != Some(commit) {
                 files.insert(path);
             }
         }
@@ -132,15 +132,12 @@ impl<'a> Inspection<'a> {
         } else {
             scan.ignored
         };
-        let in_ignored: Result<Vec<_>> = ignored
+        let in_ignored = ignored
             .par_iter()
             .map(|path| nested_repositories(root, path))
-            .collect();
-        for path in scan
-            .nested
-            .into_iter()
-            .chain(in_ignored?.into_iter().flatten())
-        {
+            .collect::<Result<Vec<_>>>()?;
+        let in_ignored = in_ignored.into_iter().flatten();
+        for path in scan.nested.into_iter().chain(in_ignored) {
             self.inner(&path, Nested::Repository, None, unsaved);
         }
         unsaved.files = files
@@ -203,20 +200,20 @@ impl<'a> Inspection<'a> {
     /// In a repository of its own, only a remote or the main checkout holds anything afterwards.
     fn private_commits(&self, unsaved: &mut Unsaved) -> Result<()> {
         let twin = self.project.filter(|project| Layout::at(project).is_some());
-        let held = twin
-            .map(|twin| {
-                self.git
-                    .at(twin)
-                    .ask_line(&["show-ref", "--head", "--hash"])
-            })
-            .transpose()?;
-        let held = held.flatten().unwrap_or_default();
-        let git = self.git.input(
-            held.lines()
-                .chain(self.base)
-                .map(|id| format!("^{id}\n"))
-                .collect::<String>(),
-        );
+        let held = match twin {
+            Some(twin) => self
+                .git
+                .at(twin)
+                .ask_line(&["show-ref", "--head", "--hash"])?,
+            None => None,
+        };
+        let held = held.unwrap_or_default();
+        let exclusions: String = held
+            .lines()
+            .chain(self.base)
+            .map(|id| format!("^{id}\n"))
+            .collect();
+        let git = self.git.input(exclusions);
         let elsewhere = ["--stdin", "--not", "--remotes"];
         let mut commits = history::commits(
             &git,
@@ -235,11 +232,8 @@ impl<'a> Inspection<'a> {
                 &[&["--tags"], &elsewhere[..], &["--branches"]].concat(),
             )?;
             let is_own = |line: &String| {
-                made.iter().any(|id| {
-                    line.split(' ')
-                        .next()
-                        .is_some_and(|short| id.starts_with(short))
-                })
+                let short_id = line.split(' ').next().unwrap_or_default();
+                made.iter().any(|id| id.starts_with(short_id))
             };
             commits.extend(tagged.into_iter().filter(is_own));
         }
@@ -334,17 +328,18 @@ impl<'a> Inspection<'a> {
 /// What a worktree whose directory is gone would still lose: the commits of its branch, and of the
 /// HEAD in its private git directory.
 pub fn inspect_gone(inspection: &Inspection, git_dir: &Path) -> Result<Work> {
-    let head = git_dir
-        .is_dir()
-        .then(|| Refs::open(&inspection.git.inside(git_dir)).commit("HEAD"))
-        .transpose()?;
+    let head = if git_dir.is_dir() {
+        Refs::open(&inspection.git.inside(git_dir)).commit("HEAD")?
+    } else {
+        None
+    };
     let refs = Refs::open(&inspection.git);
-    let tip = inspection
-        .doomed_branch
-        .map(|branch| refs.branch(branch))
-        .transpose()?;
+    let tip = match inspection.doomed_branch {
+        Some(branch) => refs.branch(branch)?,
+        None => None,
+    };
     let mut work = Work {
-        head: head.flatten().or(tip.flatten()),
+        head: head.or(tip),
         locked: lock_reason(git_dir)?,
         ..Work::default()
     };
@@ -355,17 +350,14 @@ pub fn inspect_gone(inspection: &Inspection, git_dir: &Path) -> Result<Work> {
     })
 }
 
-/// `Some` if `git worktree lock` is in force.
+/// The sentence that says why a worktree is locked, if `git worktree lock` is in force.
 pub fn lock_reason(git_dir: &Path) -> Result<Option<String>> {
-    let reason = fs::read(&git_dir.join("locked"))?;
-    Ok(reason.map(|reason| {
-        format!(
-            "it is locked (`git worktree unlock` ends that) {}",
-            String::from_utf8_lossy(&reason)
-        )
-        .trim()
-        .into()
-    }))
+    let Some(reason) = fs::read(&git_dir.join("locked"))? else {
+        return Ok(None);
+    };
+    let reason = String::from_utf8_lossy(&reason);
+    let sentence = format!("it is locked (`git worktree unlock` ends that) {reason}");
+    Ok(Some(sentence.trim().into()))
 }
 
 fn set_commits(unsaved: &mut Unsaved, mut commits: Vec<String>) {

@@ -96,12 +96,11 @@ impl Copy<'_> {
             .query_first(format!("SHOW CREATE {kind} {}", quoted(name)))?;
         let field = |fits: fn(&str) -> bool| {
             let row = shown.as_ref()?;
-            row.get_opt::<String, _>(
-                row.columns_ref()
-                    .iter()
-                    .position(|column| fits(&column.name_str()))?,
-            )?
-            .ok()
+            let position = row
+                .columns_ref()
+                .iter()
+                .position(|column| fits(&column.name_str()))?;
+            row.get_opt::<String, _>(position)?.ok()
         };
         let definition =
             field(|column| column.starts_with("Create ") || column == "SQL Original Statement");
@@ -131,14 +130,8 @@ impl Copy<'_> {
                 "?"
             }
         };
-        let row = format!(
-            "({})",
-            columns
-                .iter()
-                .map(|(_, kind)| slot(kind))
-                .collect::<Vec<_>>()
-                .join(",")
-        );
+        let slots: Vec<&str> = columns.iter().map(|(_, kind)| slot(kind)).collect();
+        let row = format!("({})", slots.join(","));
         self.reader
             .query_drop("SET character_set_results = binary")?;
         self.writer.query_drop("SET NAMES binary")?;
@@ -162,16 +155,12 @@ impl Copy<'_> {
             .exec_iter(format!("SELECT {names} FROM {}", quoted(table)), ())?
         {
             let values = read?.unwrap();
-            bytes += values
-                .iter()
-                .map(|value| {
-                    if let Value::Bytes(bytes) = value {
-                        bytes.len()
-                    } else {
-                        8
-                    }
-                })
-                .sum::<usize>();
+            for value in &values {
+                bytes += match value {
+                    Value::Bytes(content) => content.len(),
+                    _ => 8,
+                };
+            }
             batch.extend(values);
             if batch.len() >= BATCH_VALUES || bytes >= BATCH_BYTES {
                 insert(std::mem::take(&mut batch))?;
@@ -180,12 +169,12 @@ impl Copy<'_> {
         }
         insert(batch)?;
         self.writer.query_drop("COMMIT")?;
-        [&mut *self.reader, &mut *self.writer]
-            .into_iter()
-            .try_for_each(|connection| connection.query_drop("SET NAMES utf8mb4"))
+        self.reader.query_drop("SET NAMES utf8mb4")?;
+        self.writer.query_drop("SET NAMES utf8mb4")
     }
 
-    /// After the rows, so that no trigger fires on them.
+    /// Creates the routines, views, triggers and events. They come after the rows, so that no
+    /// trigger fires on those.
     fn programs(&mut self, mut views: Vec<String>) -> mysql::Result<()> {
         let routines = "SELECT routine_type, routine_name FROM information_schema.routines WHERE routine_schema = ? AND routine_name <> ?";
         for (kind, name) in self
@@ -199,11 +188,12 @@ impl Copy<'_> {
         while !views.is_empty() {
             let before = views.len();
             let mut failure = None;
-            views.retain(|view| {
-                self.define("VIEW", view)
-                    .map_err(|error| failure = Some(error))
-                    .is_err()
-            });
+            for view in std::mem::take(&mut views) {
+                if let Err(error) = self.define("VIEW", &view) {
+                    failure = Some(error);
+                    views.push(view);
+                }
+            }
             let made_none = views.len() == before;
             if made_none && let Some(failure) = failure {
                 return Err(failure);

@@ -44,13 +44,14 @@ impl Parameters {
             ("PGSSLCERT", url.option(&["sslcert"]).map(Into::into)),
             ("PGSSLKEY", url.option(&["sslkey"]).map(Into::into)),
         ];
-        let set = given.into_iter().filter_map(|(name, value)| {
-            Some((
-                name.into(),
-                value.or_else(|| Some(cx.var(name)?.to_string_lossy().into()))?,
-            ))
-        });
-        let mut vars: Vars = set.collect();
+        let mut vars = Vars::new();
+        for (name, in_url) in given {
+            if let Some(value) = in_url {
+                vars.insert(name.into(), value);
+            } else if let Some(value) = cx.var(name) {
+                vars.insert(name.into(), value.to_string_lossy().into());
+            }
+        }
         let port = vars
             .entry("PGPORT".into())
             .or_insert_with(|| "5432".into())
@@ -65,11 +66,10 @@ impl Parameters {
         });
         vars.entry("PGUSER".into())
             .or_insert_with(|| whoami::username().unwrap_or_default());
-        if !vars.contains_key("PGPASSWORD") {
-            vars.extend(
-                stored_password(&vars, &url.database, cx)
-                    .map(|password| ("PGPASSWORD".into(), password)),
-            );
+        if !vars.contains_key("PGPASSWORD")
+            && let Some(password) = stored_password(&vars, &url.database, cx)
+        {
+            vars.insert("PGPASSWORD".into(), password);
         }
         Self(vars)
     }
@@ -88,8 +88,9 @@ impl Parameters {
         config
             .application_name("ramet")
             .connect_timeout(CONNECT_LIMIT);
-        self.get("PGPASSWORD")
-            .map(|password| config.password(password));
+        if let Some(password) = self.get("PGPASSWORD") {
+            config.password(password);
+        }
         let mode = self.get("PGSSLMODE").unwrap_or("prefer");
         config.ssl_mode(match mode {
             _ if self.0["PGHOST"].starts_with('/') => SslMode::Disable,

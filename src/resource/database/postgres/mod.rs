@@ -117,20 +117,17 @@ impl Postgres<'_> {
         } else {
             ""
         };
-        match self.client.batch_execute(&format!(
+        let sql = format!(
             "CREATE DATABASE {} TEMPLATE {} {strategy}",
             quoted(to),
             quoted(from)
-        )) {
-            Err(error)
-                if matches!(
-                    error.code(),
-                    Some(&SqlState::OBJECT_IN_USE | &SqlState::INSUFFICIENT_PRIVILEGE)
-                ) =>
-            {
-                Ok(false)
-            }
-            other => other.map(|()| true).map_err(sql_error),
+        );
+        let Err(error) = self.client.batch_execute(&sql) else {
+            return Ok(true);
+        };
+        match error.code() {
+            Some(&SqlState::OBJECT_IN_USE | &SqlState::INSUFFICIENT_PRIVILEGE) => Ok(false),
+            _ => Err(sql_error(error)),
         }
     }
 
@@ -150,11 +147,12 @@ impl Postgres<'_> {
                 .args(["--no-password"])
                 .args(args)
                 .output()?;
-            match output.exit.success() {
-                true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-                false => Err(failed(format!("{program} failed: {}", output.stderr))
-                    .hint("While nobody is connected to the source, its owner can copy it without a dump.")),
+            if output.exit.success() {
+                return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
             }
+            let hint =
+                "While nobody is connected to the source, its owner can copy it without a dump.";
+            Err(failed(format!("{program} failed: {}", output.stderr)).hint(hint))
         };
         let restore = |args: &[&str]| {
             run(

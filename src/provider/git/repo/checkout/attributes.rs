@@ -17,7 +17,7 @@ use crate::{Context, text};
 pub struct Outside(Vec<Vec<u8>>);
 
 impl Outside {
-    /// `None` if there may be one that cannot be found or read.
+    /// Reads the attribute files. Returns `None` if there may be one that cannot be found or read.
     pub fn read(layout: &Layout, config: &Config, cx: &Context) -> Option<Self> {
         let user = match config.get("core.attributesfile") {
             Some(file) if file.starts_with("~/") => Some(cx.home()?.join(&file[2..])),
@@ -59,24 +59,13 @@ pub struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    /// Only these top-level files can define macros.
+    /// The rules of the root folder. Only its attribute file and the outside ones can define macros.
     pub fn at_root(outside: &Outside, tracked: Option<&[u8]>) -> Self {
         let files = || outside.0.iter().map(Vec::as_slice).chain(tracked);
         let mut macros = Vec::new();
-        loop {
-            let defined = files().flat_map(|file| converting(file, &macros).unwrap_or_default());
-            let mut names = defined.filter_map(|kind| {
-                if let Kind::Macro(name) = kind {
-                    Some(name.as_str().to_owned())
-                } else {
-                    None
-                }
-            });
-            let Some(new) = names.find(|name| !macros.contains(name)) else {
-                break;
-            };
-            drop(names);
-            macros.push(new);
+        // A macro may convert by way of another, so each one that is found starts the search again.
+        while let Some(name) = next_converting_macro(files(), &macros) {
+            macros.push(name);
         }
         let patterns: Option<Vec<_>> = files().map(|file| patterns(file, &macros)).collect();
         Self {
@@ -105,26 +94,40 @@ impl<'a> Rules<'a> {
                 pattern.matches_repo_relative_path(relative, name, Some(false), case, mode)
             })
         };
-        self.patterns
-            .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(matches))
-            || self.parent.is_some_and(|parent| parent.might_convert(path))
+        let Some(patterns) = &self.patterns else {
+            return true;
+        };
+        patterns.iter().any(matches) || self.parent.is_some_and(|parent| parent.might_convert(path))
     }
 }
 
-fn patterns(file: &[u8], macros: &[String]) -> Option<Vec<Pattern>> {
-    let lines = converting(file, macros)?.into_iter();
-    Some(
-        lines
-            .filter_map(|kind| {
-                if let Kind::Pattern(pattern) = kind {
-                    Some(pattern)
-                } else {
-                    None
+/// The first macro in `files` that turns on a conversion and is not yet `known`.
+fn next_converting_macro<'a>(
+    files: impl Iterator<Item = &'a [u8]>,
+    known: &[String],
+) -> Option<String> {
+    for file in files {
+        for kind in converting(file, known).unwrap_or_default() {
+            if let Kind::Macro(name) = kind {
+                let name = name.as_str().to_owned();
+                if !known.contains(&name) {
+                    return Some(name);
                 }
-            })
-            .collect(),
-    )
+            }
+        }
+    }
+    None
+}
+
+/// The patterns of the lines that turn on a conversion.
+fn patterns(file: &[u8], macros: &[String]) -> Option<Vec<Pattern>> {
+    let mut patterns = Vec::new();
+    for kind in converting(file, macros)? {
+        if let Kind::Pattern(pattern) = kind {
+            patterns.push(pattern);
+        }
+    }
+    Some(patterns)
 }
 
 /// The patterns and macros of the lines that turn on a conversion.
@@ -142,7 +145,9 @@ fn converting(file: &[u8], macros: &[String]) -> Option<Vec<Kind>> {
                 (name, _) => macros.iter().any(|known| known == name),
             };
         }
-        found.extend(converts.then_some(kind));
+        if converts {
+            found.push(kind);
+        }
     }
     Some(found)
 }

@@ -51,27 +51,10 @@ pub struct Written {
 }
 
 impl<'a> Tuned<'a> {
-    /// `None` where config makes git write something other than the blobs as they are.
+    /// Checks the repository's set-up. Returns `None` where config makes git write something other
+    /// than the blobs as they are.
     pub fn new(layout: &'a Layout, config: &Config, cone: Cone, cx: &'a Context) -> Option<Self> {
-        let is_on = |key| config.flag(key) == Some(true);
-        let other_patterns: &[_] = if cone.is_everything() {
-            &["core.sparsecheckout"]
-        } else {
-            &["core.ignorecase", "index.sparse"]
-        };
-        let plain = !["core.autocrlf", "core.ignorestat"]
-            .iter()
-            .chain(other_patterns)
-            .copied()
-            .any(is_on)
-            && config.flag("core.symlinks") != Some(false)
-            && config
-                .get("core.eol")
-                .is_none_or(|eol| !eol.eq_ignore_ascii_case("crlf"))
-            && config.get("attr.tree").is_none()
-            && cx.var("GIT_ATTR_SOURCE").is_none()
-            && !has_replacements(layout, config, cx);
-        if !plain {
+        if !writes_plain_blobs(config, &cone, cx) || has_replacements(layout, config, cx) {
             return None;
         }
         Some(Self {
@@ -104,11 +87,8 @@ impl<'a> Tuned<'a> {
         };
         self.cx.step("trees read");
         if fs::exists(target.index) {
-            write::reuse(
-                &mut root,
-                &Index::read(target.index, commit.kind())?,
-                target.dir,
-            )?;
+            let old_index = Index::read(target.index, commit.kind())?;
+            write::reuse(&mut root, &old_index, target.dir)?;
         }
         let source = Source::open(&self.layout.main_checkout(), &root, target);
         // A file as new as its index is "racy", and the first `git status` would read it again.
@@ -126,7 +106,9 @@ impl<'a> Tuned<'a> {
             return Ok(None);
         };
         self.cx.step("files written");
-        source.inspect(|source| source.save_proofs(&root));
+        if let Some(source) = source {
+            source.save_proofs(&root);
+        }
         fs_err::write(target.index, index_file::encode(&root))?;
         let incomplete = root
             .files()
@@ -151,12 +133,32 @@ pub fn finish_with_git(git: &Git, config: &Config) -> Result<()> {
     } else {
         git.clone()
     };
-    objects::streaming(&git)
-        .run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])
-        .map(drop)
+    objects::streaming(&git).run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])?;
+    Ok(())
 }
 
-/// `git replace` makes an id stand for another object.
+/// Whether no setting makes git convert files, or choose other files than those in the cone.
+fn writes_plain_blobs(config: &Config, cone: &Cone, cx: &Context) -> bool {
+    let is_on = |key| config.flag(key) == Some(true);
+    let chooses_other_files = if cone.is_everything() {
+        is_on("core.sparsecheckout")
+    } else {
+        is_on("core.ignorecase") || is_on("index.sparse")
+    };
+    let converts_line_ends = is_on("core.autocrlf")
+        || config
+            .get("core.eol")
+            .is_some_and(|eol| eol.eq_ignore_ascii_case("crlf"));
+    let has_other_attributes =
+        config.get("attr.tree").is_some() || cx.var("GIT_ATTR_SOURCE").is_some();
+    !chooses_other_files
+        && !converts_line_ends
+        && !has_other_attributes
+        && !is_on("core.ignorestat")
+        && config.flag("core.symlinks") != Some(false)
+}
+
+/// Whether the repository may have refs of `git replace`, which make an id stand for another object.
 fn has_replacements(layout: &Layout, config: &Config, cx: &Context) -> bool {
     const PREFIX: &str = "refs/replace/";
     if layout.uses_reftable() {
@@ -176,12 +178,15 @@ fn has_replacements(layout: &Layout, config: &Config, cx: &Context) -> bool {
             .iter_prefixed(PREFIX.into())
             .is_ok_and(|mut found| found.next().is_none())
     };
-    !fs::is_vacant(&layout.common.join(PREFIX))
-        || (fs::exists(&file) && !Buffer::open(file, read_up_to, hash).is_ok_and(has_none_packed))
+    let has_loose = !fs::is_vacant(&layout.common.join(PREFIX));
+    if has_loose {
+        return true;
+    }
+    fs::exists(&file) && !Buffer::open(file, read_up_to, hash).is_ok_and(has_none_packed)
 }
 
 impl Written {
-    /// No file that was written is older.
+    /// The time of the new files. No file that was written is older.
     pub fn sources_dated(&self) -> std::time::SystemTime {
         std::time::SystemTime::UNIX_EPOCH + std::time::Duration::from_nanos(self.dated as u64)
     }

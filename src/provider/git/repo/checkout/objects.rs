@@ -67,8 +67,12 @@ impl Objects {
         kind: gix_object::Kind,
         use_it: impl FnOnce(&[u8]) -> T,
     ) -> Result<T, Unread> {
-        let at = rayon::current_thread_index().map_or(0, |worker| worker + 1) % self.readers.len();
-        let Reader { store, buffer } = &mut *locked(&self.readers[at]);
+        let thread = match rayon::current_thread_index() {
+            Some(worker) => worker + 1,
+            None => 0,
+        };
+        let reader = &self.readers[thread % self.readers.len()];
+        let Reader { store, buffer } = &mut *locked(reader);
         match store.try_find(&id, buffer) {
             Ok(Some(object)) if object.kind == kind => Ok(use_it(object.data)),
             Ok(None) => Err(Unread::Absent),
@@ -77,14 +81,12 @@ impl Objects {
     }
 
     pub fn tree_of(&self, commit: ObjectId) -> Option<ObjectId> {
-        let first_line = |data: &[u8]| {
-            ObjectId::from_hex(
-                data.strip_prefix(b"tree ")?
-                    .get(..commit.kind().len_in_hex())?,
-            )
-            .ok()
+        let tree_in_first_line = |data: &[u8]| {
+            let rest = data.strip_prefix(b"tree ")?;
+            let hex = rest.get(..commit.kind().len_in_hex())?;
+            ObjectId::from_hex(hex).ok()
         };
-        self.read(commit, gix_object::Kind::Commit, first_line)
+        self.read(commit, gix_object::Kind::Commit, tree_in_first_line)
             .ok()?
     }
 }

@@ -34,7 +34,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// `None` where the object store is faster: reading many small files from disk is slow.
+    /// Opens the main checkout as a source. Returns `None` where the object store is faster:
+    /// reading many small files from disk is slow.
     pub fn open(root: &Path, tree: &Dir, target: &Target) -> Option<Self> {
         let root = fs::open_dir(CWD, root).ok()?;
         let pending = || tree.files_in_dirs().filter(|(_, file)| file.is_pending());
@@ -46,30 +47,25 @@ impl Source {
             .peekable();
 
         let cloner = Cloner::default();
-        let shares_data =
-            cloner.reflink(&files.peek()?.0, &tempfile::tempfile_in(target.dir).ok()?);
-        if !shares_data
-            && files
-                .filter(|(file, _)| !fs::is_cached(file))
-                .nth(SAMPLE / 4)
-                .is_some()
-        {
-            return None;
+        let (first_file, _) = files.peek()?;
+        let shares_data = cloner.reflink(first_file, &tempfile::tempfile_in(target.dir).ok()?);
+        if !shares_data {
+            let mut uncached = files.filter(|(file, _)| !fs::is_cached(file));
+            let too_many_are_uncached = uncached.nth(SAMPLE / 4).is_some();
+            if too_many_are_uncached {
+                return None;
+            }
         }
         let stored = if count >= WORTH_SAVING {
             std::fs::read(target.proofs).unwrap_or_default()
         } else {
             Vec::new()
         };
+        let (encoded_proofs, _) = stored.as_chunks();
+        let proofs = encoded_proofs.iter().copied().map(u64::from_le_bytes);
         Some(Self {
             root,
-            proofs: stored
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(u64::from_le_bytes)
-                .collect(),
+            proofs: proofs.collect(),
             proofs_file: target.proofs.into(),
             cloner,
             shares_data,
@@ -97,14 +93,15 @@ impl Source {
         let proof = hasher.finish();
 
         if !self.proofs.contains(&proof) {
-            if !blob_id(entry.id.kind(), stamp.size, &source, buffer).is_ok_and(|id| id == entry.id)
-            {
+            let actual_id = blob_id(entry.id.kind(), stamp.size, &source, buffer);
+            if !actual_id.is_ok_and(|id| id == entry.id) {
                 return Ok(false);
             }
             let settled = self.is_settled(&stamp);
             if stamp.size <= CHUNK && !(settled && self.shares_data) {
                 entry.proof = settled.then_some(proof);
-                return target.write_all(buffer).map(|()| true);
+                target.write_all(buffer)?;
+                return Ok(true);
             }
             if !settled {
                 return Ok(false);
@@ -116,38 +113,35 @@ impl Source {
             entry.proof = Some(proof);
             return Ok(true);
         }
+        // The source changed during the copy.
         target.set_len(0)?;
-        target.rewind().map(|()| false)
+        target.rewind()?;
+        Ok(false)
     }
 
     /// A stamp vouches for content only once the file clock has moved on from it.
     fn is_settled(&self, stamp: &Stamp) -> bool {
         let whole_seconds_only = stamp.ctime % Stamp::SECOND == 0;
-        stamp.ctime
-            < self.opened
-                - if whole_seconds_only {
-                    3 * Stamp::SECOND
-                } else {
-                    Stamp::SECOND / 20
-                }
+        let margin = if whole_seconds_only {
+            3 * Stamp::SECOND
+        } else {
+            Stamp::SECOND / 20
+        };
+        stamp.ctime < self.opened - margin
     }
 
-    /// It is only a cache, so a failure costs no more than time.
+    /// Stores the proofs for later checkouts. They are only a cache, so a failure costs only time.
     pub fn save_proofs(&self, tree: &Dir) {
         let used = || tree.files().filter_map(|file| file.proof);
-        if used().filter(|proof| !self.proofs.contains(proof)).count() >= WORTH_SAVING
+        let new_proofs = used().filter(|proof| !self.proofs.contains(proof));
+        if new_proofs.count() >= WORTH_SAVING
             && let Ok(Some(_lock)) = Lock::try_acquire(&self.proofs_file.with_extension("lock"))
         {
             let kept: FxHashSet<u64> = used()
                 .chain(self.proofs.iter().copied().take(tree.total))
                 .collect();
-            let _ = fs::replace(
-                &self.proofs_file,
-                &kept
-                    .into_iter()
-                    .flat_map(u64::to_le_bytes)
-                    .collect::<Vec<_>>(),
-            );
+            let bytes: Vec<u8> = kept.into_iter().flat_map(u64::to_le_bytes).collect();
+            let _ = fs::replace(&self.proofs_file, &bytes);
         }
     }
 }

@@ -23,9 +23,9 @@ pub struct Dir {
     pub dirs: Vec<Dir>,
     /// Files here and below.
     pub total: usize,
-    /// It is on disk already.
+    /// The folder is on disk already.
     pub exists: bool,
-    /// It is outside the sparse cone, as is all below it, and only the index lists its files.
+    /// The folder and all below it are outside the sparse cone. Only the index lists their files.
     pub skipped: bool,
 }
 
@@ -33,9 +33,9 @@ pub struct File {
     pub name: Box<[u8]>,
     pub id: ObjectId,
     pub mode: Mode,
-    /// Git might convert it, and so must write it.
+    /// Git might convert the file, and so must be the one to write it.
     pub for_git: bool,
-    /// Set once it is on disk.
+    /// The stat data for the index, once the file is on disk.
     pub stamp: Option<Stat>,
     /// Identifies the main checkout's file that was proven to have this content.
     pub proof: Option<u64>,
@@ -52,19 +52,19 @@ impl File {
 }
 
 impl Dir {
-    /// `None` if anything is missing or irregular.
+    /// Reads all the trees of a commit. Returns `None` if anything is missing or irregular.
     pub fn read(
         objects: &Objects,
         commit: ObjectId,
         outside: &Outside,
         cone: &Cone,
     ) -> Option<Self> {
-        let root = Reader {
+        let reader = Reader {
             objects,
             outside,
             cone,
-        }
-        .read(Vec::new(), objects.tree_of(commit)?, None, 0)?;
+        };
+        let root = reader.read(Vec::new(), objects.tree_of(commit)?, None, 0)?;
         Some(Self {
             exists: true,
             ..root
@@ -75,9 +75,9 @@ impl Dir {
     pub fn walk(&self) -> impl Iterator<Item = &Self> {
         let mut stack = vec![self];
         std::iter::from_fn(move || {
-            stack
-                .pop()
-                .inspect(|dir| stack.extend(dir.dirs.iter().rev()))
+            let dir = stack.pop()?;
+            stack.extend(dir.dirs.iter().rev());
+            Some(dir)
         })
     }
 
@@ -112,13 +112,17 @@ impl Reader<'_> {
             .read(id, Kind::Tree, |data| parse(data, id, &path))
             .ok()??;
         let skipped = !self.cone.has(&path);
-        let attributes = own_files
+        let attributes_file = own_files
             .iter()
             .find(|file| !skipped && file.name.eq_ignore_ascii_case(b".gitattributes"));
-        let attributes = attributes
-            .map(|file| self.objects.read(file.id, Kind::Blob, <[u8]>::to_vec))
-            .transpose()
-            .ok()?;
+        let attributes = match attributes_file {
+            Some(file) => Some(
+                self.objects
+                    .read(file.id, Kind::Blob, <[u8]>::to_vec)
+                    .ok()?,
+            ),
+            None => None,
+        };
         let own_rules = match inherited {
             None => Some(Rules::at_root(self.outside, attributes.as_deref())),
             Some(rules) => attributes.map(|file| rules.below(path.len(), &file)),
@@ -126,21 +130,23 @@ impl Reader<'_> {
         let rules = own_rules.as_ref().or(inherited)?;
 
         let mut full = path.clone();
-        for file in own_files
-            .iter_mut()
-            .filter(|file| !skipped && matches!(file.mode, Mode::FILE | Mode::FILE_EXECUTABLE))
-        {
-            full.truncate(path.len());
-            full.extend_from_slice(&file.name);
-            file.for_git = rules.might_convert(&full);
+        for file in &mut own_files {
+            let is_regular = matches!(file.mode, Mode::FILE | Mode::FILE_EXECUTABLE);
+            if is_regular && !skipped {
+                full.truncate(path.len());
+                full.extend_from_slice(&file.name);
+                file.for_git = rules.might_convert(&full);
+            }
+        }
+        if depth >= DEEPEST {
+            return None;
         }
         // Git makes no folder for an empty tree.
         let read = |(path, id)| {
             self.read(path, id, Some(rules), depth + 1)
                 .filter(|dir| dir.total > 0)
         };
-        let dirs: Vec<Dir> = (depth < DEEPEST)
-            .then(|| subtrees.into_par_iter().map(read).collect::<Option<_>>())??;
+        let dirs: Vec<Dir> = subtrees.into_par_iter().map(read).collect::<Option<_>>()?;
         let total = own_files.len() + dirs.iter().map(|dir| dir.total).sum::<usize>();
         Some(Dir {
             path,
@@ -169,13 +175,11 @@ fn parse(data: &[u8], id: ObjectId, path: &[u8]) -> Option<(Vec<File>, Vec<Subtr
         let entry = entry.ok()?;
         let is_link = entry.mode.is_link().then_some(component::Mode::Symlink);
         component(entry.filename, is_link, options).ok()?;
-        if entry.filename.contains(&b'\\')
-            || previous
-                .replace(entry)
-                .is_some_and(|previous| previous >= entry)
-        {
+        let is_out_of_order = previous.is_some_and(|previous| previous >= entry);
+        if entry.filename.contains(&b'\\') || is_out_of_order {
             return None;
         }
+        previous = Some(entry);
         let name = entry.filename.as_bytes();
         let id = entry.oid.to_owned();
         let mode = match entry.mode.kind() {

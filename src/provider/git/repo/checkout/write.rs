@@ -33,6 +33,7 @@ impl<E: Into<Error>> From<E> for Stop {
     }
 }
 
+/// Turns the "exists already" of a call that creates something into a collision.
 fn creating<T>(result: rustix::io::Result<T>) -> Result<T, Stop> {
     result.map_err(|errno| {
         if errno == Errno::EXIST {
@@ -91,13 +92,15 @@ pub fn files(
     match writer.dir(tree) {
         Err(Stop::Collision) => Ok(None),
         Err(Stop::Failed(error)) => Err(error),
-        Ok(()) => Ok(Some(
-            match (source, 2 * writer.from_source.into_inner() > pending) {
-                (Some(source), true) if source.shares_data => Method::Reflink,
-                (Some(_), true) => Method::Copy,
+        Ok(()) => {
+            let is_mostly_from_source = 2 * writer.from_source.into_inner() > pending;
+            let method = match source {
+                Some(source) if is_mostly_from_source && source.shares_data => Method::Reflink,
+                Some(_) if is_mostly_from_source => Method::Copy,
                 _ => Method::Objects,
-            },
-        )),
+            };
+            Ok(Some(method))
+        }
     }
 }
 
@@ -161,11 +164,8 @@ impl Writer<'_> {
         };
         creating(made)?;
         rustix::fs::utimensat(dir, name, &self.times, AtFlags::SYMLINK_NOFOLLOW)?;
-        file.stamp = Some(index_stat(&rustix::fs::statat(
-            dir,
-            name,
-            AtFlags::SYMLINK_NOFOLLOW,
-        )?));
+        let stat = rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        file.stamp = Some(index_stat(&stat));
         Ok(())
     }
 
@@ -182,18 +182,11 @@ impl Writer<'_> {
             0o666
         };
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut target = std::fs::File::from(creating(rustix::fs::openat(
-            dir,
-            &*file.name,
-            flags,
-            mode.into(),
-        ))?);
-        if self
-            .source
-            .zip(source)
-            .map(|(source, dir)| source.fill(dir, file, &target, buffer))
-            .transpose()?
-            == Some(true)
+        let created = rustix::fs::openat(dir, &*file.name, flags, mode.into());
+        let mut target = std::fs::File::from(creating(created)?);
+        if let Some(main_checkout) = self.source
+            && let Some(source_dir) = source
+            && main_checkout.fill(source_dir, file, &target, buffer)?
         {
             self.from_source.fetch_add(1, Ordering::Relaxed);
         } else {
@@ -204,7 +197,9 @@ impl Writer<'_> {
                 Ok(written) => written?,
                 Err(Unread::Refused) => stream_blob(self.git, file.id, &target)?,
                 Err(Unread::Absent) => {
-                    return Ok(rustix::fs::unlinkat(dir, &*file.name, AtFlags::empty())?);
+                    // The file stays without a stamp, which leaves it to git.
+                    rustix::fs::unlinkat(dir, &*file.name, AtFlags::empty())?;
+                    return Ok(());
                 }
             }
         }
@@ -231,10 +226,8 @@ pub fn reuse(tree: &mut Dir, old: &Index, root: &Path) -> Result<()> {
     let mut stack = vec![tree];
     let mut path = Vec::new();
     while let Some(dir) = stack.pop() {
-        if let Some(known) = dir
-            .path
-            .strip_suffix(b"/")
-            .and_then(|path| lookup.dirs.get(path))
+        if let Some(dir_path) = dir.path.strip_suffix(b"/")
+            && let Some(known) = lookup.dirs.get(dir_path)
         {
             dir.exists = kept_dirs.insert(*known);
         }
@@ -252,17 +245,13 @@ pub fn reuse(tree: &mut Dir, old: &Index, root: &Path) -> Result<()> {
         }
         stack.extend(&mut dir.dirs);
     }
-    let files = old
-        .entries()
-        .iter()
-        .zip(kept)
-        .filter(|(_, kept)| !kept)
-        .map(|(entry, _)| old.path(entry));
-    let dirs = lookup
-        .dirs
-        .difference(&kept_dirs)
-        .map(|dir| fs::path_from(dir));
-    files
-        .chain(dirs)
-        .try_for_each(|path| fs::remove(&root.join(path)))
+    for (entry, is_kept) in old.entries().iter().zip(kept) {
+        if !is_kept {
+            fs::remove(&root.join(old.path(entry)))?;
+        }
+    }
+    for dir in lookup.dirs.difference(&kept_dirs) {
+        fs::remove(&root.join(fs::path_from(dir)))?;
+    }
+    Ok(())
 }
