@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::sessions::Slot;
+use super::slot::Slot;
 use crate::sys::fs;
 use crate::{Context, Engine, Job, Registry, Result, err};
 

@@ -3,6 +3,7 @@
 mod host;
 mod params;
 mod sessions;
+mod slot;
 mod table;
 mod wave;
 
@@ -14,7 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use sessions::{SessionState, SessionView};
+pub use slot::{SessionState, SessionView};
 pub use table::operations;
 
 use crate::hook::MESSAGE_LIMIT;

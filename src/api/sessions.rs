@@ -10,28 +10,15 @@ use serde_json::Value;
 
 use super::Host;
 use super::params::End;
+use super::slot::{SessionState, SessionView, Slot};
 use crate::features::session::{Ending, Session};
 use crate::sys::fs;
 use crate::sys::process::{self, Process, SERVICE};
 use crate::sys::sync::{self, locked};
-use crate::{Code, Context, CreateRequest, Error, LogFile, Name, Result, SessionInfo, err, store};
+use crate::{Code, Context, CreateRequest, Error, LogFile, Name, Result, err, store};
 
 /// Ended sessions stay listed, for their output and exit code, up to this many.
 const ENDED_KEPT: usize = 100;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum SessionState {
-    Active,
-    Ended,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct SessionView {
-    #[serde(flatten)]
-    pub info: SessionInfo,
-    pub state: SessionState,
-}
 
 #[derive(Serialize, JsonSchema)]
 pub struct Sessions {
@@ -69,12 +56,6 @@ pub struct Start {
 struct WorktreeWish {
     /// Default: a generated name.
     slug: Option<String>,
-}
-
-/// Calls on one session take turns. Its view has a lock of its own, so that a list never waits.
-pub struct Slot {
-    session: Mutex<Option<Session>>,
-    view: Mutex<SessionView>,
 }
 
 fn unknown(id: &str) -> Error {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::ArgValueCandidates;
 
-use super::shell::worktree_names;
+use super::completion::worktree_names;
 use crate::CreateRequest;
 use crate::features::install::Agent;
 use crate::settings::Span;
@@ -307,7 +307,7 @@ pub struct New {
     /// Check out this local or remote branch, or make it
     #[arg(long)]
     branch: Option<String>,
-    /// git, hook, jj, hg, svn, fossil or copy
+    /// One of `ramet provider list`
     #[arg(long)]
     provider: Option<String>,
     /// Start from HEAD and bring the uncommitted changes along

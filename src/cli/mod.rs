@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod audit;
+mod completion;
 mod list;
 mod project;
 mod results;

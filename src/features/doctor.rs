@@ -45,6 +45,9 @@ pub fn diagnose(engine: &Engine, fix: bool) -> Result<Diagnosis> {
     for problem in engine.repairs().record_problems()? {
         diagnosis.treat(engine, problem, fix);
     }
+    for problem in engine.repairs().leftover_problems()? {
+        diagnosis.treat(engine, problem, fix);
+    }
     diagnosis.measure_disk(engine)?;
     Ok(diagnosis)
 }

@@ -74,10 +74,10 @@ fn create_new(
     let draft = Draft { engine, request };
     let mut spec = draft.spec(name)?;
     let folder = draft.reserve_folder(&mut spec)?;
-    provider.capabilities().check(provider.name(), &spec)?;
     if let Some(pull_request) = request.pull_request() {
         spec.base = Base::Request(engine.repository().fetch_request(&pull_request)?);
     }
+    provider.capabilities().check(provider.name(), &spec)?;
     let mut planned = provider.plan(&spec, &engine.cx)?;
     quarantine::decide(engine, &spec, &mut planned)?;
 

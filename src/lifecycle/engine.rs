@@ -8,6 +8,7 @@ use crate::provider::{self, Project, Provider, Repository};
 use crate::resource::{Resource, ResourceTypes};
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::wiring::Exports;
 use crate::{Context, Job, JobKind, Result};
 
 /// One project, as seen from one [`Context`]. It is cheap to open, and reads the settings once.
@@ -72,6 +73,12 @@ impl Engine {
         &self.cx
     }
 
+    /// The context without what ramet has set for the worktree that the caller runs in.
+    pub(super) fn context_outside(&self) -> Context {
+        let leaving = Exports::leaving(&self.cx.text_vars());
+        self.cx.with_vars(&leaving.set, &leaving.unset)
+    }
+
     pub(crate) fn store(&self) -> &Store {
         &self.store
     }
@@ -92,15 +99,6 @@ impl Engine {
             .get_or_init(load)
             .as_ref()
             .map_err(Clone::clone)
-    }
-
-    /// Does what an earlier call left in [`Context::take_jobs`].
-    pub fn run_job(&self, job: JobKind) -> Result<()> {
-        match job {
-            JobKind::Tidy => self.trash().tidy(),
-            JobKind::Refill => super::spares::refill(self),
-            JobKind::Sweep => super::gc::sweep(self),
-        }
     }
 
     /// Leaves a job for after the call.

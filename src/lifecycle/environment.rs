@@ -58,7 +58,7 @@ impl Engine {
     /// Finds what resources stand for. Where only the caller's variables name that, a caller in a
     /// worktree has that worktree's copy there, and its record knows the original.
     pub(crate) fn sources(&self, settings_env: &Vars) -> Sources<'_> {
-        let mut ambient = context_outside(&self.cx).text_vars();
+        let mut ambient = self.context_outside().text_vars();
         for lease in callers(self).iter().flat_map(|caller| &caller.resources) {
             for (name, value) in &lease.env {
                 if self.cx.var(name) != Some(value.as_ref()) {
@@ -173,12 +173,6 @@ pub(crate) fn exports_here(cx: &Context) -> Result<(Option<String>, Exports)> {
     let engine = Registry::default().open_root(&record.checkout.project, cx)?;
     let exports = Environment::of(&engine, &record).exports();
     Ok((Some(record.checkout.id), exports))
-}
-
-/// A context without what ramet has set for the worktree that the caller runs in.
-pub(super) fn context_outside(cx: &Context) -> Context {
-    let leaving = Exports::leaving(&cx.text_vars());
-    cx.with_vars(&leaving.set, &leaving.unset)
 }
 
 /// The worktrees whose values the caller may have: the one that ramet started it in, the one that it

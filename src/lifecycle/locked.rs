@@ -24,8 +24,12 @@ pub(super) struct LockedWorktree<'a> {
 impl<'a> LockedWorktree<'a> {
     /// Begins an operation on a recorded worktree.
     pub fn begin(engine: &'a Engine, lock: Lock, record: Record) -> Result<Self> {
+        // A mark that is still on record belongs to an operation that was killed, whose children may be running.
+        if let Some(killed) = &record.operation_mark {
+            Mark::operation(killed).end()?;
+        }
         let provider = engine.provider_of(&record)?;
-        Self::with_provider(engine, lock, record, provider)
+        Ok(Self::with_provider(engine, lock, record, provider))
     }
 
     /// Begins an operation that may take the worktree away. It fails unless the commands for that are approved.
@@ -42,7 +46,7 @@ impl<'a> LockedWorktree<'a> {
     ) -> Result<Self> {
         engine.store.register(&engine.cx)?;
         provider::hide_from_enclosing_checkout(&record.checkout.path, &engine.cx)?;
-        let worktree = Self::with_provider(engine, lock, record, provider)?;
+        let worktree = Self::with_provider(engine, lock, record, provider);
         if let Err(error) = worktree.update(|_| {}) {
             let _ = worktree.journal.delete();
             return Err(error);
@@ -55,20 +59,17 @@ impl<'a> LockedWorktree<'a> {
         lock: Lock,
         mut record: Record,
         provider: Arc<dyn Provider>,
-    ) -> Result<Self> {
+    ) -> Self {
         let mark = Mark::new_operation();
-        // A mark that is still on record belongs to an operation that was killed, whose children may be running.
-        if let Some(killed) = record.operation_mark.replace(mark.clone()) {
-            Mark::operation(&killed).end()?;
-        }
-        let cx = super::environment::context_outside(&engine.cx).with_var(OPERATION, mark);
-        Ok(Self {
+        record.operation_mark = Some(mark.clone());
+        let cx = engine.context_outside().with_var(OPERATION, mark);
+        Self {
             engine,
             journal: Journal::new(&engine.store, lock, record),
             provider,
             searched_at: cx.hooks_started().into(),
             cx,
-        })
+        }
     }
 
     /// A copy of the record as it is now.

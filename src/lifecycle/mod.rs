@@ -29,6 +29,7 @@ mod fill;
 mod forget;
 mod gc;
 mod holds;
+mod jobs;
 mod leases;
 mod locked;
 mod logs;

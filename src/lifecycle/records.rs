@@ -7,7 +7,7 @@ use super::engine::Engine;
 use crate::store::{self, Record, Store};
 use crate::sys::fs::{self, Lock};
 use crate::sys::process::OPERATION;
-use crate::{Checkout, Context, Error, Name, Result, State, err, text};
+use crate::{Checkout, Context, Error, Name, Result, State, Work, err, text};
 
 /// A name this close to an existing one is taken for a slip of the finger.
 const MOST_TYPOS: usize = 2;
@@ -184,4 +184,17 @@ pub(super) fn not_ready(record: &Record) -> Error {
 /// The innermost worktree, of any project, that holds this resolved path. It reads no settings.
 pub(crate) fn checkout_holding(path: &Path, cx: &Context) -> Option<Checkout> {
     Some(store::record_holding(&cx.state_dir().ok()?, path)?.checkout)
+}
+
+/// Fails if the version control system was told to keep the worktree.
+pub(super) fn refuse_locked(record: &Record, work: &Work) -> Result<()> {
+    match &work.locked {
+        Some(reason) => Err(err!(
+            InUse,
+            "`{}` stays as it is, since {reason}",
+            record.checkout.name
+        )
+        .hint("Do that, then run the command again.")),
+        None => Ok(()),
+    }
 }

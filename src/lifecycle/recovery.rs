@@ -2,6 +2,7 @@
 
 use super::engine::Engine;
 use super::locked::LockedWorktree;
+use super::records::refuse_locked;
 use super::removed::Removed;
 use crate::Result;
 use crate::provider::Removes;
@@ -51,7 +52,7 @@ pub(super) fn clear_missing(
     let worktree = LockedWorktree::begin_approved(engine, lock, record)?;
     let record = worktree.record();
     let work = worktree.inspect();
-    super::remove::refuse_locked(&record, &work)?;
+    refuse_locked(&record, &work)?;
     let teardown = Teardown {
         keep_branch: !work.unsaved.is_empty(),
         call_provider: worktree.capabilities().removes == Removes::Always,

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::engine::Engine;
 use super::gc;
 use super::locked::LockedWorktree;
+use super::records::refuse_locked;
 use super::removed::Removed;
-use crate::store::{Phase, Record, Teardown, TeardownStep};
+use crate::store::{Phase, Teardown, TeardownStep};
 use crate::sys::fs;
 use crate::{BranchOrigin, Checkout, Error, Name, Result, Unsaved, Work, err, text};
 
@@ -130,19 +131,6 @@ impl LockedWorktree<'_> {
         self.provider
             .inspect(&checkout, &self.cx)
             .unwrap_or_else(Work::unverifiable)
-    }
-}
-
-/// Fails if the version control system was told to keep the worktree.
-pub(super) fn refuse_locked(record: &Record, work: &Work) -> Result<()> {
-    match &work.locked {
-        Some(reason) => Err(err!(
-            InUse,
-            "`{}` stays as it is, since {reason}",
-            record.checkout.name
-        )
-        .hint("Do that, then run the command again.")),
-        None => Ok(()),
     }
 }
 

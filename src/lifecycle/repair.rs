@@ -69,6 +69,13 @@ impl Repairs<'_> {
                 Err(error) => problems.push(Problem::Lasting(error)),
             }
         }
+        Ok(problems)
+    }
+
+    /// What removals have left. Ask after mending, which may add to it.
+    pub fn leftover_problems(&self) -> Result<Vec<Problem>> {
+        let store = &self.engine.store;
+        let mut problems = Vec::new();
         let orphans = store.orphans().scan()?;
         for error in store
             .trash()
@@ -175,6 +182,9 @@ impl Repairs<'_> {
             Mend::FollowProject { old_root } => relocation::move_records_from(engine, &old_root),
             Mend::FollowWorktree { name, path } => {
                 let (lock, record) = engine.records().lock_existing(name.as_str())?;
+                if record.state() != State::Missing {
+                    return Ok(());
+                }
                 Journal::new(&engine.store, lock, record)
                     .update(&engine.cx, |record| record.checkout.path = path)
             }
@@ -192,6 +202,10 @@ impl Repairs<'_> {
     /// The file is kept, since it may name a database. If the repository knows the worktree, that gets a new record.
     fn set_aside(&self, key: &str) -> Result<()> {
         let engine = self.engine;
+        if engine.store.worktrees().get(key).is_ok() {
+            // Another call has mended it meanwhile.
+            return Ok(());
+        }
         let file = engine.store.worktrees().file(key);
         let kept = file.with_extension(format!("damaged-{}", text::random_hex(2)));
         fs::rename(&file, &kept)?;

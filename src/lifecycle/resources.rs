@@ -81,6 +81,7 @@ impl Cleared<'_> {
         let blank = Lease::new(name, id, settings);
         leases.call(&blank, |resource, site| {
             let mut lease = blank.clone();
+            resource.check(settings, &site.sources, site.cx)?;
             resource.plan(&mut lease, site)?;
             self.put_lease(&lease)?;
             resource.create(&mut lease, site)?;

@@ -235,7 +235,10 @@ impl Judge<'_> {
                     .iter()
                     .map(|lease| Mark::service(&lease.id)),
             );
-            if self.engine.holds().is_abandoned(record) {
+            // It is read again, since the run may have finished meanwhile.
+            if self.engine.holds().is_abandoned(record)
+                && let Some(record) = self.engine.store.record(&record.checkout.name)?
+            {
                 ignored.extend(record.run.mark().map(Mark::operation));
             }
         }

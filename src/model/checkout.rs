@@ -88,6 +88,6 @@ pub enum Method {
     Hook,
     /// Taken back from the trash.
     Restore,
-    /// Made by a provider that a library user registered.
+    /// Made by any other provider.
     Provider,
 }

@@ -7,7 +7,7 @@ use super::parts::{
 };
 use super::saved_copy::SavedCopy;
 use super::spares::SpareStorage;
-use super::spec::Spec;
+use super::spec::{Base, Spec};
 use super::trash::TrashStorage;
 use crate::{Result, err};
 
@@ -26,6 +26,8 @@ pub struct Capabilities<'a> {
     pub resumes_setup: bool,
     /// A restored worktree gets its former path, even if the root has changed since.
     pub restores_in_place: bool,
+    /// It honours [`Spec::base`]. Without this, `--base` and pull requests are refused.
+    pub revisions: bool,
     /// It honours [`Spec::sparse`].
     pub sparse: bool,
 
@@ -68,6 +70,7 @@ impl Default for Capabilities<'_> {
             removes: Removes::Always,
             resumes_setup: true,
             restores_in_place: true,
+            revisions: false,
             sparse: false,
             identity: &PlainFolder,
             ignore_rules: &PlainFolder,
@@ -88,6 +91,10 @@ impl Capabilities<'_> {
     pub(crate) fn check(&self, provider: &str, spec: &Spec) -> Result<()> {
         let option = if spec.branch.is_some() && self.branches.is_none() {
             "--branch"
+        } else if matches!(spec.base, Base::Given(_)) && !self.revisions {
+            "--base"
+        } else if matches!(spec.base, Base::Request(_)) && !self.revisions {
+            "a pull request"
         } else if spec.carry && self.carrying.is_none() {
             "--carry"
         } else if !spec.sparse.is_empty() && !self.sparse {

@@ -87,7 +87,7 @@ impl Providers {
         let by_program = |provider: &dyn Provider| {
             let requirements = provider.capabilities().requirements;
             let is_installed =
-                requirements.is_none_or(|needs| needs.check(&project.root, cx).is_ok());
+                requirements.is_none_or(|needs| needs.is_installed(&project.root, cx));
             describe(provider.name(), is_installed)
         };
         let mut all: Vec<_> = native()

@@ -53,6 +53,9 @@ pub trait Provider: Send + Sync {
 
     /// Makes the working copy at `planned.path`, where there is nothing yet, or an empty folder.
     /// The parent folder may not exist either. After an error, the lifecycle calls `remove`.
+    ///
+    /// The user may have put the worktrees inside `planned.project`. A provider that copies that
+    /// folder must leave them out, or refuse in `plan`.
     fn create(&self, spec: &Spec, planned: &Checkout, cx: &Context) -> Result<Created>;
 
     /// Finds what a removal would lose. The directory may be gone. An error counts as unsaved work.

@@ -118,6 +118,11 @@ pub trait Branches {
 pub trait Requirements {
     /// Fails if a program is missing or too old.
     fn check(&self, project: &Path, cx: &Context) -> Result<()>;
+
+    /// Whether the provider's programs are there, whatever the project is. `provider list` asks.
+    fn is_installed(&self, project: &Path, cx: &Context) -> bool {
+        self.check(project, cx).is_ok()
+    }
 }
 
 /// The parts for a worktree that no version control knows.

@@ -69,6 +69,7 @@ pub trait Resource: Send + Sync {
     }
 
     /// Fails if such a resource could not be made, as far as that shows without reaching any server.
+    /// This is the place to check `options`. It is called before `plan`, and by `doctor` and `init`.
     fn check(&self, _settings: &ResourceSettings, _sources: &Sources, _cx: &Context) -> Result<()> {
         Ok(())
     }
@@ -110,6 +111,7 @@ pub trait Resource: Send + Sync {
     }
 
     /// Whether it exists and answers, for `status` and `doctor`. `None` if the type cannot tell.
+    /// If this can be false, implement `revive` too.
     fn is_alive(&self, _lease: &Lease, _site: &Site) -> Option<bool> {
         None
     }
@@ -167,7 +169,7 @@ impl Lease {
 }
 
 impl Site<'_> {
-    /// A private folder for one lease's files. Its type deletes it.
+    /// A private place for one lease's files. Its type makes that folder, and deletes it.
     pub fn dir(&self, lease: &Lease) -> Result<PathBuf> {
         store::data_dir(&lease.id, self.cx)
     }

@@ -11,6 +11,7 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::ResourceSettings;
+use super::values::Scalar;
 
 /// Settings for ramet, in `settings.toml` or `settings.json`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -117,28 +118,6 @@ impl TryFrom<String> for Span {
 impl From<Span> for String {
     fn from(span: Span) -> Self {
         humantime::format_duration(span.0).to_string()
-    }
-}
-
-/// A variable's value. Whole numbers and booleans count as their text. `3.10` would lose its zero.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(
-    untagged,
-    expecting = "expected text in quotes, a whole number or a boolean"
-)]
-pub enum Scalar {
-    Text(String),
-    Number(i64),
-    Flag(bool),
-}
-
-impl fmt::Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Text(text) => text.fmt(f),
-            Self::Number(number) => number.fmt(f),
-            Self::Flag(flag) => flag.fmt(f),
-        }
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::file::{Handler, HookList};
+use super::values::timeout_from;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -97,16 +98,6 @@ impl fmt::Display for Hook {
             Action::Http { url, .. } => write!(f, "POST {url}"),
             Action::BuiltIn { provider, verb } => write!(f, "{provider}.sh {verb}"),
         }
-    }
-}
-
-pub(super) fn timeout_from(seconds: f64) -> Result<Duration, String> {
-    if seconds > 0.0 && seconds < 1e9 {
-        Ok(Duration::from_secs_f64(seconds))
-    } else {
-        Err(format!(
-            "the timeout {seconds} is not a positive number of seconds"
-        ))
     }
 }
 

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::file::{File, Handler, HookList, HooksFile, Scalar, WorktreeFile};
+use super::file::{File, Handler, HookList, HooksFile, WorktreeFile};
 use super::hooks::{Origin, resolve};
+use super::values::Scalar;
 use super::{Layer, parse};
 use crate::Result;
 use crate::sys::fs::read_user_file;

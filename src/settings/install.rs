@@ -196,16 +196,11 @@ fn remove_our_status_line(file: &JsonFile) {
 }
 
 fn is_our_status_line(property: &CstObjectProp) -> bool {
-    let Some(command) = property
+    let command = property
         .value()
-        .and_then(|value| handler_of(&value).command)
-    else {
-        return false;
-    };
-    let program = command
-        .trim_end_matches(" statusline")
-        .trim_end_matches('\'');
-    program.ends_with("ramet")
+        .and_then(|value| handler_of(&value).command);
+    let words = shell_words::split(&command.unwrap_or_default()).unwrap_or_default();
+    matches!(&words[..], [program, verb] if Path::new(program).ends_with("ramet") && verb == "statusline")
 }
 
 fn handler_of(node: &CstNode) -> Handler {

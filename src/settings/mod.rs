@@ -11,13 +11,14 @@ mod resource_kind;
 mod show;
 mod template;
 mod trust;
+mod values;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use file::{BaseRef, Span, SpareCount};
-use file::{File, HooksFile, Scalar, WorktreeFile};
+use file::{File, HooksFile, WorktreeFile};
 use hooks::is_ramet_hook;
 pub(crate) use hooks::{Action, DEFAULT_TIMEOUT, Hook, Origin, ProviderHooks};
 pub(crate) use import::AGENT_DIRS;
@@ -28,6 +29,7 @@ use serde::Serialize;
 pub use show::Setting;
 pub(crate) use template::{Field, Gap, Template};
 pub(crate) use trust::{Claim, digest_of_named_files, undo_commands};
+use values::Scalar;
 
 use crate::sys::fs::{self, read_user_file};
 use crate::text::is_variable_name;

@@ -7,9 +7,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::file::Scalar;
-use super::hooks::timeout_from;
 use super::resource_kind::{Keys, ResourceKind};
+use super::values::{Scalar, timeout_from};
 use crate::sys::fs;
 use crate::text::is_variable_name;
 
@@ -46,7 +45,7 @@ pub struct ResourceSettings {
     pub destroy: Option<String>,
     /// Seconds that a command may take (default 600), or a service to get ready (default 60).
     pub timeout: Option<f64>,
-    /// For a type that a library user registers.
+    /// The keys of a type that is not built in, each with text as its value.
     #[serde(default)]
     pub options: BTreeMap<String, String>,
 }
@@ -118,15 +117,15 @@ impl ResourceSettings {
             ("destroy", self.destroy.is_some()),
             ("options", !self.options.is_empty()),
         ];
-        let Some(Keys { required, optional }) = self.kind.keys() else {
-            return Ok(());
-        };
-        for (key, is_set) in given {
-            if is_set && !required.contains(&key) && !optional.contains(&key) {
-                return Err(format!("type `{}` takes no `{key}`", self.kind));
-            }
-            if !is_set && required.contains(&key) {
-                return Err(format!("type `{}` needs `{key}`", self.kind));
+        // A type that ramet does not know checks its own keys.
+        if let Some(Keys { required, optional }) = self.kind.keys() {
+            for (key, is_set) in given {
+                if is_set && !required.contains(&key) && !optional.contains(&key) {
+                    return Err(format!("type `{}` takes no `{key}`", self.kind));
+                }
+                if !is_set && required.contains(&key) {
+                    return Err(format!("type `{}` needs `{key}`", self.kind));
+                }
             }
         }
         if let Some(seconds) = self.timeout {

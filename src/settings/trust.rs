@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::file::Scalar;
+use super::values::Scalar;
 use super::{Hook, ProviderHooks, ResourceSettings, Settings, show};
 use crate::Result;
 use crate::sys::fs;

@@ -10,7 +10,8 @@ fn hook(event: &str, cwd: &str, mut payload: Value) -> String {
         ("cwd".into(), json!(cwd)),
         ("session_id".into(), json!("s1")),
     ]);
-    format!("cd /; ramet hook <<END\n{payload}\nEND")
+    let escaped = payload.to_string().replace('"', "\\\"");
+    format!("cd /\nramet hook <<<\"{escaped}\"")
 }
 
 #[test]

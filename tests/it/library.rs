@@ -85,6 +85,9 @@ fn own_providers_and_resources_reach_the_servers_and_every_project() {
         Code::Usage
     );
 
+    let from_a_revision = call("new", json!({"name": "b", "base": "main"}));
+    assert_eq!(from_a_revision.unwrap_err().code, Code::Usage);
+
     call("removeWorktree", json!({"path": made["path"]})).unwrap();
     assert!(!ticket.exists());
     call("restore", json!({"name": "a"})).unwrap();

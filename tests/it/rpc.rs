@@ -276,7 +276,7 @@ fn the_official_mcp_client_drives_every_tool() {
         s.settings(hooks)
             .sh(&format!("{} $REPO/tests/clients/mcp_session.py", python()));
         assert_eq!(
-            s.sh("cat $ROOT/removed 2>/dev/null | wc -l"),
+            s.sh("touch $ROOT/removed\nwc -l < $ROOT/removed"),
             if hooks.is_empty() { "0" } else { "3" }
         );
         s.assert_no_debris();

@@ -5,34 +5,17 @@ mod variables;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use clap_complete::CompletionCandidate;
 use clap_complete::env::{Bash, EnvCompleter, Fish, Zsh};
 use serde_json::json;
 
 use super::args::Shell;
+use super::completion::worktrees;
 use super::ui::answer;
 use super::{App, DONE, Exit};
 use crate::sys::fs;
-use crate::{Context, Engine, ListRequest, Result, State, Worktree, err};
+use crate::{Result, State, err};
 
 pub const COMPLETE_VARIABLE: &str = "RAMET_COMPLETE";
-
-fn worktrees(cx: &Context) -> Result<Vec<Worktree>> {
-    Ok(Engine::open(cx)?
-        .list(&ListRequest {
-            quick: true,
-            all: false,
-        })?
-        .worktrees)
-}
-
-pub fn worktree_names() -> Vec<CompletionCandidate> {
-    worktrees(&Context::from_process())
-        .unwrap_or_default()
-        .into_iter()
-        .map(|worktree| CompletionCandidate::new(worktree.name))
-        .collect()
-}
 
 impl App {
     /// Prints where to go; the function from `shell-init` does the going.

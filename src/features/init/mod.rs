@@ -1,6 +1,7 @@
 //! `init`: looks at a project and writes settings that work as they are.
 
 mod includes;
+mod installers;
 mod packages;
 mod resources;
 mod survey;

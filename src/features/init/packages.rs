@@ -3,61 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::Draft;
+use super::installers::{Installer, LANGUAGES, PIP_LOCKFILE};
 use super::survey::Survey;
 use crate::sys::{fs, process};
 use crate::wiring::files::folder_of;
 use crate::{Engine, Result, Vcs, virtualenv};
-
-struct Installer {
-    lockfile: &'static str,
-    command: Option<&'static str>,
-    /// The folder that it fills, if copying that saves time.
-    folder: Option<&'static str>,
-}
-
-const fn installer(
-    lockfile: &'static str,
-    command: Option<&'static str>,
-    folder: Option<&'static str>,
-) -> Installer {
-    Installer {
-        lockfile,
-        command,
-        folder,
-    }
-}
-
-const PIP_LOCKFILE: &str = "requirements.txt";
-const NPM: &str = "npm install --prefer-offline --no-audit --no-fund --no-save";
-
-/// For each language, the first lockfile found counts.
-const LANGUAGES: [&[Installer]; 5] = [
-    &[
-        installer(
-            "pnpm-lock.yaml",
-            Some("pnpm install --frozen-lockfile"),
-            None,
-        ),
-        installer("yarn.lock", Some("yarn install"), Some("node_modules")),
-        installer("bun.lock", Some("bun install"), Some("node_modules")),
-        installer("package-lock.json", Some(NPM), Some("node_modules")),
-    ],
-    &[
-        installer("uv.lock", Some("uv sync --frozen"), None),
-        installer("poetry.lock", Some("poetry install"), None),
-        installer(PIP_LOCKFILE, Some("python3"), None),
-    ],
-    &[
-        installer("Cargo.lock", None, Some("target")),
-        installer("Cargo.toml", None, Some("target")),
-    ],
-    &[installer("Gemfile.lock", Some("bundle install"), None)],
-    &[installer(
-        "composer.lock",
-        Some("composer install"),
-        Some("vendor"),
-    )],
-];
 
 const COMPOSE_FILES: [&str; 4] = [
     "compose.yaml",
@@ -74,13 +24,6 @@ env = "COMPOSE_PROJECT_NAME"
 create = "true"
 destroy = 'if docker info >/dev/null 2>&1; then cd / && docker compose --project-name "$RAMET_RESOURCE_ID" down --volumes; fi'
 "#;
-
-pub fn is_lockfile(path: &Path) -> bool {
-    LANGUAGES
-        .iter()
-        .flat_map(|installers| *installers)
-        .any(|installer| path.ends_with(installer.lockfile))
-}
 
 pub fn add(engine: &Engine, survey: &Survey, draft: &mut Draft) -> Result<()> {
     let root = &engine.project().root;

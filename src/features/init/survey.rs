@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::packages;
+use super::installers;
 use crate::populate::Includes;
 use crate::sys::fs;
 use crate::wiring::code::{Config, Language, Mention, lies_aside};
@@ -182,7 +182,7 @@ fn matters(path: &Path) -> bool {
         || Language::of(path).is_some()
         || has_sqlite_ending(path)
         || is_key_file(path)
-        || packages::is_lockfile(path)
+        || installers::is_lockfile(path)
         || BUILT_IN_SERVERS
             .iter()
             .any(|server| path.ends_with(server.marker))

@@ -52,6 +52,7 @@ impl Provider for GitProvider {
 
     fn capabilities(&self) -> Capabilities<'_> {
         Capabilities {
+            revisions: true,
             sparse: true,
             identity: self,
             ignore_rules: self,
@@ -279,9 +280,11 @@ impl Requirements for GitProvider {
             return Err(err!(MissingProgram, "{version} is older than 2.39").hint("Upgrade git."));
         }
         // Git refuses some repositories, such as one that another user owns.
-        if Layout::at(project).is_some() {
-            git.run(&["rev-parse", "--git-dir"])?;
-        }
+        git.run(&["rev-parse", "--git-dir"])?;
         Ok(())
+    }
+
+    fn is_installed(&self, project: &Path, cx: &Context) -> bool {
+        crate::sys::process::find("git".as_ref(), project, cx).is_ok()
     }
 }

@@ -110,6 +110,7 @@ impl Provider for HookProvider {
     fn capabilities(&self) -> Capabilities<'_> {
         let mut capabilities = Capabilities {
             runs_user_code: self.is_users(),
+            revisions: true,
             fills_worktree: true,
             removes: Removes::OnRequest,
             resumes_setup: false,

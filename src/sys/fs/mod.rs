@@ -4,6 +4,7 @@ mod backup;
 mod copy;
 mod listing;
 mod lock;
+mod stamp;
 mod user_file;
 mod walk;
 
@@ -19,9 +20,10 @@ use std::time::SystemTime;
 pub use backup::Backup;
 pub use copy::{Cloner, copy_entries, copy_files, is_cached, set_mtime};
 pub use fs_err::{create_dir_all, rename};
-pub use listing::{Listing, Stamp};
+pub use listing::Listing;
 pub use lock::Lock;
 use rayon::prelude::*;
+pub use stamp::Stamp;
 pub use user_file::{USER_FILE_LIMIT, read_user_file, too_large};
 pub use walk::{Entry, open_dir, walk};
 

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::split::{part_of, split_port};
 use super::{Move, Reference, Spelling};
 use crate::wiring::spellings::{Part, Store, part_named, store_in};
 use crate::wiring::url::Connection;
@@ -45,23 +46,6 @@ pub fn find(value: &str) -> Option<Reference> {
 fn driver_prefix(value: &str) -> &str {
     let first_key = value.split('=').next().unwrap_or_default();
     first_key.rfind(':').map_or("", |colon| &value[..=colon])
-}
-
-/// A host may bring its port along, as `localhost:3306` or `localhost,1433`.
-pub fn split_port(host: Option<String>) -> (Option<String>, Option<u16>) {
-    let Some(text) = host else {
-        return (None, None);
-    };
-    let is_bare_ipv6 = text.matches(':').count() > 1 && !text.starts_with('[');
-    let with_port = text
-        .rsplit_once([':', ','])
-        .and_then(|(host, port)| Some((host, port.parse().ok()?)));
-    match with_port {
-        Some((host, port)) if !is_bare_ipv6 => {
-            (Some(host.trim_matches(['[', ']']).into()), Some(port))
-        }
-        _ => (Some(text.trim_matches(['[', ']']).into()), None),
-    }
 }
 
 /// The known keys, each with where its value stands, without any quotes.
@@ -109,7 +93,7 @@ pub fn respell(written: &str, change: &Move) -> String {
     for (part, range) in pairs(written).into_iter().rev() {
         let new = match (change, part) {
             (Move::Database(name), Part::Name) => Some(name.clone()),
-            (Move::Server(to), _) => super::split::part_of(to, part),
+            (Move::Server(to), _) => part_of(to, part),
             _ => None,
         };
         if let Some(new) = new {
@@ -172,7 +156,7 @@ pub fn respell_go_dsn(written: &str, change: &Move) -> String {
             format!("{before_name}{name}{query}")
         }
         Move::Server(to) | Move::Redis { to, .. } => {
-            let part = |part| super::split::part_of(to, part).unwrap_or_default();
+            let part = |part| part_of(to, part).unwrap_or_default();
             let user = part(Part::User);
             let password = part(Part::Password);
             let address = format!("{}:{}", part(Part::Host), to.port.unwrap_or(3306));

@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 
-use super::keywords::split_port;
 use super::{Move, Reference, Respelled, Scope, Spelling};
 use crate::Vars;
 use crate::wiring::spellings::{Part, SQLITE_ENDINGS, Store, store_in};
@@ -131,6 +130,23 @@ pub fn part_of(connection: &Connection, part: Part) -> Option<String> {
         Part::Driver | Part::Url => return None,
     };
     Some(value.unwrap_or_default())
+}
+
+/// A host may bring its port along, as `localhost:3306` or `localhost,1433`.
+pub fn split_port(host: Option<String>) -> (Option<String>, Option<u16>) {
+    let Some(text) = host else {
+        return (None, None);
+    };
+    let is_bare_ipv6 = text.matches(':').count() > 1 && !text.starts_with('[');
+    let with_port = text
+        .rsplit_once([':', ','])
+        .and_then(|(host, port)| Some((host, port.parse().ok()?)));
+    match with_port {
+        Some((host, port)) if !is_bare_ipv6 => {
+            (Some(host.trim_matches(['[', ']']).into()), Some(port))
+        }
+        _ => (Some(text.trim_matches(['[', ']']).into()), None),
+    }
 }
 
 /// Laravel writes `null` for no value.

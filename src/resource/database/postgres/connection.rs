@@ -52,6 +52,12 @@ impl Parameters {
                 vars.insert(name.into(), value.to_string_lossy().into());
             }
         }
+        if let Some(default_roots) = cx.home().map(|home| home.join(".postgresql/root.crt"))
+            && default_roots.exists()
+        {
+            vars.entry("PGSSLROOTCERT".into())
+                .or_insert_with(|| default_roots.to_string_lossy().into());
+        }
         let port = vars
             .entry("PGPORT".into())
             .or_insert_with(|| "5432".into())
@@ -154,17 +160,32 @@ fn stored_password(vars: &Vars, database: &str, cx: &Context) -> Option<String> 
         .ok()??
         .lines()
         .find_map(|line| {
-            let mut fields = line.splitn(5, ':');
-            let fits = [host, &vars["PGPORT"], database, &vars["PGUSER"]]
+            let fields = pgpass_fields(line);
+            let wanted = [host, &vars["PGPORT"], database, &vars["PGUSER"]];
+            let fits = |(field, wanted): (&String, &str)| field == "*" || field == wanted;
+            let password = fields.get(wanted.len())?;
+            fields
                 .iter()
-                .all(|wanted| {
-                    fields
-                        .next()
-                        .is_some_and(|field| field == "*" || field == *wanted)
-                });
-            let password = fields.next()?;
-            fits.then(|| password.replace(r"\:", ":").replace(r"\\", r"\"))
+                .zip(wanted)
+                .all(fits)
+                .then(|| password.clone())
         })
+}
+
+/// Splits a line at its colons. A backslash makes the next character plain.
+fn pgpass_fields(line: &str) -> Vec<String> {
+    let mut fields = Vec::new();
+    let mut field = String::new();
+    let mut characters = line.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => field.push(characters.next().unwrap_or(character)),
+            ':' => fields.push(std::mem::take(&mut field)),
+            plain => field.push(plain),
+        }
+    }
+    fields.push(field);
+    fields
 }
 
 /// As in libpq, only the `verify-*` modes check the chain, and only `verify-full` the name.
@@ -232,5 +253,14 @@ impl ServerCertVerifier for Verifier {
         self.crypto
             .signature_verification_algorithms
             .supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_field_of_a_password_file_may_have_escapes() {
+        let fields = super::pgpass_fields(r"\:\:1:5432:*:a\\:b\:c");
+        assert_eq!(fields, ["::1", "5432", "*", r"a\", "b:c"]);
     }
 }
