@@ -58,7 +58,7 @@ pub use lifecycle::{
 pub(crate) use model::err;
 pub use model::{
     Audit, BranchOrigin, Checkout, Code, Error, Event, Job, JobKind, Leak, Loss, Method, Name,
-    Nested, Place, PullRequest, ResourceStatus, Result, SessionInfo, SessionWorktree, State,
+    Nested, Place, PullRequest, ResourceStatus, Result, SessionInfo, SessionWorktree, Shown, State,
     Unsaved, Vars, Vcs, Work, Worktree,
 };
 pub use provider::{Diff, DiffStat, Project};

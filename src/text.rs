@@ -10,10 +10,13 @@ pub fn mask_passwords(text: &str) -> String {
         // A database's password may have a bare `/`. In other URLs, that starts a path.
         static IN_URL: Regex =
             regex(r#"((?:postg|psql|mysql|maria|trilogy|redis)[\w+]*://[^\s/:]*:)[^\s?"]+@|(://[^\s/:]*:)[^\s/]+@"#);
+        // A token often stands alone, in the place of the user's name.
+        static TOKEN_IN_URL: Regex = regex(r"(https?://)[^\s/:@]+(:x-oauth-basic|:)?@");
         static ASSIGNED: Regex = regex(r#"(?i)((?:password|passwd|_pwd)=)(?:'[^']*'|"[^"]*"|[^\s&;]+)"#);
     }
     let mut text = text.to_owned();
     if text.contains("://") {
+        text = TOKEN_IN_URL.with(|pattern| pattern.replace_all(&text, "$1***@").into_owned());
         text = IN_URL.with(|pattern| pattern.replace_all(&text, "$1$2***@").into_owned());
     }
     // Hooks print a lot, and looking for a word is far quicker than the pattern.

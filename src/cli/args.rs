@@ -200,8 +200,11 @@ pub enum Command {
 
     /// Look at the project and write settings for it
     Init,
-    /// Approve the commands in the project's settings
+    /// Approve the commands in the project's settings, or the code of a pull request
     Trust {
+        /// A pull request, as '#7' or its URL, whose present commit may run and have secrets
+        #[arg(conflicts_with_all = ["show", "revoke"])]
+        request: Option<String>,
         /// Only show what needs approval
         #[arg(long, conflicts_with = "revoke")]
         show: bool,

@@ -142,16 +142,18 @@ impl App {
         if handles_interrupts(command) {
             self.interrupts.listen()?;
         }
-        match self.run(command) {
-            Err(error)
-                if error.code == Code::Untrusted
-                    && !matches!(command, Command::Hook)
-                    && self.ui.confirm(&error.message, "Approve this?") =>
-            {
-                self.engine()?.trust()?;
-                self.run(command)
+        loop {
+            let error = match self.run(command) {
+                Err(error) if !matches!(command, Command::Hook) => error,
+                result => return result,
+            };
+            match &error.shown {
+                Some(shown) if self.ui.confirm(&error.message, "Approve this?") => {
+                    let engine = Registry::default().open_root(&shown.project, &self.cx)?;
+                    engine.trust_shown(shown)?;
+                }
+                _ => return Err(error),
             }
-            other => other,
         }
     }
 
@@ -185,7 +187,11 @@ impl App {
             Command::Apply(target) => self.apply(&target.name),
             Command::Arena { entries, check } => self.arena(entries, check.clone()),
             Command::Init => self.init(),
-            Command::Trust { show, revoke } => self.trust(*show, *revoke),
+            Command::Trust {
+                request: Some(request),
+                ..
+            } => self.trust_request(request),
+            Command::Trust { show, revoke, .. } => self.trust(*show, *revoke),
             Command::Config { schema } => self.config(*schema),
             Command::Provider(command) => self.provider(command),
             Command::Warm { count } => self.warm(*count),

@@ -51,6 +51,19 @@ impl App {
         })
     }
 
+    pub(super) fn trust_request(&self, request: &str) -> Exit {
+        #[derive(serde::Serialize)]
+        struct Allowed {
+            commit: String,
+        }
+        let allowed = Allowed {
+            commit: self.engine()?.trust_request(request)?,
+        };
+        self.ui.result(&allowed, || {
+            format!("The commit {} may run, and have secrets.", allowed.commit)
+        })
+    }
+
     pub(super) fn trust(&self, show: bool, revoke: bool) -> Exit {
         let engine = self.engine()?;
         if revoke {

@@ -39,6 +39,12 @@ pub fn diagnose(engine: &Engine, fix: bool) -> Result<Diagnosis> {
     if let Some(problem) = engine.repairs().moved_project()? {
         diagnosis.treat(engine, problem, fix);
     }
+    // Until a moved project is mended, all its records would seem lost.
+    if diagnosis.is_healthy() {
+        for problem in engine.repairs().lost_records()? {
+            diagnosis.treat(engine, problem, fix);
+        }
+    }
     if let Some(settings) = diagnosis.check(engine.settings()) {
         diagnosis.check_settings(engine, settings);
     }

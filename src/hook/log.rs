@@ -1,7 +1,7 @@
-//! Sends a hook's output to its log as it comes, and to the caller line by line.
+//! Sends a hook's output to its log and to the caller, line by line and with its secrets hidden.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::sys::fs;
@@ -15,7 +15,7 @@ const LONGEST_LINE: usize = 1 << 16;
 pub struct Log<'a> {
     path: PathBuf,
     /// Opened at the first output, as most hooks print nothing.
-    file: Option<File>,
+    file: Option<BufWriter<File>>,
     source: &'a str,
     unfinished: [Vec<u8>; 2],
     secrets: Secrets,
@@ -44,17 +44,7 @@ impl<'a> Log<'a> {
         &self.path
     }
 
-    /// A log that cannot be written must not fail the hook, least of all one that frees the disk.
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
-        if self.file.is_none() {
-            self.file = fs::append(&self.path).ok();
-            if let Some(file) = &mut self.file {
-                let _ = writeln!(file, "--- {}", self.source);
-            }
-        }
-        if let Some(file) = &mut self.file {
-            let _ = file.write_all(bytes);
-        }
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             let line = &mut self.unfinished[stream as usize];
             line.extend_from_slice(piece);
@@ -62,18 +52,34 @@ impl<'a> Log<'a> {
                 self.emit(stream);
             }
         }
+        if let Some(file) = &mut self.file {
+            let _ = file.flush();
+        }
     }
 
     fn emit(&mut self, stream: Stream) {
         let bytes = std::mem::take(&mut self.unfinished[stream as usize]);
-        if !bytes.is_empty() {
-            let line = self
-                .secrets
-                .mask(String::from_utf8_lossy(&bytes).trim_end_matches(['\n', '\r']));
-            self.cx.emit(Event::Output {
-                source: self.source.into(),
-                line,
-            });
+        if bytes.is_empty() {
+            return;
+        }
+        let masked = self.secrets.mask(&String::from_utf8_lossy(&bytes));
+        self.store(&masked);
+        self.cx.emit(Event::Output {
+            source: self.source.into(),
+            line: masked.trim_end_matches(['\n', '\r']).into(),
+        });
+    }
+
+    /// A log that cannot be written must not fail the hook, least of all one that frees the disk.
+    fn store(&mut self, text: &str) {
+        if self.file.is_none() {
+            self.file = fs::append(&self.path).ok().map(BufWriter::new);
+            if let Some(file) = &mut self.file {
+                let _ = writeln!(file, "--- {}", self.source);
+            }
+        }
+        if let Some(file) = &mut self.file {
+            let _ = file.write_all(text.as_bytes());
         }
     }
 }

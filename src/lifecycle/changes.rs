@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::applying;
 use super::engine::Engine;
 use super::records::not_ready;
-use crate::provider::{self, Tally};
+use crate::provider::{self, LargeFile, Tally};
 use crate::sys::fs::{self, Stamp};
-use crate::{Diff, DiffStat, Loss, Nested, Result, State, err, store};
+use crate::{Diff, DiffStat, Loss, Nested, Result, State, err};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
@@ -22,6 +23,18 @@ pub struct Applied {
 impl Engine {
     /// Streams the changes as a patch. Nothing in the worktree is touched.
     pub fn write_diff(&self, target: &str, out: &mut dyn Write) -> Result<()> {
+        for file in self.write_patch(target, out)? {
+            file.write_entry(out)?;
+            let path = file.path.display();
+            self.cx.warn(format!(
+                "{path} is too large for a patch, which only names it; `ramet apply` copies it"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns the files that are too large for the patch.
+    fn write_patch(&self, target: &str, out: &mut dyn Write) -> Result<Vec<LargeFile>> {
         let record = self.records().get(target)?;
         if !matches!(record.state(), State::Ready | State::Failed | State::Left) {
             return Err(not_ready(&record));
@@ -43,10 +56,11 @@ impl Engine {
         let checkout = self.checkout(target)?;
         let name = checkout.name.to_string();
         self.project.require_main_checkout()?;
-        let scratch = fs::scratch_dir()?;
+        let scratch = fs::Scratch::new(&self.cx)?;
         let patch = scratch.path().join("patch");
         let mut tally = Tally::new(fs_err::File::create(&patch)?, usize::MAX);
-        self.write_diff(target, &mut tally)?;
+        let large_files = self.write_patch(target, &mut tally)?;
+        tally.stat.files += large_files.len();
 
         let unsaved = self.work(target)?.unsaved;
         let paths: Vec<PathBuf> = unsaved
@@ -64,15 +78,8 @@ impl Engine {
             return Err(err!(Conflict, "`{name}` has changes in a submodule, an external or a nested repository, which no patch can hold")
                 .hint("Push those from inside it, and merge the worktree's branch."));
         }
-        if patch.metadata()?.len() > 0 {
-            let _one_at_a_time = self.store.lock("apply", &self.cx)?;
-            let memory = store::data_dir(&checkout.id, &self.cx)?.join("applied");
-            provider::apply_patch(
-                &self.project.root,
-                &patch,
-                &memory,
-                &self.cx.uninterruptible(),
-            )?;
+        if tally.stat.files > 0 || patch.metadata()?.len() > 0 {
+            applying::run(self, &checkout, &patch, &large_files)?;
         }
         Ok(Applied {
             name,

@@ -78,8 +78,9 @@ fn create_new(
         spec.base = Base::Request(engine.repository().fetch_request(&pull_request)?);
     }
     provider.capabilities().check(provider.name(), &spec)?;
+    engine.trash().move_leftovers_from(&spec.checkout.path)?;
     let mut planned = provider.plan(&spec, &engine.cx)?;
-    quarantine::decide(engine, &spec, &mut planned)?;
+    quarantine::decide(engine, &*provider, &spec, &mut planned)?;
 
     let record = draft.record(&*provider, planned)?;
     let worktree = LockedWorktree::begin_new(engine, lock, record, provider)?;

@@ -76,6 +76,7 @@ impl Draft<'_> {
             None => Run::None,
         };
         Ok(Record {
+            mount: planned.path.parent().and_then(fs::mount_point_of),
             checkout: planned,
             phase: Phase::Creating,
             stage: Stage::Planned,
@@ -87,6 +88,7 @@ impl Draft<'_> {
             lifetime: self.request.lifetime(now),
             run,
             missing_since: None,
+            former_ports: Default::default(),
             pull_request: self.request.pull_request(),
             operation_mark: None,
             resources: Vec::new(),

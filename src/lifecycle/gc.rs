@@ -9,7 +9,7 @@ use super::engine::Engine;
 use super::registry::Registry;
 use super::tidy::Tidying;
 use super::verdict::{Judge, Trigger, Verdict};
-use super::{orphans, spares};
+use super::{applying, orphans, reserve, spares};
 use crate::store::Lease;
 use crate::sys::fs;
 use crate::{Context, JobKind, Result, resource};
@@ -104,7 +104,14 @@ fn collect(engine: &Engine, request: &GcRequest, trigger: Trigger) -> Result<GcR
     } else {
         engine.settings()?
     };
+    if !request.dry_run {
+        reserve::give_up_if_full(engine);
+    }
     let mut report = collect_worktrees(engine, request, trigger)?;
+    // Not by the sweep: it changes the main checkout, which the user should see happen.
+    if !request.dry_run && trigger == Trigger::User {
+        report.add(applying::undo_killed(engine).map(|()| Vec::new()));
+    }
     for key in engine.store.orphans().keys()? {
         report.add(orphans::release(engine, &key, request.dry_run));
     }
@@ -147,6 +154,7 @@ fn collect(engine: &Engine, request: &GcRequest, trigger: Trigger) -> Result<GcR
     if !request.dry_run {
         report.add(spares::expire(engine));
         report.add(delete_ended_sessions(engine).map(|()| Vec::new()));
+        report.add(fs::Scratch::clear_abandoned(&engine.cx).map(|()| Vec::new()));
         report.add(engine.store.clear_debris().map(|()| Vec::new()));
     }
     Ok(report)

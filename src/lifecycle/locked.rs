@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::engine::Engine;
+use super::reserve;
 use crate::provider::{self, Capabilities, Provider};
 use crate::store::{self, Journal, Phase, Record};
 use crate::sys::fs::{self, Lock};
@@ -45,6 +46,7 @@ impl<'a> LockedWorktree<'a> {
         provider: Arc<dyn Provider>,
     ) -> Result<Self> {
         engine.store.register(&engine.cx)?;
+        reserve::keep(engine);
         provider::hide_from_enclosing_checkout(&record.checkout.path, &engine.cx)?;
         let worktree = Self::with_provider(engine, lock, record, provider);
         if let Err(error) = worktree.update(|_| {}) {
@@ -88,8 +90,17 @@ impl<'a> LockedWorktree<'a> {
 
     /// What a removal would lose now.
     pub fn inspect(&self) -> Work {
-        let work = self.provider.inspect(&self.record().checkout, &self.cx);
-        work.unwrap_or_else(Work::unverifiable)
+        let record = self.record();
+        let work = self.provider.inspect(&record.checkout, &self.cx);
+        let mut work = work.unwrap_or_else(Work::unverifiable);
+        if let Some(mount) = record.absent_disk() {
+            work.locked = Some(format!(
+                "its disk is not mounted (mount it at {}, or run `ramet forget {}`)",
+                mount.display(),
+                record.checkout.name
+            ));
+        }
+        work
     }
 
     /// Ends the operation in this phase. What its hooks left running is then meant to run.
@@ -105,12 +116,19 @@ impl<'a> LockedWorktree<'a> {
         self.capabilities()
             .changes
             .mark_ready(&self.record().checkout, &self.cx)?;
-        self.finish(phase)
+        self.finish(phase)?;
+        self.engine.mirror().put_worktree(&Record {
+            restored_from: None,
+            ..self.record()
+        });
+        Ok(())
     }
 
     /// Deletes the record, with the logs and all else that ramet keeps for the worktree.
     pub fn delete(&self) -> Result<()> {
-        fs::remove(&store::data_dir(&self.record().checkout.id, &self.cx)?)?;
+        let id = self.record().checkout.id;
+        self.engine.mirror().delete_worktree(&id)?;
+        fs::remove(&store::data_dir(&id, &self.cx)?)?;
         self.journal.delete()
     }
 

@@ -17,6 +17,7 @@
 //! | Looking | `show`, `logs`, `changes` |
 
 mod adopt;
+mod applying;
 mod assignments;
 mod audit;
 mod build;
@@ -33,6 +34,7 @@ mod jobs;
 mod leases;
 mod locked;
 mod logs;
+mod mirror;
 mod open;
 mod orphans;
 mod providers;
@@ -46,6 +48,7 @@ mod remove;
 mod removed;
 mod repair;
 mod request;
+mod reserve;
 mod resources;
 mod restore;
 mod rewiring;

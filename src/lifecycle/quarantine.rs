@@ -7,10 +7,10 @@ use std::path::PathBuf;
 
 use super::engine::Engine;
 use super::locked::LockedWorktree;
-use crate::provider::{self, Base, Spec};
+use crate::provider::{self, Base, Provider, Spec};
 use crate::store::{Record, Stage};
 use crate::sys::fs;
-use crate::{Checkout, Result};
+use crate::{Checkout, PullRequest, Result, err};
 
 /// Begins the name of a stamp whose commit the user has let run.
 const CLEARED: char = '^';
@@ -44,9 +44,7 @@ impl LockedWorktree<'_> {
             record.stage = Stage::CheckedOut;
         })?;
         if let Some(base) = &record.checkout.base {
-            let stamps = stamps_dir(self.engine);
-            fs::remove(&stamps.join(base))?;
-            fs::touch(&stamps.join(format!("{CLEARED}{base}")))?;
+            clear(self.engine, base)?;
         }
         Ok(())
     }
@@ -57,16 +55,52 @@ pub(super) fn is_cleared(record: &Record) -> bool {
     !record.checkout.quarantined
 }
 
-/// Puts a planned worktree into quarantine if it starts from a stranger's code, under whatever name.
-pub(super) fn decide(engine: &Engine, spec: &Spec, planned: &mut Checkout) -> Result<()> {
+impl Engine {
+    /// Fetches a pull request, and lets its present commit run: with secrets, and through a create hook.
+    /// Returns that commit.
+    pub fn trust_request(&self, request: &str) -> Result<String> {
+        let request = PullRequest::parse(request).ok_or_else(|| {
+            err!(Usage, "`{request}` is not a pull request")
+                .hint("Give its number, as in '#7', or its URL.")
+        })?;
+        let commit = self.repository().fetch_request(&request)?;
+        self.store.register(&self.cx)?;
+        clear(self, &commit)?;
+        Ok(commit)
+    }
+}
+
+fn clear(engine: &Engine, commit: &str) -> Result<()> {
+    fs::remove(&stamps_dir(engine).join(commit))?;
+    fs::touch(&cleared_stamp(engine, commit))
+}
+
+fn cleared_stamp(engine: &Engine, commit: &str) -> PathBuf {
+    stamps_dir(engine).join(format!("{CLEARED}{commit}"))
+}
+
+/// Puts a planned worktree into quarantine if it starts from a stranger's code, under whatever name. It
+/// fails if the user's own hook would make that worktree: ramet cannot keep such a hook from running it.
+pub(super) fn decide(
+    engine: &Engine,
+    provider: &dyn Provider,
+    spec: &Spec,
+    planned: &mut Checkout,
+) -> Result<()> {
     planned.quarantined = match (&planned.base, &spec.base) {
         (None, _) => false,
+        (Some(commit), Base::Request(_)) if fs::exists(&cleared_stamp(engine, commit)) => false,
         (Some(commit), Base::Request(_)) => {
             fs::touch(&stamps_dir(engine).join(commit))?;
             true
         }
         (Some(commit), _) => is_strangers(engine, commit)?,
     };
+    if planned.quarantined && provider.capabilities().runs_user_code {
+        let commit = planned.base.as_deref().unwrap_or_default();
+        return Err(err!(Untrusted, "{commit} has a stranger's code, which your WorktreeCreate hook may run or give secrets to")
+            .hint("Read it, as with `--provider git`. Then allow the request with `ramet trust '#NUMBER'`."));
+    }
     Ok(())
 }
 

@@ -76,7 +76,7 @@ fn make_again(
     engine.cx.note(format!(
         "The directory of `{name}` was gone; making it again."
     ));
-    if request.base.is_some() || request.carry {
+    if request.base.is_some() || request.carry || engine.trash().is_empty(&entry)? {
         return Ok(Reattached::NameIsFree(lock));
     }
 

@@ -20,7 +20,9 @@ pub(super) fn former_root(engine: &Engine) -> Result<Option<PathBuf>> {
     };
     for old in Store::projects(state)? {
         // A project whose old root still exists was copied, and the worktrees are the original's.
-        if old.root.exists() {
+        let leads_here =
+            old.root != engine.project.anchor && fs::resolve(&old.root) == engine.project.anchor;
+        if old.root.exists() && !leads_here {
             continue;
         }
         let records = Store::open(state, &old.root)
@@ -41,8 +43,7 @@ pub(super) fn move_records_from(engine: &Engine, old_root: &Path) -> Result<()> 
     } = engine;
     let old = Store::open(store.state(), old_root);
     let moved = |mut record: Record| {
-        record.checkout.project.clone_from(&project.root);
-        record.checkout.path = moved_along(&record.checkout.path, old_root, &project.anchor);
+        record.move_with_project(old_root, &project.root, &project.anchor);
         record
     };
     store.register(cx)?;
@@ -54,6 +55,7 @@ pub(super) fn move_records_from(engine: &Engine, old_root: &Path) -> Result<()> 
     for mut entry in old.trash().all()? {
         entry.record = moved(entry.record);
         store.trash().put(&entry.id, &entry)?;
+        engine.mirror().put_removal(&entry);
         old.trash().delete(&entry.id)?;
     }
     for key in old.orphans().keys()? {
@@ -99,27 +101,6 @@ fn record_here(engine: &Engine, record: Record, old_root: &Path) -> Result<()> {
             }
         }
     }
+    engine.mirror().put_worktree(&record);
     Journal::new(&engine.store, lock, record).update(&engine.cx, |_| {})
-}
-
-/// Where a worktree is now that its project has moved. It has come along if it lay inside the project,
-/// or if the folder around both was moved, or its root was renamed to match the project.
-fn moved_along(worktree: &Path, old_project: &Path, project: &Path) -> PathBuf {
-    if let Ok(inside) = worktree.strip_prefix(old_project) {
-        return project.join(inside);
-    }
-    if worktree.parent().is_some_and(Path::is_dir) {
-        return worktree.into();
-    }
-    let in_renamed_root = worktree
-        .strip_prefix(old_project.with_added_extension("worktrees"))
-        .map(|inside| project.with_added_extension("worktrees").join(inside));
-    let in_moved_parent = worktree
-        .strip_prefix(old_project.with_file_name(""))
-        .map(|inside| project.with_file_name(inside));
-    [in_renamed_root, in_moved_parent]
-        .into_iter()
-        .flatten()
-        .find(|path| path.parent().is_some_and(Path::is_dir))
-        .unwrap_or_else(|| worktree.into())
 }

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::engine::Engine;
-use super::gc;
 use super::locked::LockedWorktree;
 use super::records::refuse_locked;
 use super::removed::Removed;
+use super::{gc, reserve};
 use crate::store::{Phase, Teardown, TeardownStep};
 use crate::sys::fs;
 use crate::{BranchOrigin, Checkout, Error, Name, Result, Unsaved, Work, err, text};
@@ -52,6 +52,7 @@ impl Engine {
         let Some(found) = self.records().find(&request.name)? else {
             return already_removed(self, &request.name);
         };
+        reserve::give_up_if_full(self);
         let (lock, Some(record)) = self.records().lock(&found.checkout.name)? else {
             return already_removed(self, &request.name);
         };
@@ -96,6 +97,13 @@ fn already_removed(engine: &Engine, target: &str) -> Result<Removed> {
 impl LockedWorktree<'_> {
     fn check_and_remove(&self, request: &RemoveRequest) -> Result<Removed> {
         let record = self.record();
+        if self.capabilities().identity.is_replaced(&record.checkout) {
+            let path = record.checkout.path.display();
+            self.cx.warn(format!(
+                "{path} is another repository now. It stays, and only ramet's record goes"
+            ));
+            return self.forget();
+        }
         let mut work = self.inspect();
         self.cx.check_cancelled()?;
         refuse_locked(&record, &work)?;

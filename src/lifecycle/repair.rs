@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::engine::Engine;
 use super::leases::Leases;
+use super::mirror::Lost;
 use super::records::not_ready;
-use super::{audit, recovery, relocation};
+use super::{applying, audit, recovery, relocation};
 use crate::provider::Provider;
 use crate::resource::Category;
 use crate::store::{self, Journal, Record};
@@ -31,6 +32,10 @@ pub(crate) enum Mend {
     Recover { name: Name, state: State },
     /// Renames a damaged record.
     SetAside { key: String },
+    /// Takes a record back from the mirror.
+    FindAgain(Box<Lost>),
+    /// Undoes an `apply` that was killed.
+    UndoApply,
 }
 
 pub(crate) struct Repairs<'a> {
@@ -53,9 +58,42 @@ impl Repairs<'_> {
         Ok(relocation::former_root(self.engine)?.map(problem))
     }
 
+    /// What is on disk without a record. Ask after [`Self::moved_project`], whose records are fuller.
+    pub fn lost_records(&self) -> Result<Vec<Problem>> {
+        let problem = |lost: Lost| {
+            let description = match &lost {
+                Lost::Worktree(record) => format!(
+                    "the worktree `{}` has lost its record",
+                    record.checkout.name
+                ),
+                Lost::Removal(entry) => format!(
+                    "the trash of `{}` has lost its record",
+                    entry.record.checkout.name
+                ),
+            };
+            Problem::Mendable {
+                description,
+                mend: Mend::FindAgain(Box::new(lost)),
+            }
+        };
+        Ok(self
+            .engine
+            .mirror()
+            .lost()?
+            .into_iter()
+            .map(problem)
+            .collect())
+    }
+
     pub fn record_problems(&self) -> Result<Vec<Problem>> {
         let store = &self.engine.store;
         let mut problems = Vec::new();
+        if applying::was_killed(self.engine) {
+            problems.push(Problem::Mendable {
+                description: "an `apply` was interrupted, and the main checkout may have a part of it".into(),
+                mend: Mend::UndoApply,
+            });
+        }
         for key in store.worktrees().keys()? {
             match store.worktrees().get(&key) {
                 Ok(Some(record)) => problems.extend(self.problems_of(&record)),
@@ -131,6 +169,10 @@ impl Repairs<'_> {
                 mend: Mend::FollowWorktree { name, path },
             };
         }
+        if let Some(mount) = record.absent_disk() {
+            let error = err!(NotReady, "the disk that holds `{name}` is not mounted");
+            return Problem::Lasting(error.hint(format!("Mount it at {}.", mount.display())));
+        }
         let hint =
             format!("`ramet new {name}` makes it again, and `ramet gc` releases its resources.");
         Problem::Lasting(err!(NotReady, "the directory of `{name}` is gone").hint(hint))
@@ -196,6 +238,8 @@ impl Repairs<'_> {
                 Ok(())
             }
             Mend::SetAside { key } => self.set_aside(&key),
+            Mend::FindAgain(lost) => engine.mirror().recover(*lost),
+            Mend::UndoApply => applying::undo_killed(engine),
         }
     }
 

@@ -81,6 +81,7 @@ impl Cleared<'_> {
         let blank = Lease::new(name, id, settings);
         leases.call(&blank, |resource, site| {
             let mut lease = blank.clone();
+            lease.former_port = record.former_ports.get(name).copied();
             resource.check(settings, &site.sources, site.cx)?;
             resource.plan(&mut lease, site)?;
             self.put_lease(&lease)?;

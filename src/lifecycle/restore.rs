@@ -51,13 +51,13 @@ impl Engine {
     pub fn restorable(&self) -> Result<Vec<Restorable>> {
         let trash = self.trash();
         let describe = |entry: TrashRecord| Restorable {
+            expires_at: entry.expiry(trash.keeps_for()),
             id: entry.id,
             name: entry.record.checkout.name.into(),
             project: entry.record.checkout.project,
             path: entry.record.checkout.path,
             branch: entry.record.checkout.branch,
             removed_at: entry.removed_at,
-            expires_at: entry.removed_at + trash.keeps_for(),
             unsaved: entry.unsaved,
         };
         let entries = trash.entries()?.into_iter();
@@ -100,6 +100,14 @@ impl Engine {
         };
         let _entry_lock = trash.lock(&entry)?;
         let entry = restorable(trash.table.get(&entry.id)?)?;
+        if trash.is_empty(&entry)? {
+            return Err(err!(
+                NotFound,
+                "`{}` had neither a directory nor a commit left when it was removed",
+                request.name
+            )
+            .hint(format!("Run `ramet new {name}`.")));
+        }
         let as_created = CreateRequest {
             no_setup: request.no_setup || entry.record.stage < Stage::SetupStarted,
             ..CreateRequest::default()
@@ -159,12 +167,18 @@ pub(super) fn bring_back(
     let draft = Draft { engine, request };
     let mut spec = spec_for(&draft, name, entry, &provider.capabilities())?;
     let folder = draft.reserve_folder(&mut spec)?;
+    trash.move_leftovers_from(&spec.checkout.path)?;
+    if *name == old.checkout.name {
+        // A hook may choose another place than the suggested one.
+        trash.move_leftovers_from(&old.checkout.path)?;
+    }
     let planned = trash.with_storage(entry, |storage, entry| {
         storage.plan_restore(&*provider, entry, &spec, &engine.cx)
     })?;
     let record = Record {
         restored_from: Some(entry.id.clone()),
         pull_request: old.pull_request.clone(),
+        former_ports: old.former_ports.clone(),
         placed: old.placed.clone(),
         wiring: old.wiring.for_a_restore(&old.checkout.path),
         resource_variables: old.resource_variables.clone(),

@@ -10,14 +10,16 @@ use super::removed::Removed;
 use crate::provider::{Capabilities, Removal, Removes};
 use crate::store::{Phase, Record, Saving, Stage, Teardown, TeardownStep};
 use crate::sys::fs;
-use crate::sys::process::Mark;
+use crate::sys::process::{self, Mark};
 use crate::{Checkout, Context, JobKind, Result, Work, err, hook};
 
 impl LockedWorktree<'_> {
     /// Takes the worktree away.
     pub fn tear_down(&self, teardown: Teardown) -> Result<Removed> {
         let mut steps = Steps::new(self, teardown);
+        steps.refuse_mounts_unless_hooks_run()?;
         steps.stop_processes()?;
+        steps.name_other_processes();
         steps.begin_dismantling()?;
         let made = steps.find_what_was_made()?;
         let scrap = steps.save_work()?;
@@ -95,6 +97,43 @@ impl<'a> Steps<'a> {
         }
     }
 
+    /// Teardown hooks get their chance to unmount what the setup has mounted.
+    fn refuse_mounts_unless_hooks_run(&self) -> Result<()> {
+        if self.is_first_attempt && self.runs_hooks() {
+            return Ok(());
+        }
+        self.refuse_mounts()
+    }
+
+    /// What is mounted inside a worktree is not the worktree's. The user's own remove hook may know what to do with it.
+    fn refuse_mounts(&self) -> Result<()> {
+        let Checkout { name, path, .. } = &self.before.checkout;
+        if !self.capabilities.runs_user_code
+            && let Some(mount) = fs::mounts_below(path).first()
+        {
+            let mount = path.join(mount);
+            return Err(err!(
+                InUse,
+                "`{name}` stays as it is, since something is mounted at {}",
+                mount.display()
+            )
+            .hint("Unmount that, then run the command again."));
+        }
+        Ok(())
+    }
+
+    /// Warns of the user's own processes in the worktree, such as a dev server. They are not ramet's to end.
+    fn name_other_processes(&self) {
+        if self.teardown.saving.is_none() {
+            return;
+        }
+        let name = &self.before.checkout.name;
+        for process in process::working_in(&self.before.checkout.path) {
+            self.cx
+                .warn(format!("{process} is still running in `{name}`"));
+        }
+    }
+
     /// Ends the run that made the worktree, runs the teardown hooks, and stops the services.
     fn stop_processes(&mut self) -> Result<()> {
         if !self.is_first_attempt {
@@ -111,6 +150,10 @@ impl<'a> Steps<'a> {
             self.run_hooks();
         }
         self.cx.step("teardown hooks done");
+        if let Err(error) = self.refuse_mounts() {
+            self.worktree.finish(self.before.phase.clone())?;
+            return Err(error);
+        }
         Leases::new(self.worktree.engine, &self.before, &self.worktree.cx).stop_all();
 
         // The hooks may have written, staged or committed something.

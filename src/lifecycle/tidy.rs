@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::trash::Trash;
 use crate::store::{TrashRecord, TrashState};
 use crate::sys::fs::Lock;
 use crate::sys::sync;
-use crate::{Code, Context, Name, Result, text};
+use crate::{Code, Context, Name, Result};
 
 const LOOK_FOR_WAITERS_EVERY: Duration = Duration::from_millis(10);
 
@@ -38,7 +38,10 @@ impl Trash<'_> {
         // With settings that cannot be read, nobody knows how long the user wants things kept.
         let keep = self.engine.settings()?.worktree.keep_removed.0;
         let is_expired = |entry: &TrashRecord| {
-            tidying.empty || !entry.is_restorable() || text::age(entry.removed_at) >= keep
+            // On a disk that is away, its files would be left without a record.
+            let is_due =
+                entry.expiry(keep) <= SystemTime::now() && entry.record.absent_disk().is_none();
+            tidying.empty || !entry.is_restorable() || is_due
         };
         let mut purged = Vec::new();
         for listed in self.entries()? {

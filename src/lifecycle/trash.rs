@@ -1,6 +1,6 @@
 //! The trash: a record for each removal that can be restored. Its files are its provider's to keep.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::engine::Engine;
@@ -9,7 +9,7 @@ use crate::provider::{Disposable, TrashEntry, TrashStorage};
 use crate::settings::WorktreeSettings;
 use crate::store::{self, Phase, Record, Saving, TrashRecord, TrashState};
 use crate::sys::fs;
-use crate::{Context, Result};
+use crate::{Context, Result, text};
 
 pub(crate) struct Trash<'a> {
     pub(super) engine: &'a Engine,
@@ -63,14 +63,11 @@ impl Trash<'_> {
         let mut entry = TrashRecord {
             id: saving.trash_id.clone(),
             record: Record {
-                // Leases hold passwords, and a restore makes new ones anyway.
-                resources: Vec::new(),
-                wiring: record.wiring.for_the_trash(&record.checkout.path),
                 phase: Phase::Ready,
-                operation_mark: None,
-                ..record.clone()
+                ..record.without_secrets()
             },
             removed_at: SystemTime::now(),
+            kept_until: Some(SystemTime::now() + self.keeps_for()),
             unsaved: saving.unsaved.clone(),
             head: saving.head.clone(),
             had_directory: fs::exists(&record.checkout.path),
@@ -90,6 +87,9 @@ impl Trash<'_> {
             entry.had_directory |= earlier.had_directory;
         }
         self.table.put(&entry.id, &entry)?;
+        // The worktree may be on another disk, where its move would not wait for this.
+        fs::flush(self.table.dir())?;
+        self.engine.mirror().put_removal(&entry);
         cx.step("trash entry written");
         self.with_storage(&entry, |_, entry| {
             storage.save(entry, cx)?;
@@ -132,6 +132,37 @@ impl Trash<'_> {
         Ok(())
     }
 
+    /// Whether an entry has nothing to make a worktree from.
+    pub(super) fn is_empty(&self, entry: &TrashRecord) -> Result<bool> {
+        self.with_storage(entry, |storage, entry| {
+            Ok(storage.is_empty(entry, &self.engine.cx))
+        })
+    }
+
+    /// Renames a folder that has appeared where a worktree was removed, as when a dev server makes its
+    /// cache again. It would block the place, and nothing proves that it is worthless.
+    pub(super) fn move_leftovers_from(&self, path: &Path) -> Result<()> {
+        let Engine { store, cx, .. } = self.engine;
+        let is_a_checkout = fs::METADATA.iter().any(|name| fs::exists(&path.join(name)));
+        if fs::is_vacant(path) || !fs::is_real_dir(path) || is_a_checkout {
+            return Ok(());
+        }
+        let was_made_here =
+            |entry: &TrashRecord| entry.record.checkout.path == path && entry.record.checkout.fresh;
+        if store::record_at(store.state(), path)?.is_none()
+            && self.entries()?.iter().any(was_made_here)
+        {
+            let aside = path.with_added_extension(format!("leftovers-{}", text::random_hex(2)));
+            fs::move_dir(path, &aside)?;
+            cx.warn(format!(
+                "something wrote into {} after its removal; that is now in {}",
+                path.display(),
+                aside.display()
+            ));
+        }
+        Ok(())
+    }
+
     /// The worktrees that are on their way into this entry, or out of it.
     pub(super) fn users_of(&self, entry: &TrashRecord) -> Vec<Record> {
         let mut names = Vec::from_iter(&entry.restoring_as);
@@ -155,6 +186,7 @@ impl Trash<'_> {
         self.with_storage(entry, |storage, entry| {
             storage.purge(entry, &cx.uninterruptible())
         })?;
+        self.engine.mirror().delete_removal(&entry.id)?;
         self.table.delete(&entry.id)
     }
 

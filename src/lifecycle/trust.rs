@@ -8,7 +8,7 @@ use super::engine::Engine;
 use crate::settings::{Claim, Settings, digest_of_named_files};
 use crate::store::{Record, Stage};
 use crate::sys::fs;
-use crate::{Code, Error, Result, Vars, text};
+use crate::{Code, Error, Result, Shown, Vars, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
@@ -30,19 +30,24 @@ impl Engine {
     /// Approves the settings and the files that their commands name, as they are now.
     pub fn trust(&self) -> Result<Approval> {
         let claims = self.approvals().claims()?;
-        self.store.approve(
-            claims.iter().map(|claim| claim.digest.clone()).collect(),
-            &self.cx,
-        )?;
+        self.store.approve(&claims, &self.cx)?;
         Ok(Approval {
             trusted: true,
             items: claims.into_iter().flat_map(|claim| claim.items).collect(),
         })
     }
 
+    /// Approves what an error has shown, and nothing else. If that has changed since, it approves nothing.
+    pub fn trust_shown(&self, shown: &Shown) -> Result<()> {
+        let mut claims = self.approvals().claims()?;
+        claims
+            .retain(|claim| claim.digest == shown.digest || self.store.is_approved(&claim.digest));
+        self.store.approve(&claims, &self.cx)
+    }
+
     /// Withdraws every approval, also for the commands that are recorded with worktrees.
     pub fn revoke_trust(&self) -> Result<()> {
-        self.store.approve(Vec::new(), &self.cx)?;
+        self.store.approve(&[], &self.cx)?;
         fs::touch(&self.store.stamp_file(REVOKED))
     }
 
@@ -129,10 +134,7 @@ impl<'a> Approvals<'a> {
         if self.allows(claim) {
             return Ok(());
         }
-        // Control characters could make a terminal show something other than what would run.
-        let is_hidden = |c: char| c.is_control() && c != '\n';
-        let show = |item: &String| item.replace('\n', "\n    ").replace(is_hidden, "\u{fffd}");
-        let items: Vec<String> = claim.items.iter().map(show).collect();
+        let items = describe_change(&claim.items, &self.engine.store.approved_items());
         let mut error = Error::new(Code::Untrusted, "")
             .hint("Read them, then run `ramet trust`. For one call, as in CI, use --trust or RAMET_TRUST=1.");
         // Set afterwards: the masking of passwords could hide a part of a command.
@@ -140,6 +142,10 @@ impl<'a> Approvals<'a> {
             "this project's settings need your approval:\n  {}",
             items.join("\n  ")
         );
+        error.shown = Some(Box::new(Shown {
+            project: self.engine.project.root.clone(),
+            digest: claim.digest.clone(),
+        }));
         Err(error)
     }
 
@@ -189,4 +195,21 @@ impl<'a> Approvals<'a> {
             .settings()
             .is_ok_and(|settings| settings.undo_commands().contains(command))
     }
+}
+
+/// A line for each item, which says whether it differs from what was approved before.
+fn describe_change(items: &[String], approved: &[String]) -> Vec<String> {
+    // Control characters could make a terminal show something other than what would run.
+    let is_hidden = |c: char| c.is_control() && c != '\n';
+    let mut lines = Vec::new();
+    for item in items {
+        let is_new = !approved.is_empty() && !approved.contains(item);
+        let label = if is_new { "(new or changed) " } else { "" };
+        let shown = item.replace('\n', "\n    ").replace(is_hidden, "\u{fffd}");
+        lines.push(format!("{label}{shown}"));
+    }
+    if items.iter().all(|item| approved.contains(item)) {
+        lines.push("You approved these before. Since then a file that they name, a secret or another setting has changed.".into());
+    }
+    lines
 }

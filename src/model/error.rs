@@ -95,6 +95,17 @@ pub struct Error {
     /// What a refused removal would have lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unsaved: Option<Box<Unsaved>>,
+    /// What the message has shown for approval.
+    #[serde(skip)]
+    pub shown: Option<Box<Shown>>,
+}
+
+/// Commands that the user was asked to approve. `Engine::trust_shown` approves just these.
+#[derive(Clone, Debug)]
+pub struct Shown {
+    /// The root of the project that they belong to.
+    pub project: std::path::PathBuf,
+    pub(crate) digest: String,
 }
 
 impl Error {
@@ -105,6 +116,7 @@ impl Error {
             message,
             hint: code.usual_hint().into(),
             unsaved: None,
+            shown: None,
         }
     }
 

@@ -13,7 +13,7 @@ mod worktree;
 pub use audit::{Audit, Leak, Place};
 pub use checkout::{BranchOrigin, Checkout, Method};
 pub(crate) use error::err;
-pub use error::{Code, Error, Result};
+pub use error::{Code, Error, Result, Shown};
 pub use event::{Event, Job, JobKind};
 pub use name::{Name, PullRequest};
 pub use session::{SessionInfo, SessionWorktree};

@@ -135,7 +135,7 @@ impl<'a> Includes<'a> {
                 let is_ignored = match &ignored {
                     Some(ignored) => ignored.contains(&path),
                     // The provider is asked later, in the worktree.
-                    None => matches || Disposable::is_regenerable(&full),
+                    None => matches || Disposable::looks_regenerable(&full),
                 };
                 if matches && is_ignored {
                     roots.push(path);

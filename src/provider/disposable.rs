@@ -5,35 +5,55 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::Gitignore;
 
+use super::regenerable::Regenerable;
+use crate::Result;
 use crate::provider::git::repo::nested_repositories;
 use crate::settings::patterns;
 use crate::sys::fs;
-use crate::{Result, virtualenv};
 
 /// Decides which ignored files of a removed worktree may be deleted at once.
-pub struct Disposable(Gitignore);
+#[derive(Clone)]
+pub struct Disposable {
+    /// What the user has said may go.
+    named: Gitignore,
+    /// What has not changed since this time, in nanoseconds, came from the setup.
+    ready_at: i64,
+}
 
 impl Disposable {
     pub(crate) fn new(lines: &[String]) -> Result<Self> {
         let with_place = lines
             .iter()
             .map(|line| ("worktree.disposable".into(), line.trim()));
-        patterns::matcher(with_place).map(Self)
+        Ok(Self {
+            named: patterns::matcher(with_place)?,
+            ready_at: 0,
+        })
     }
 
-    /// Installed packages and declared caches.
-    pub(crate) fn is_regenerable(dir: &Path) -> bool {
-        dir.ends_with("node_modules")
-            || [virtualenv::MARKER, "CACHEDIR.TAG"]
-                .iter()
-                .any(|marker| dir.join(marker).is_file())
+    /// The same for a worktree whose setup ended at this time.
+    pub(crate) fn ready_at(&self, ready_at: i64) -> Self {
+        Self {
+            ready_at,
+            ..self.clone()
+        }
+    }
+
+    /// Installed packages and declared caches, whatever else may be in them.
+    pub(crate) fn looks_regenerable(dir: &Path) -> bool {
+        Regenerable::of(dir).is_some()
     }
 
     /// Whether this very file or folder of the tree at `root` can go.
     pub fn matches(&self, root: &Path, path: &Path) -> bool {
-        let is_dir = fs::is_real_dir(&root.join(path));
-        self.0.matched(path, is_dir).is_ignore()
-            || (is_dir && Self::is_regenerable(&root.join(path)))
+        let full = root.join(path);
+        let is_dir = fs::is_real_dir(&full);
+        let is_proven = |kind: Regenerable| {
+            kind.holds_nothing_else(&full, self.ready_at)
+                .unwrap_or(false)
+        };
+        self.named.matched(path, is_dir).is_ignore()
+            || (is_dir && Regenerable::of(&full).is_some_and(is_proven))
     }
 
     /// The topmost disposable paths that are, or hold, any of `paths`.
@@ -48,11 +68,20 @@ impl Disposable {
                 .ancestors()
                 .filter(|dir| !dir.as_os_str().is_empty())
                 .collect();
-            way.into_iter().rev().find(|step| {
-                *known
-                    .entry(*step)
-                    .or_insert_with(|| self.matches(root, step))
-            })
+            for step in way.into_iter().rev() {
+                let judge = || {
+                    (
+                        self.matches(root, step),
+                        Self::looks_regenerable(&root.join(step)),
+                    )
+                };
+                let (can_go, is_package_folder) = *known.entry(step).or_insert_with(judge);
+                // Nothing goes from inside a package folder that stays.
+                if can_go || is_package_folder {
+                    return can_go.then_some(step);
+                }
+            }
+            None
         });
         topmost.map(PathBuf::from).collect()
     }
@@ -82,7 +111,10 @@ impl Disposable {
                 let is_copy = || {
                     fs::is_within(&path, &placed) && fs::same_content(&full, &project.join(&path))
                 };
-                if keep.contains(&path) {
+                // A package folder that stays must stay whole, or it would pass for a complete one.
+                let is_worth_a_look =
+                    || fs::is_real_dir(&full) && (disposable || !Self::looks_regenerable(&full));
+                if keep.contains(&path) || fs::is_mount_point(&full) {
                     continue;
                 }
                 if (disposable && !keep.iter().any(|kept| kept.starts_with(&path))) || is_copy() {
@@ -93,7 +125,7 @@ impl Disposable {
                     } else {
                         fs::remove(&full)
                     };
-                } else if fs::is_real_dir(&full) {
+                } else if is_worth_a_look() {
                     pending.extend(
                         fs::children(&full)?
                             .iter()

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::parts::Changes;
+use super::patch::{LargeFile, Original};
 use crate::provider::git::repo::{Git, changes};
 use crate::sys::fs::{self, Listing, Stamp};
 use crate::{Checkout, Context, Result, Unsaved, Work, err, store};
@@ -27,7 +28,7 @@ impl Changes for Inventory {
         placed: &[PathBuf],
         out: &mut dyn Write,
         cx: &Context,
-    ) -> Result<()> {
+    ) -> Result<Vec<LargeFile>> {
         write_diff(checkout, placed, out, cx)
     }
 }
@@ -36,12 +37,17 @@ fn file(checkout: &Checkout, cx: &Context) -> Result<PathBuf> {
     Ok(store::data_dir(&checkout.id, cx)?.join("listing"))
 }
 
-/// The worktree as it is now, less its version control data.
+/// The worktree as it is now, less its version control data and whatever is mounted in it.
 pub fn current(checkout: &Checkout) -> Result<Listing> {
-    Listing::take(&checkout.path, Path::new(""), |entry| {
-        !fs::METADATA
-            .iter()
-            .any(|name| entry.path == Path::new(name))
+    own_files(&checkout.path)
+}
+
+/// The same for a worktree that lies at `root` now.
+pub fn own_files(root: &Path) -> Result<Listing> {
+    let mut foreign = fs::mounts_below(root);
+    foreign.extend(fs::METADATA.iter().map(PathBuf::from));
+    Listing::take(root, Path::new(""), |entry| {
+        !foreign.iter().any(|path| path == entry.path)
     })
 }
 
@@ -171,14 +177,38 @@ fn write_diff(
     placed: &[PathBuf],
     out: &mut dyn Write,
     cx: &Context,
-) -> Result<()> {
+) -> Result<Vec<LargeFile>> {
     let (mut paths, inventory) = changed(checkout, cx)?;
     // Version control would ignore these, and a dotenv file among them names this worktree's databases.
     let placed: BTreeSet<&Path> = placed.iter().map(PathBuf::as_path).collect();
     paths.retain(|path| !fs::is_within(path, &placed));
     let were_files = |path: &&PathBuf| inventory.get(path).is_some_and(|stamp| !stamp.is_dir());
     let originals = originals(checkout, &inventory, paths.iter().filter(were_files), cx)?;
-    let scratch = fs::scratch_dir()?;
+    let mut large = Vec::new();
+    for path in &paths {
+        let original = originals.join(path);
+        let sides = [Stamp::of(&original), Stamp::of(&checkout.path.join(path))];
+        if sides
+            .iter()
+            .flatten()
+            .any(|stamp| stamp.is_file() && stamp.size > LargeFile::LIMIT)
+        {
+            let original = if were_files(&path) && original.is_file() {
+                Original::File(original)
+            } else {
+                Original::Absent
+            };
+            large.push(LargeFile {
+                path: path.clone(),
+                original,
+            });
+        }
+    }
+    for file in &large {
+        paths.remove(&file.path);
+    }
+
+    let scratch = fs::Scratch::new(cx)?;
     fs::copy_files(
         &originals,
         &scratch.path().join("a"),
@@ -191,7 +221,8 @@ fn write_diff(
         paths.iter(),
         &cx.silent(),
     )?;
-    changes::write_patch_between(&Git::new(scratch.path(), cx), "a", "b", out)
+    changes::write_patch_between(&Git::new(scratch.path(), cx), "a", "b", out)?;
+    Ok(large)
 }
 
 /// A folder that has these files as the worktree got them. Each is taken from the project when it is

@@ -13,6 +13,7 @@ mod parts;
 mod patch;
 mod project;
 mod refusals;
+mod regenerable;
 mod repository;
 mod saved_copy;
 mod spares;
@@ -24,7 +25,8 @@ pub(crate) use catalog::Providers;
 pub use catalog::{ProviderInfo, script};
 pub use disposable::Disposable;
 pub(crate) use git::{
-    apply_patch, has_repository_link, hide_from_enclosing_checkout, is_linked_checkout, store_of,
+    Application, apply_patch, has_repository_link, hide_from_enclosing_checkout,
+    is_linked_checkout, store_of,
 };
 pub(crate) use hook::Configuration;
 pub use inventory::inspect_by_listing;
@@ -33,7 +35,7 @@ pub use parts::{
     Branches, Carrying, Changes, Hiding, Identity, IgnoreRules, Preparation, Requirements,
 };
 pub(crate) use patch::Tally;
-pub use patch::{Diff, DiffStat};
+pub use patch::{Diff, DiffStat, LargeFile, Original};
 pub use project::Project;
 pub(crate) use project::repository_at;
 pub(crate) use repository::{Repository, Strangers, Tracked, TrackedLookup};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use super::patch::LargeFile;
 use super::refusals::not_the_worktree;
 use crate::sys::fs;
 use crate::{Checkout, Context, Result};
@@ -17,6 +18,11 @@ pub trait Identity {
         } else {
             Err(not_the_worktree(checkout))
         }
+    }
+
+    /// Whether the directory at the recorded path is provably another repository's checkout.
+    fn is_replaced(&self, _checkout: &Checkout) -> bool {
+        false
     }
 
     /// What a creation that stopped halfway has made, if that is known.
@@ -69,13 +75,14 @@ pub trait Changes {
     fn mark_ready(&self, checkout: &Checkout, cx: &Context) -> Result<()>;
 
     /// Writes the changes as a patch that `git apply` takes, less the paths that ramet has `placed`.
+    /// Returns the files that were too large for it.
     fn write_diff(
         &self,
         checkout: &Checkout,
         placed: &[PathBuf],
         out: &mut dyn Write,
         cx: &Context,
-    ) -> Result<()>;
+    ) -> Result<Vec<LargeFile>>;
 }
 
 /// The system's own setup of a working copy, such as submodules.

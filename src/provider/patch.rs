@@ -1,11 +1,12 @@
 //! Patches in git's format, in which every provider reports changes.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::{Result, text};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DiffStat {
@@ -102,5 +103,35 @@ impl<W: Write> Write for Tally<W> {
 
     fn flush(&mut self) -> std::io::Result<()> {
         self.out.flush()
+    }
+}
+
+/// A changed file that a patch leaves out. Git would hold it in memory three times over.
+#[derive(Clone, Debug)]
+pub struct LargeFile {
+    pub path: PathBuf,
+    pub original: Original,
+}
+
+/// What a large file was before the worktree changed it.
+#[derive(Clone, Debug)]
+pub enum Original {
+    Absent,
+    /// The git object with this id.
+    Blob(String),
+    /// The content of this file.
+    File(PathBuf),
+}
+
+impl LargeFile {
+    /// A file is large if it has, or had, more bytes than this.
+    pub const LIMIT: u64 = 32 << 20;
+
+    /// Ends a patch with an entry that names the file. `git apply` refuses it, and so loses nothing unseen.
+    pub(crate) fn write_entry(&self, out: &mut dyn Write) -> Result<()> {
+        let name = text::printable(&self.path.to_string_lossy());
+        writeln!(out, "diff --git a/{name} b/{name}")?;
+        writeln!(out, "index 0000000..0000000")?;
+        Ok(writeln!(out, "Binary files a/{name} and b/{name} differ")?)
     }
 }

@@ -13,6 +13,11 @@ pub trait Repository {
         true
     }
 
+    /// A folder inside the repository that is ramet's own. It need not exist yet.
+    fn private_dir(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// The branch that the checkout is on.
     fn current_branch(&self) -> Result<Option<String>> {
         Ok(None)

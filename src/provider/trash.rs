@@ -38,6 +38,11 @@ pub trait TrashStorage {
         Ok(())
     }
 
+    /// Whether the entry has nothing to make a worktree from: its directory and its commits were gone already.
+    fn is_empty(&self, _entry: &TrashEntry, _cx: &Context) -> bool {
+        false
+    }
+
     /// Says what `restore` will make, changing nothing.
     fn plan_restore(
         &self,

@@ -53,10 +53,12 @@ pub fn reserve(lease: &mut Lease, cx: &Context) -> Result<u16> {
     let dir = reservations(cx)?;
     fs::create_private_dir(&dir)?;
     let start = fastrand::u16(RANGE);
-    for port in (start..RANGE.end)
-        .chain(RANGE.start..start)
-        .filter(|port| is_free(*port))
-    {
+    let candidates = lease
+        .former_port
+        .into_iter()
+        .chain(start..RANGE.end)
+        .chain(RANGE.start..start);
+    for port in candidates.filter(|port| is_free(*port)) {
         match fs::symlink(Path::new(&lease.id), &dir.join(port.to_string())) {
             Ok(()) => {
                 lease.port = Some(port);

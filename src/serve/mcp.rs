@@ -169,7 +169,8 @@ impl Server {
             ("sessionId".into(), json!(self.session_id)),
             ("cwd".into(), place["cwd"].clone()),
         ]);
-        let result = operation.call(&self.host, cx, params.into())?;
+        let mut result = operation.call(&self.host, cx, params.into())?;
+        hide_secrets(&mut result);
 
         let note = place["note"].as_str().map(String::from);
         let notes = note.into_iter().chain(advice(operation.name, &result));
@@ -177,6 +178,25 @@ impl Server {
         answer.content.splice(..0, notes.map(ContentBlock::text));
         answer.is_error = Some(result.get("error").is_some());
         Ok(answer)
+    }
+}
+
+/// Whatever a model is told may be logged and sent on. Its commands get the real values from the worktree.
+fn hide_secrets(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = crate::text::mask_passwords(text),
+        Value::Array(items) => items.iter_mut().for_each(hide_secrets),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                match field {
+                    // A patch is the project's own text, and must stay one that applies.
+                    _ if name == "patch" => {}
+                    Value::String(text) => *text = crate::text::mask_variable(name, text),
+                    other => hide_secrets(other),
+                }
+            }
+        }
+        _ => {}
     }
 }
 

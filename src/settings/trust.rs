@@ -80,10 +80,7 @@ impl Settings {
                 }
             }
             for (name, resource) in &layer.file.resources {
-                items.push(mask_command(&format!(
-                    "resource {name}: {}",
-                    show::without_unset(json!(resource))
-                )));
+                items.push(resource_item(name, resource));
                 commands.extend(resource.commands().cloned());
             }
         }
@@ -111,6 +108,19 @@ impl Settings {
             items,
         }))
     }
+}
+
+/// A resource as the user reads it before approving: one key to a line, and each command as it would run.
+fn resource_item(name: &str, resource: &ResourceSettings) -> String {
+    let mut item = format!("resource {name}:");
+    let keys = show::without_unset(json!(resource));
+    for (key, value) in keys.as_object().into_iter().flatten() {
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from);
+        item += &format!("\n{key}: {text}");
+    }
+    mask_command(&item)
 }
 
 /// A variable as the user reads it before approving, with any secret hidden.

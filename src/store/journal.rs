@@ -45,6 +45,7 @@ impl Journal {
         let key = record.checkout.name.key();
         if before != record.checkout.path {
             self.unlink(&before, &key)?;
+            record.mount = record.checkout.path.parent().and_then(fs::mount_point_of);
         }
         table.put(&key, &record)?;
         let link = path_link(&self.store.state, &record.checkout.path);

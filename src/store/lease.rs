@@ -17,6 +17,9 @@ pub struct Lease {
     /// What the type chose before it acted, such as the URL of the database to copy.
     pub source: Option<String>,
     pub port: Option<u16>,
+    /// The port to try first: the one that it had before its worktree was removed.
+    #[serde(skip)]
+    pub(crate) former_port: Option<u16>,
     /// The seeded database that it was cloned from.
     pub template: Option<String>,
     /// The variables that it gives.
@@ -40,6 +43,7 @@ impl Lease {
             settings: settings.clone(),
             source: None,
             port: None,
+            former_port: None,
             template: None,
             env: Vars::new(),
             made: false,

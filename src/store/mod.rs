@@ -20,9 +20,10 @@ pub(crate) use phase::{Phase, Saving, Stage, Teardown, TeardownStep};
 pub(crate) use record::{Orphan, Record};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-pub(crate) use table::{Table, read, write};
+pub(crate) use table::{Table, read, write, write_copy};
 pub(crate) use trash::{TrashRecord, TrashState};
 
+use crate::settings::Claim;
 use crate::sys::fs::{self, Lock};
 use crate::text::short_hash;
 use crate::{Context, Name, Result};
@@ -37,6 +38,9 @@ pub(crate) struct ProjectInfo {
 #[derive(Default, Serialize, Deserialize)]
 struct Approvals {
     digests: Vec<String>,
+    /// What the user read, to tell later what has changed.
+    #[serde(default)]
+    items: Vec<String>,
 }
 
 /// One project's part of the state.
@@ -52,6 +56,11 @@ pub(crate) struct Store {
 /// The private folder of one worktree or trash entry: logs, listings, saved files.
 pub(crate) fn data_dir(id: &str, cx: &Context) -> Result<PathBuf> {
     Ok(cx.state_dir()?.join("data").join(id))
+}
+
+/// What ramet remembers of a worktree's last `apply`. It exists only after one.
+pub(crate) fn applied_dir(id: &str, cx: &Context) -> Result<PathBuf> {
+    Ok(data_dir(id, cx)?.join("applied"))
 }
 
 /// The record of the worktree at exactly this resolved path, in whichever project.
@@ -262,10 +271,21 @@ impl Store {
     }
 
     /// Replaces all earlier approvals.
-    pub fn approve(&self, digests: Vec<String>, cx: &Context) -> Result<()> {
+    pub fn approve(&self, claims: &[Claim], cx: &Context) -> Result<()> {
         self.register(cx)?;
         let _lock = self.lock("project", cx)?;
-        write(&self.dir.join("approvals.json"), &Approvals { digests })
+        let approvals = Approvals {
+            digests: claims.iter().map(|claim| claim.digest.clone()).collect(),
+            items: claims
+                .iter()
+                .flat_map(|claim| claim.items.clone())
+                .collect(),
+        };
+        write(&self.dir.join("approvals.json"), &approvals)
+    }
+
+    pub fn approved_items(&self) -> Vec<String> {
+        self.approvals().items
     }
 
     fn approvals(&self) -> Approvals {

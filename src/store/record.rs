@@ -2,8 +2,8 @@
 //!
 //! Records outlive releases: add fields with defaults, and never change one's meaning.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,12 @@ pub struct Record {
     /// When `gc` first found its directory or its project gone.
     #[serde(with = "humantime_serde")]
     pub missing_since: Option<SystemTime>,
+    /// Where the filesystem that holds it was mounted, unless that is the root filesystem.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mount: Option<PathBuf>,
+    /// The port that each resource had before the worktree was removed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub former_ports: BTreeMap<String, u16>,
     pub pull_request: Option<PullRequest>,
     /// Marks the child processes of the operation under way.
     #[serde(rename = "operation")]
@@ -73,6 +79,39 @@ impl Record {
             self.phase.state()
         } else {
             State::Missing
+        }
+    }
+
+    /// The mount point of its disk, if that is not mounted now. Its files are then absent, but not deleted.
+    pub fn absent_disk(&self) -> Option<&PathBuf> {
+        let is_absent =
+            |mount: &&PathBuf| !fs::exists(&self.checkout.path) && !fs::is_mount_point(mount);
+        self.mount.as_ref().filter(is_absent)
+    }
+
+    /// Changes the record for a project that was at `former`, and now has this root and anchor.
+    pub fn move_with_project(&mut self, former: &Path, root: &Path, anchor: &Path) {
+        let path = moved_along(&self.checkout.path, former, anchor);
+        if path != self.checkout.path {
+            self.mount = path.parent().and_then(fs::mount_point_of);
+        }
+        self.checkout.project = root.into();
+        self.checkout.path = path;
+    }
+
+    /// The record less whatever may hold a password: its resources and variables.
+    pub fn without_secrets(&self) -> Self {
+        let mut former_ports = self.former_ports.clone();
+        for lease in &self.resources {
+            former_ports.extend(lease.port.map(|port| (lease.name.clone(), port)));
+        }
+        Self {
+            resources: Vec::new(),
+            former_ports,
+            env: Vars::new(),
+            wiring: self.wiring.for_the_trash(&self.checkout.path),
+            operation_mark: None,
+            ..self.clone()
         }
     }
 
@@ -130,4 +169,26 @@ impl Record {
         let resources = self.resources.iter().map(|lease| &lease.settings);
         undo_commands(&self.hooks, &self.teardown_hooks, resources)
     }
+}
+
+/// Where a worktree is now that its project has moved. It has come along if it lay inside the project,
+/// or if the folder around both was moved, or its root was renamed to match the project.
+fn moved_along(worktree: &Path, old_project: &Path, project: &Path) -> PathBuf {
+    if let Ok(inside) = worktree.strip_prefix(old_project) {
+        return project.join(inside);
+    }
+    if worktree.parent().is_some_and(Path::is_dir) {
+        return worktree.into();
+    }
+    let in_renamed_root = worktree
+        .strip_prefix(old_project.with_added_extension("worktrees"))
+        .map(|inside| project.with_added_extension("worktrees").join(inside));
+    let in_moved_parent = worktree
+        .strip_prefix(old_project.with_file_name(""))
+        .map(|inside| project.with_file_name(inside));
+    [in_renamed_root, in_moved_parent]
+        .into_iter()
+        .flatten()
+        .find(|path| path.parent().is_some_and(Path::is_dir))
+        .unwrap_or_else(|| worktree.into())
 }

@@ -49,14 +49,20 @@ pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
 }
 
 pub(crate) fn write<T: Serialize>(file: &Path, content: &T) -> Result<()> {
+    fs::replace_durably(file, &encode(file, content)?)
+}
+
+/// Writes a second copy of something, which need not outlast a power cut.
+pub(crate) fn write_copy<T: Serialize>(file: &Path, content: &T) -> Result<()> {
+    fs::replace(file, &encode(file, content)?)
+}
+
+fn encode<T: Serialize>(file: &Path, content: &T) -> Result<Vec<u8>> {
     let json = serde_json::to_vec_pretty(&Versioned {
         version: VERSION,
         content,
     });
-    fs::replace(
-        file,
-        &json.map_err(|cause| err!(Io, "cannot write {}: {cause}", file.display()))?,
-    )
+    json.map_err(|cause| err!(Io, "cannot write {}: {cause}", file.display()))
 }
 
 /// A folder of records of one type.

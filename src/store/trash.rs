@@ -1,6 +1,6 @@
 //! The stored state of a removal that can be restored.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,9 @@ pub struct TrashRecord {
     pub record: Record,
     #[serde(with = "humantime_serde")]
     pub removed_at: SystemTime,
+    /// The time that the removal promised. Format 1 may lack it.
+    #[serde(default, with = "humantime_serde")]
+    pub kept_until: Option<SystemTime>,
     pub unsaved: Unsaved,
     pub head: Option<String>,
     /// False if the directory had been deleted by hand, so that only commits were left to save.
@@ -36,6 +39,13 @@ pub enum TrashState {
 }
 
 impl TrashRecord {
+    /// When it expires. The present setting can make that later than was promised, but not sooner.
+    pub fn expiry(&self, keep_removed: Duration) -> SystemTime {
+        let by_setting = self.removed_at + keep_removed;
+        self.kept_until
+            .map_or(by_setting, |promised| promised.max(by_setting))
+    }
+
     pub fn is_restorable(&self) -> bool {
         self.state != TrashState::Expiring
     }

@@ -280,3 +280,22 @@ fn files_and_includes_share_their_data_with_the_main_checkout_needs_reflinks() {
     );
     assert_eq!(made["method"], "reflink");
 }
+
+#[test]
+fn a_write_through_a_mapping_does_not_reach_a_new_worktree() {
+    let s = Sandbox::git();
+    s.write("../edit.py", "import mmap, subprocess, time
+file = open('f1', 'r+b')
+mapping = mmap.mmap(file.fileno(), 0)
+mapping[0:1] = b'x'
+time.sleep(0.1)
+subprocess.run(['ramet', 'new', 'a'], check=True)
+mapping[0:1] = b'Z'
+subprocess.run(['ramet', 'new', 'b'], check=True)
+");
+    s.sh("for i in {1..100}; do echo x > f$i; done
+        git add -A
+        git commit -qm many
+        python3 ../edit.py");
+    assert_eq!(s.read("b", "f1"), "x\n");
+}

@@ -2,7 +2,12 @@
 
 mod agents;
 mod applications;
+mod applying;
 mod audit;
+mod disks;
+mod newest_git;
+mod secrets;
+mod trash;
 mod changes;
 mod checkout;
 mod crashes;

@@ -25,7 +25,7 @@ fn no_sequence_loses_or_invents_work() {
         for step in 0..70 {
             let name = random.choice(["a", "b/c", "d"]).unwrap();
             let at = format!("seed {seed}, step {step}");
-            match (random.usize(..10), live.get_mut(name)) {
+            match (random.usize(..13), live.get_mut(name)) {
                 (0..2, tree) => {
                     assert_eq!(
                         engine.create(&CreateRequest::named(name)).unwrap().is_new,
@@ -74,6 +74,27 @@ fn no_sequence_loses_or_invents_work() {
                     });
                     assert_eq!(restored.is_ok(), latest.is_some(), "{at}: {restored:?}");
                     live.extend(latest.map(|latest| trash.remove(latest)));
+                }
+                (10, Some(_)) => {
+                    let elsewhere = format!("$ROOT/moved-{step}");
+                    s.sh(&format!("git worktree move $(ramet path {name}) {elsewhere}\nramet doctor --fix"));
+                }
+                (10, None) => {
+                    // A shell that stood in the worktree has followed it into the trash.
+                    let entries = engine.restorable().unwrap();
+                    if let Some(entry) = entries.iter().find(|entry| entry.name == name) {
+                        let holder = entry.path.with_file_name(".ramet-trees");
+                        std::fs::write(holder.join(format!("trash-{}/a.txt", entry.id)), &at).unwrap();
+                        let (_, tree) = trash.iter_mut().rfind(|(removed, _)| *removed == name).unwrap();
+                        tree.files.insert("a.txt", at.clone());
+                        tree.dirty = true;
+                    }
+                }
+                (11, _) => {
+                    s.sh("git worktree prune\ngit reflog expire --expire=now --all\ngit pack-refs --all\ngit clean -qffdx");
+                }
+                (12, _) => {
+                    s.sh("rm -rf $STATE\nramet doctor --fix");
                 }
                 (8, _) => cx
                     .take_jobs()

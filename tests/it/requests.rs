@@ -126,3 +126,33 @@ fn only_approval_or_a_merge_makes_a_request_the_projects_own() {
         push("origin/pr/1")
     ));
 }
+
+#[test]
+fn a_users_create_hook_gets_a_request_only_once_that_commit_is_allowed() {
+    let s = Sandbox::with_origin();
+    s.settings(r#"hooks.WorktreeCreate = 'touch $ROOT/ran; git worktree add -q --detach "$RAMET_PATH" "$RAMET_BASE" && echo "$RAMET_PATH"'"#);
+    let push = "git push -qf origin $(git commit-tree -p HEAD -m $RANDOM HEAD^{tree}):refs/pull/7/head";
+    s.sh(push);
+    s.says(4, "ramet trust '#", "ramet new '#7' --trust");
+    s.sh(&format!("ramet trust '#7'\n{push}"));
+    s.says(4, "ramet trust '#", "ramet new '#7'");
+    s.sh("test ! -e $ROOT/ran
+        ramet trust '#7'
+        ramet new '#7'
+        test -e $ROOT/ran");
+}
+
+#[test]
+fn carrying_from_a_request_runs_no_filter() {
+    let s = Sandbox::with_origin();
+    s.sh("echo '*.txt filter=tool' > .gitattributes
+        git add -A
+        git commit -qm pr
+        git push -q origin HEAD:refs/pull/7/head
+        git reset -q --hard HEAD~
+        git config filter.tool.clean 'touch $ROOT/ran; cat'
+        echo edit >> $(ramet new '#7')/a.txt
+        ramet -C $W/pr-7 new b --carry
+        test ! -e $ROOT/ran");
+    assert_eq!(s.read("b", "a.txt"), "one\nedit\n");
+}

@@ -177,3 +177,15 @@ fn a_stocked_virtualenv_that_ignores_itself_points_at_the_worktree() {
     assert_eq!(s.json("ramet new a --json")["method"], "spare");
     assert_eq!(s.sh("cat $W/a/.venv/lib/app.pth"), s.sh("echo $W/a/src"));
 }
+
+#[test]
+fn a_spare_that_was_edited_is_not_handed_out() {
+    let s = Sandbox::git();
+    s.sh("ramet warm 1
+        find $W -name b.txt -exec sh -c 'echo TWO > $0' {} ';'");
+    assert_ne!(s.json("ramet new a --json")["method"], "spare");
+    assert_eq!(s.read("a", "src/b.txt"), "two\n");
+
+    s.sh("ramet warm 1\nfind $W >/dev/null");
+    assert_eq!(s.json("ramet new b --json")["method"], "spare");
+}

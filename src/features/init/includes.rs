@@ -40,7 +40,7 @@ pub fn name_the_rest(engine: &Engine, survey: &Survey, draft: &mut Draft) -> Res
     }
     let root = &engine.project().root;
     let is_a_cache = |name: &PathBuf| {
-        name.ends_with("__pycache__") || Disposable::is_regenerable(&root.join(name))
+        name.ends_with("__pycache__") || Disposable::looks_regenerable(&root.join(name))
     };
     let at_top: Vec<PathBuf> = fs::children(root)?
         .iter()

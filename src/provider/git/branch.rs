@@ -1,5 +1,7 @@
 //! Makes and deletes a worktree's branch.
 
+use std::path::Path;
+
 use super::plan;
 use super::registration::Registration;
 use super::repo::Refs;
@@ -43,6 +45,7 @@ pub fn create(registration: &Registration, branch: &str, commit: &str) -> Result
     let name = format!("refs/heads/{branch}");
     registration
         .main()
+        .durably()
         .run(&["update-ref", "-m", &message, &name, commit, ""])
         .map_err(|error| error.hint(HINT))?;
     registration.cx.step("branch made");
@@ -77,4 +80,39 @@ pub fn delete(registration: &Registration, branch: &str, expected: &str) -> Resu
         ])?;
     }
     Ok(true)
+}
+
+/// Writes the branch's own config, such as its upstream, to `file`. [`delete`] takes that away.
+pub fn save_config(registration: &Registration, branch: &str, file: &Path) -> Result<()> {
+    let prefix = format!("branch.{branch}.");
+    let mut saved = String::new();
+    let read = git2::Config::open(&registration.layout.common.join("config")).and_then(|config| {
+        config.entries(None)?.for_each(|entry| {
+            let name = String::from_utf8_lossy(entry.name_bytes());
+            if let Some(key) = name.strip_prefix(&prefix)
+                && entry.has_value()
+                && !key.contains('.')
+            {
+                saved += &format!("{key}\n{}\0", String::from_utf8_lossy(entry.value_bytes()));
+            }
+        })
+    });
+    if read.is_ok() && !saved.is_empty() {
+        fs::replace(file, saved.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Gives a branch the config that [`save_config`] wrote.
+pub fn restore_config(registration: &Registration, branch: &str, file: &Path) -> Result<()> {
+    let saved = fs::read(file)?.unwrap_or_default();
+    for entry in String::from_utf8_lossy(&saved).split_terminator('\0') {
+        let (key, value) = entry.split_once('\n').unwrap_or_default();
+        let _config = registration.lock_config()?;
+        let name = format!("branch.{branch}.{key}");
+        registration
+            .main()
+            .run(&["config", "--replace-all", "--", &name, value])?;
+    }
+    Ok(())
 }

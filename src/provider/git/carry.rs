@@ -17,8 +17,10 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
             from.display()
         )
     })?;
-    let source = Git::new(from, cx);
-    let target = Git::new(&checkout.path, cx).without_hooks();
+    // A worktree that starts from a quarantined one is in quarantine too.
+    let target = Git::in_checkout(checkout, cx)?;
+    let source = target.at(from);
+    let target = target.without_hooks();
     let index = Index::of(&source, &layout.git_dir, checkout.base.as_deref())?;
     if index.entries().iter().any(|entry| entry.stage_raw() != 0) {
         return Err(
@@ -72,8 +74,12 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
         ])?;
     }
     let baseline_ref = Registration::of(checkout, cx)?.baseline_ref();
-    let baseline = changes::whole_tree(&target)?.tree;
-    target.run(&["update-ref", &baseline_ref, &baseline])?;
+    let baseline = changes::whole_tree(&target)?;
+    // Its new objects must be on disk before a ref names them.
+    fs::flush_filesystem(&layout.common)?;
+    target
+        .durably()
+        .run(&["update-ref", &baseline_ref, &baseline])?;
     Ok(())
 }
 

@@ -21,6 +21,7 @@ pub fn create(registration: &Registration, spec: &Spec) -> Result<(Created, Opti
     );
     let (git, mut config) = registered?;
     branch_made?;
+    registration.follow_path_style(&config)?;
     let Some(commit) = &checkout.base else {
         return Ok((created, None));
     };

@@ -3,16 +3,19 @@
 mod branch;
 mod carry;
 mod create;
+mod nested;
 mod plan;
 mod prepare;
 mod project;
 mod registration;
 pub mod repo;
+mod slimming;
 mod spares;
 mod strangers;
 mod submodules;
 mod tracked;
 mod trash;
+mod tripwire;
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -24,16 +27,17 @@ pub use project::{
     is_linked_checkout, store_of,
 };
 use registration::Registration;
+pub use repo::Application;
 use repo::pins::Pins;
-use repo::{Config, Git, Inspection, Layout, Refs, changes};
+use repo::{Baseline, Config, Git, Inspection, Layout, Refs, changes};
 
 use super::refusals::{not_the_worktree, require_vacant};
 use super::{
-    Branches, Capabilities, Carrying, Changes, Created, Hiding, Identity, IgnoreRules, Preparation,
-    Provider, Removal, Requirements, Spec,
+    Branches, Capabilities, Carrying, Changes, Created, Hiding, Identity, IgnoreRules, LargeFile,
+    Preparation, Provider, Removal, Requirements, Spec,
 };
 use crate::sys::fs;
-use crate::{BranchOrigin, Checkout, Context, Result, Work, err};
+use crate::{BranchOrigin, Checkout, Context, Result, Vcs, Work, err, store};
 
 const NAME: &str = "git";
 const OLDEST_GIT: [u32; 2] = [2, 39];
@@ -95,7 +99,12 @@ impl Provider for GitProvider {
         };
         if fs::exists(&checkout.path) {
             self.verify(checkout, cx)?;
-            return inspection(Git::in_checkout(checkout, cx)?).run();
+            let inspection = inspection(Git::in_checkout(checkout, cx)?);
+            let mut work = inspection.run()?;
+            if fs::exists(&store::applied_dir(&checkout.id, cx)?) {
+                repo::count_as_saved_if_committed(&inspection, &mut work)?;
+            }
+            return Ok(work);
         }
         let Ok(registration) = Registration::of(checkout, cx) else {
             return Ok(Work::default());
@@ -128,6 +137,18 @@ impl Identity for GitProvider {
             Ok(())
         } else {
             Err(not_the_worktree(checkout))
+        }
+    }
+
+    fn is_replaced(&self, checkout: &Checkout) -> bool {
+        let Some(registration) = &checkout.registration else {
+            return false;
+        };
+        match Layout::at(&checkout.path) {
+            Some(layout) => !layout.is_linked() || !layout.git_dir.ends_with(registration),
+            None => {
+                !fs::exists(&checkout.path.join(".git")) && Vcs::marked_at(&checkout.path).is_some()
+            }
         }
     }
 
@@ -209,10 +230,15 @@ impl Changes for GitProvider {
         _: &[PathBuf],
         out: &mut dyn Write,
         cx: &Context,
-    ) -> Result<()> {
+    ) -> Result<Vec<LargeFile>> {
         let git = Git::in_checkout(checkout, cx)?;
         let carried = Refs::open(&git).tree(&Registration::of(checkout, cx)?.baseline_ref())?;
-        changes::write_patch(&git, carried.as_deref().or(checkout.base.as_deref()), out)
+        let baseline = Baseline {
+            base: checkout.base.as_deref(),
+            carried: carried.as_deref(),
+            project: Some(&checkout.project),
+        };
+        changes::write_patch(&git, &baseline, out)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{BranchOrigin, Checkout, Context, Result, err};
 pub fn plan(spec: &Spec, cx: &Context) -> Result<Checkout> {
     let registration = Registration::of(&spec.checkout, cx)?;
     crate::sys::process::find("git".as_ref(), &spec.checkout.project, cx)?;
+    registration.require_own_refs()?;
     let git = registration.main();
     let own = format!("{}{}", spec.settings.branch_prefix, spec.checkout.name);
     let branch = spec.branch.clone().unwrap_or_else(|| own.clone());

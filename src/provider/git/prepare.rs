@@ -45,7 +45,7 @@ pub fn run(registration: &Registration, config: &Config, is_new: bool) -> Result
         None => (registration.layout.common.join("hooks"), Vec::new()),
     };
     if is_new {
-        post_checkout(registration, &hooks_dir.join("post-checkout"), commit)?;
+        post_checkout(registration, config, &hooks_dir, commit)?;
     }
     Ok(copied)
 }
@@ -157,19 +157,34 @@ fn copy_hooks(registration: &Registration, dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(missing.topmost())
 }
 
-/// Runs the main checkout's `post-checkout` hook in the new worktree, as `git worktree add` does.
-fn post_checkout(registration: &Registration, program: &Path, commit: &str) -> Result<()> {
-    let is_executable = fs::Stamp::of(&fs::resolve(program))
+/// Runs the main checkout's `post-checkout` hooks in the new worktree, as `git worktree add` does.
+fn post_checkout(
+    registration: &Registration,
+    config: &Config,
+    hooks_dir: &Path,
+    commit: &str,
+) -> Result<()> {
+    let program = hooks_dir.join("post-checkout");
+    let is_executable = fs::Stamp::of(&fs::resolve(&program))
         .is_some_and(|stamp| stamp.is_file() && stamp.mode & 0o111 != 0);
-    if !is_executable {
+    let (command, first_word) = if !config.subsections("hook").is_empty() {
+        // Git knows which of the hooks in its config apply, and runs the file after them.
+        (
+            r#"git -c core.hooksPath="$0" hook run --ignore-missing post-checkout -- "$@""#,
+            hooks_dir,
+        )
+    } else if is_executable {
+        // Through the shell, which like git also runs a script that has no `#!` line.
+        (r#""$0" "$@""#, program.as_path())
+    } else {
         return Ok(());
-    }
-    // Through the shell, which like git also runs a script that has no `#!` line.
+    };
+    let no_commit = "0".repeat(commit.len());
     let args = [
         "-c",
-        r#""$0" "$@""#,
-        &program.to_string_lossy(),
-        &"0".repeat(commit.len()),
+        command,
+        &first_word.to_string_lossy(),
+        &no_commit,
         commit,
         "1",
     ]

@@ -45,6 +45,10 @@ impl Repository for GitRepository<'_> {
         self.layout.is_checkout()
     }
 
+    fn private_dir(&self) -> Option<PathBuf> {
+        Some(self.layout.ramet_dir())
+    }
+
     fn current_branch(&self) -> Result<Option<String>> {
         self.refs().current_branch()
     }
@@ -82,7 +86,14 @@ impl Repository for GitRepository<'_> {
         if !self.has_files() {
             return Ok(());
         }
-        changes::write_patch(&self.git, self.head()?.as_deref(), out)
+        let head = self.head()?;
+        let baseline = repo::Baseline {
+            base: head.as_deref(),
+            carried: None,
+            project: None,
+        };
+        let large = changes::write_patch(&self.git, &baseline, out)?;
+        large.iter().try_for_each(|file| file.write_entry(out))
     }
 
     fn ignored(&self, paths: &[PathBuf]) -> Result<Option<BTreeSet<PathBuf>>> {
@@ -203,8 +214,8 @@ pub fn has_repository_link(dir: &Path) -> bool {
 
 /// Applies a patch to the files in `dir`, wholly or not at all. `dir` need be no git checkout. The patch
 /// takes the place of the last one with the same `memory` folder.
-pub fn apply_patch(dir: &Path, patch: &Path, memory: &Path, cx: &Context) -> Result<()> {
-    repo::apply(&Git::new(dir, cx), patch, memory)
+pub fn apply_patch(dir: &Path, application: &repo::Application, cx: &Context) -> Result<()> {
+    repo::apply(&Git::new(dir, cx), application)
 }
 
 /// Keeps a worktree out of the status of the git checkout that it lies in, if there is one. That is

@@ -82,7 +82,7 @@ impl<'a> Registration<'a> {
     pub fn holding_dir(&self) -> PathBuf {
         let root = self.root();
         let is_in_project = root.starts_with(&self.checkout.project);
-        if is_in_project && fs::same_device(root, &self.layout.common) {
+        if is_in_project && fs::same_mount(root, &self.layout.common) {
             self.layout.ramet_dir()
         } else {
             holding_dir_beside(self.checkout)
@@ -92,7 +92,11 @@ impl<'a> Registration<'a> {
     /// Every holding folder in which a tree of this project may wait, those of format 1 too.
     pub fn holding_dirs(&self) -> [PathBuf; 3] {
         let by_project = self.root().join(format!(".ramet-{}", self.project_key()));
-        [self.holding_dir(), self.layout.ramet_dir(), by_project]
+        [
+            holding_dir_beside(self.checkout),
+            self.layout.ramet_dir(),
+            by_project,
+        ]
     }
 
     /// Tells this project from others that keep their worktrees in the same folder.
@@ -132,10 +136,50 @@ impl<'a> Registration<'a> {
             git_dir.join("gitdir"),
             [fs::bytes_of(&self.checkout.path), b"/.git\n"].concat(),
         )?;
-        Ok(fs_err::write(
+        fs_err::write(
             tree.join(".git"),
             [b"gitdir: ", fs::bytes_of(&self.git_dir), b"\n"].concat(),
-        )?)
+        )?;
+        // If a power cut left one of these empty, git would stumble over it in every checkout.
+        let own = |name| git_dir.join(name);
+        fs::flush_each(&[
+            own("HEAD"),
+            own("commondir"),
+            own("gitdir"),
+            tree.join(".git"),
+        ])
+    }
+
+    /// Makes the two links relative if `worktree.useRelativePaths` says so. Git does it, since that takes an extension too.
+    pub fn follow_path_style(&self, config: &Config) -> Result<()> {
+        if config.flag("worktree.userelativepaths") == Some(true) {
+            let _config = self.lock_config()?;
+            self.main().run(&[
+                "worktree".as_ref(),
+                "repair".as_ref(),
+                self.checkout.path.as_path(),
+            ])?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the refs lie outside the repository. A worktree has a private folder there too, which
+    /// would not follow it into the trash.
+    pub fn require_own_refs(&self) -> Result<()> {
+        let configured = git2::Config::open(&self.layout.common.join("config"))
+            .and_then(|config| config.get_string("extensions.refstorage"));
+        let from_variable = self
+            .cx
+            .var("GIT_REFERENCE_BACKEND")
+            .map(|value| value.to_string_lossy().into());
+        match from_variable.or(configured.ok()) {
+            Some(storage) if storage.contains("://") => Err(err!(
+                GitFailed,
+                "this repository keeps its refs outside itself, in {storage}, which ramet cannot manage"
+            )
+            .hint("Keep the refs in the repository, or make worktrees with a WorktreeCreate hook.")),
+            _ => Ok(()),
+        }
     }
 
     /// Makes a private git directory whose HEAD names the worktree's branch.
@@ -156,6 +200,7 @@ impl<'a> Registration<'a> {
             fs_err::write(staged.join("HEAD"), "ref: refs/heads/.invalid\n")?;
             self.main()
                 .inside(staged)
+                .durably()
                 .run(&["symbolic-ref", "HEAD", &head])?;
         } else {
             fs_err::write(staged.join("HEAD"), format!("ref: {head}\n"))?;

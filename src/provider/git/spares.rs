@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::plan;
 use super::registration::Registration;
+use super::{plan, tripwire};
 use crate::provider::git::repo::Config;
 use crate::provider::git::repo::checkout::{Cone, Target, Tuned, Written};
 use crate::provider::{Spare, SpareStorage, Spec};
@@ -25,6 +25,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(14 * 86_400);
 #[serde(rename_all = "camelCase")]
 struct Fingerprint {
     tree: String,
+    /// The random name of the folder that has its files.
+    folder: String,
     attributes: String,
     incomplete: bool,
     dated: i64,
@@ -34,8 +36,8 @@ struct Fingerprint {
 }
 
 /// A digest of the stamps of a spare's top folder and index.
-fn stamps_of(dir: &Path) -> String {
-    let stamps = ["tree", "index"].map(|name| Stamp::of(&dir.join(name)));
+fn stamps_of(dir: &Path, folder: &str) -> String {
+    let stamps = [folder, "index"].map(|name| Stamp::of(&dir.join(name)));
     text::short_hash(format!("{stamps:?}"))
 }
 
@@ -45,7 +47,7 @@ fn read_fingerprint(dir: &Path) -> Option<Fingerprint> {
     let made = SystemTime::UNIX_EPOCH + Duration::from_nanos(fingerprint.dated.try_into().ok()?);
     let since_boot =
         made.elapsed().ok()? < Duration::from_secs(sysinfo::System::uptime().ok()? + 3);
-    (since_boot && fingerprint.stamps == stamps_of(dir)).then_some(fingerprint)
+    (since_boot && fingerprint.stamps == stamps_of(dir, &fingerprint.folder)).then_some(fingerprint)
 }
 
 /// The entries of a folder whose names have this start.
@@ -88,12 +90,14 @@ pub fn claim(
             .ok()
             .map(|dir| (dir.mode(), dir.uid(), dir.gid()))
     };
-    let tree = dir.join("tree");
-    let is_like_a_new_one = traits(&tree) == traits(target.dir);
-    let (Some(fingerprint), true) = (read_fingerprint(&dir), is_like_a_new_one) else {
+    let is_usable = |fingerprint: &Fingerprint| {
+        traits(&dir.join(&fingerprint.folder)) == traits(target.dir) && tripwire::is_intact(&dir)
+    };
+    let Some(fingerprint) = read_fingerprint(&dir).filter(is_usable) else {
         set_aside(&dir);
         return Ok(None);
     };
+    let tree = dir.join(&fingerprint.folder);
     fs::rename(target.dir.join(".git"), tree.join(".git"))?;
     if let Err(error) = fs::rename(&tree, target.dir) {
         fs::rename(tree.join(".git"), target.dir.join(".git"))?;
@@ -132,8 +136,9 @@ fn fill(
     dir: &Path,
     stock: &dyn Fn(&Spare) -> Result<()>,
 ) -> Result<bool> {
+    let folder = format!("tree-{}", text::random_hex(4));
     let target = Target {
-        dir: &dir.join("tree"),
+        dir: &dir.join(&folder),
         index: &dir.join("index"),
         proofs: &registration.store()?.dir().join("proofs"),
     };
@@ -156,9 +161,11 @@ fn fill(
         attributes: tuned.fingerprint(),
         incomplete: written.incomplete,
         dated: written.dated,
-        stamps: stamps_of(dir),
+        stamps: stamps_of(dir, &folder),
+        folder,
     };
     store::write(&dir.join("spare.json"), &fingerprint)?;
+    tripwire::set(dir)?;
     registration.cx.step("spare built");
     Ok(true)
 }

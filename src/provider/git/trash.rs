@@ -1,28 +1,30 @@
 //! Removal as two renames: the tree and its private git directory move into the trash as they are.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use gix_index::entry::Mode;
-use rayon::prelude::*;
-
+use super::nested::NestedWorktrees;
 use super::registration::{Registration, holding_dir_beside};
-use super::submodules;
+use super::slimming::TrackedFiles;
+use super::{branch, submodules};
 use crate::provider::git::repo::pins::Pins;
-use crate::provider::git::repo::{Git, Index, Refs, Scan, has_content};
+use crate::provider::git::repo::{Config, Git, Index, Refs, Scan, nested_repositories};
 use crate::provider::{Provider, Spec, TrashEntry, TrashStorage};
 use crate::sys::fs::{self, Stamp};
-use crate::{BranchOrigin, Checkout, Context, Result};
+use crate::{BranchOrigin, Checkout, Context, Loss, Result, err};
 
 /// In the private git directory; its time is when the worktree became ready.
 pub const READY_STAMP: &str = "ramet-sealed";
-/// In the private git directory; lists the tracked files that slimming deleted.
-const ELIDED: &str = "ramet-elided";
 
-/// In the private git directory; says that no file of the tree is written yet.
-const UNWRITTEN: &str = "ramet-unwritten";
+/// In the private git directory; the config of the worktree's branch.
+const BRANCH_CONFIG: &str = "ramet-branch-config";
 
 pub struct GitTrash;
+
+/// When the worktree with this private git directory became ready, in nanoseconds.
+fn ready_at(git_dir: &Path) -> i64 {
+    // Its `ctime` is by the coarse clock that dates other files too.
+    Stamp::of(&git_dir.join(READY_STAMP)).map_or(0, |stamp| stamp.mtime.min(stamp.ctime))
+}
 
 /// Where one trash entry's tree, private git directory and commits are kept.
 struct Places<'a> {
@@ -85,75 +87,50 @@ impl<'a> Places<'a> {
         Ok(())
     }
 
-    /// The tracked files that git can write again exactly as they are.
-    fn regenerable(
-        &self,
-        git: &Git,
-        index: &Index,
-        head: &str,
-        scan: &Scan,
-    ) -> Result<Vec<PathBuf>> {
-        let staged = git.bytes(&["diff-index", "--cached", "--name-only", "-z", head, "--"])?;
-        let work: BTreeSet<&Path> = fs::split_nul(&staged)
-            .chain(scan.changed.iter().map(PathBuf::as_path))
-            .collect();
-        // Its `ctime` is by the coarse clock that dates other files too.
-        let ready_at = Stamp::of(&self.git_dir.join(READY_STAMP))
-            .map_or(0, |stamp| stamp.mtime.min(stamp.ctime));
-        let usual_mode = Stamp::of(&self.tree).unwrap_or_default().mode & 0o666;
-        let is_regenerable = |entry: &&gix_index::Entry| {
-            let path = index.path(entry);
-            // The attribute files decide how all others are written, and a nested repository is kept whole.
-            let is_needed = path.ends_with(".gitattributes")
-                || scan.nested.iter().any(|dir| path.starts_with(dir));
-            if is_needed || entry.mode == Mode::COMMIT || work.contains(path) {
-                return false;
-            }
-            let full = self.tree.join(path);
-            let Some(stamp) = Stamp::of(&full) else {
-                return false;
-            };
-            let is_as_checked_out = index.is_untouched(entry, &stamp) && stamp.ctime < ready_at;
-            let has_usual_mode = stamp.is_symlink() || stamp.mode & 0o666 == usual_mode;
-            is_as_checked_out || (has_usual_mode && has_content(entry, &full, &stamp))
-        };
-        let ordinary = index
-            .entries()
-            .par_iter()
-            .filter(|entry| !entry.flags.contains(gix_index::entry::Flags::SKIP_WORKTREE));
-        Ok(ordinary
-            .filter(is_regenerable)
-            .map(|entry| index.path(entry).into())
-            .collect())
+    fn tracked_files<'b>(&'b self, git: Git<'b>) -> TrackedFiles<'b> {
+        TrackedFiles {
+            git,
+            tree: &self.tree,
+            git_dir: &self.git_dir,
+        }
+    }
+
+    fn nested(&self) -> NestedWorktrees<'_> {
+        NestedWorktrees {
+            tree: &self.tree,
+            git_dir: &self.git_dir,
+        }
     }
 
     /// Writes the tracked files that are not there. This happens while the tree is still in the
     /// trash, so that a half-written file is never taken for the user's.
     fn regenerate(&self, saved: &TrashEntry, restored: &Registration) -> Result<()> {
-        let elided = self.git_dir.join(ELIDED);
-        let unwritten = self.git_dir.join(UNWRITTEN);
+        let files = self.tracked_files(self.git()?);
         if !saved.had_directory && !fs::exists(&self.tree) {
             // Git may have pruned the registration, too.
             if !fs::exists(&self.git_dir.join("HEAD")) {
                 restored.stage(&self.git_dir)?;
             }
-            fs::touch(&unwritten)?;
-            fs::create_dir_all(&self.tree)?;
+            files.begin_from_nothing()?;
         }
-        let git = self.git()?.config("checkout.workers=0");
-        if fs::exists(&unwritten) {
-            if let Some(head) = saved.head
-                && !fs::exists(&self.git_dir.join("index"))
-            {
-                git.run(&["read-tree", head])?;
-            }
-            git.run(&["checkout-index", "--force", "-u", "--all"])?;
-        } else if let Some(paths) = fs::read(&elided)? {
-            git.input(paths)
-                .run(&["checkout-index", "--force", "-u", "-z", "--stdin"])?;
+        files.write_again(saved.head)
+    }
+
+    /// Fails if a part of the entry is gone, without which the worktree would lack files.
+    fn require_whole(&self, saved: &TrashEntry) -> Result<()> {
+        let tree = self.tree.display();
+        if saved.had_directory && !fs::exists(&self.tree) {
+            return Err(err!(NotFound, "its files are not in {tree}")
+                .hint("If that is on another disk, mount it."));
         }
-        restored.cx.step("files written again");
-        fs::remove(&elided).and_then(|()| fs::remove(&unwritten))
+        if saved.had_directory && saved.head.is_some() && !self.git_dir.is_dir() {
+            return Err(err!(
+                NotFound,
+                "it was removed from another repository than the one that is here now"
+            )
+            .hint(format!("The files that were changed or new are in {tree}.")));
+        }
+        Ok(())
     }
 
     /// The branch that a restored worktree gets, and whether it is then the worktree's own.
@@ -195,7 +172,7 @@ impl<'a> Places<'a> {
         let Some(head) = saved.head else {
             return Ok(());
         };
-        let inside = self.registration.main().inside(&self.git_dir);
+        let inside = self.registration.main().inside(&self.git_dir).durably();
         let refs = Refs::open(&restored.main());
         let Some(was_on) = Refs::open(&inside).current_branch()? else {
             return self.rename_rebased(saved, restored);
@@ -261,8 +238,20 @@ impl TrashStorage for GitTrash {
                 .pins
                 .keep_baseline(&places.registration.baseline_ref())?;
             cx.step("objects pinned");
+            if let Some(branch) = &saved.checkout.branch
+                && places.registration.git_dir.is_dir()
+            {
+                let file = places.registration.git_dir.join(BRANCH_CONFIG);
+                branch::save_config(&places.registration, branch, &file)?;
+            }
         }
-        places.take_in(&places.registration, has_directory)
+        places.take_in(&places.registration, has_directory)?;
+        // The others are found in the background.
+        let with_work = saved.unsaved.other.iter().filter_map(|loss| match loss {
+            Loss::Nested { path, .. } => Some(path.clone()),
+            _ => None,
+        });
+        places.nested().hold(&Vec::from_iter(with_work))
     }
 
     fn slim(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
@@ -274,11 +263,17 @@ impl TrashStorage for GitTrash {
             return Ok(());
         };
         let git = places.git()?;
-        let list = places.git_dir.join(ELIDED);
         let index = Index::of(&git, &places.git_dir, Some(head))?;
         let scan = Scan::run(&git, &index)?;
+        let mut nested = scan.nested.clone();
+        for ignored in &scan.ignored {
+            nested.extend(nested_repositories(&places.tree, ignored)?);
+        }
+        places.nested().hold(&nested)?;
+
+        let ready_at = ready_at(&places.git_dir);
         fs::remove(&places.scrap())?;
-        saved.disposable.free(
+        saved.disposable.ready_at(ready_at).free(
             &places.tree,
             &scan.ignored,
             &saved.checkout.project,
@@ -287,27 +282,18 @@ impl TrashStorage for GitTrash {
         )?;
         cx.step("ignored files freed");
 
-        // Listed before the first goes, or a restore could not tell them from files that the user deleted.
-        let elided = match fs::read(&list)? {
-            Some(listed) => fs::split_nul(&listed).map(PathBuf::from).collect(),
-            None => places.regenerable(&git, &index, head, &scan)?,
-        };
-        fs::replace(&list, &fs::join_nul(&elided))?;
-        cx.step("regenerable files listed");
-        elided.par_iter().with_min_len(256).try_for_each(|path| {
-            cx.check_cancelled()
-                .map(|()| drop(std::fs::remove_file(places.tree.join(path))))
-        })?;
-        let dirs: BTreeSet<&Path> = elided.iter().filter_map(|path| path.parent()).collect();
-        let dirs: BTreeSet<&Path> = dirs
-            .into_iter()
-            .flat_map(Path::ancestors)
-            .filter(|dir| !dir.as_os_str().is_empty())
-            .collect();
-        dirs.iter()
-            .rev()
-            .for_each(|dir| fs::remove_if_empty(&places.tree.join(dir)));
+        if Some(head) != saved.checkout.base.as_deref() {
+            // Git does not flush a new commit's objects, which are about to be the only copy.
+            fs::flush_filesystem(&places.registration.layout.common)?;
+        }
+        places
+            .tracked_files(git)
+            .elide(&index, head, &scan, ready_at)?;
         fs::remove(&places.scrap())
+    }
+
+    fn is_empty(&self, saved: &TrashEntry, _: &Context) -> bool {
+        !saved.had_directory && saved.head.is_none()
     }
 
     fn plan_restore(
@@ -319,6 +305,7 @@ impl TrashStorage for GitTrash {
     ) -> Result<Checkout> {
         crate::provider::refusals::require_vacant(&spec.checkout.path)?;
         let places = Places::of(saved, cx)?;
+        places.require_whole(saved)?;
         let old = saved.checkout;
         let (branch, branch_origin) = places.branch_for_restore(old, spec)?;
         let registration = if fs::exists(&places.registration.git_dir) {
@@ -346,12 +333,17 @@ impl TrashStorage for GitTrash {
     ) -> Result<Checkout> {
         let places = Places::of(saved, cx)?;
         let registration = Registration::of(planned, cx)?;
+        places.pins.lfs_objects()?.put_back()?;
         places.regenerate(saved, &registration)?;
         places.pins.restore_baseline(&registration.baseline_ref())?;
         if let (Some(branch), Some(tip)) = (&planned.branch, places.pins.branch_tip()?)
             && Refs::open(&registration.main()).branch(branch)?.is_none()
         {
-            super::branch::create(&registration, branch, &tip)?;
+            // Under another name, it would push to the old one's remote branch.
+            if planned.branch == saved.checkout.branch {
+                branch::restore_config(&registration, branch, &places.git_dir.join(BRANCH_CONFIG))?;
+            }
+            branch::create(&registration, branch, &tip)?;
         }
         let is_worktree = places.git_dir.is_dir()
             && fs::is_real_dir(&places.tree)
@@ -368,6 +360,15 @@ impl TrashStorage for GitTrash {
             registration.publish(&places.git_dir)?;
             cx.step("registration back");
             submodules::relink(&registration.git_dir, &planned.path, cx)?;
+            let nested = NestedWorktrees {
+                tree: &planned.path,
+                git_dir: &registration.git_dir,
+            };
+            nested.reconnect()?;
+            fs::remove(&registration.git_dir.join(BRANCH_CONFIG))?;
+            registration.follow_path_style(&Config::read(&registration.main())?)?;
+            // The entry is deleted next, maybe on another disk.
+            fs::flush_each(&[&planned.path, &registration.git_dir])?;
         }
         Ok(planned.clone())
     }
@@ -384,6 +385,7 @@ impl TrashStorage for GitTrash {
         let Ok(places) = Places::of(saved, cx) else {
             return fs::remove(&holding_dir_beside(saved.checkout).join(tree_name(saved)));
         };
+        places.nested().let_go()?;
         fs::remove(&places.scrap())?;
         fs::remove(&places.tree)?;
         fs::remove(&places.git_dir)?;

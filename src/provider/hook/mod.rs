@@ -19,6 +19,8 @@ use super::{
     Requirements, Spec,
 };
 use crate::hook::{self, Call, scripts};
+use crate::provider::LargeFile;
+use crate::provider::git::repo::Baseline;
 use crate::settings::{Hook, ProviderHooks};
 use crate::sys::{fs, process};
 use crate::{Checkout, Context, Result, Vars, Vcs, Work, virtualenv};
@@ -184,6 +186,10 @@ impl Identity for HookProvider {
         Ok(Some(planned.clone()))
     }
 
+    fn is_replaced(&self, checkout: &Checkout) -> bool {
+        super::git::GitProvider::default().is_replaced(checkout)
+    }
+
     fn moved_to(&self, checkout: &Checkout, cx: &Context) -> Option<PathBuf> {
         super::git::GitProvider::default().moved_to(checkout, cx)
     }
@@ -211,15 +217,20 @@ impl Changes for HookProvider {
         placed: &[PathBuf],
         out: &mut dyn Write,
         cx: &Context,
-    ) -> Result<()> {
+    ) -> Result<Vec<LargeFile>> {
         if let Some(hook) = self.hook_for(checkout, |hooks| &hooks.diff) {
             let call = self.call(hook::DIFF, checkout);
             call.run_checked(&hook, cx, &mut |bytes| Ok(out.write_all(bytes)?))?;
-            return Ok(());
+            return Ok(Vec::new());
         }
         if vcs_at(&checkout.path) == Some(Vcs::Git) {
-            let baseline = checkout.base.as_deref().unwrap_or("HEAD");
-            return changes::write_patch(&Git::in_checkout(checkout, cx)?, Some(baseline), out);
+            let baseline = Baseline {
+                base: Some(checkout.base.as_deref().unwrap_or("HEAD")),
+                carried: None,
+                project: Some(checkout.project.as_path())
+                    .filter(|_| checkout.registration.is_some()),
+            };
+            return changes::write_patch(&Git::in_checkout(checkout, cx)?, &baseline, out);
         }
         Inventory.write_diff(checkout, placed, out, cx)
     }

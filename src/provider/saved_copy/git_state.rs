@@ -7,7 +7,7 @@ use crate::provider::git::repo::pins::Pins;
 use crate::provider::git::repo::{self, Git, Layout, Refs};
 use crate::provider::trash::TrashEntry;
 use crate::sys::fs::{self, Listing};
-use crate::{Context, Result};
+use crate::{Checkout, Code, Context, Result};
 
 /// The parts of a linked git worktree's private directory that belong to its place, not its work.
 const OF_THE_PLACE: [&str; 7] = [
@@ -55,6 +55,46 @@ pub(super) fn save(
     )
 }
 
+/// Runs `create`. Many remove hooks leave the branch, and many create hooks insist on making it. After
+/// such a failure it is tried once more without the branch, whose commits the trash holds meanwhile.
+pub(super) fn create_despite_branch(
+    saved: &TrashEntry,
+    places: &Places,
+    create: impl Fn() -> Result<Checkout>,
+    cx: &Context,
+) -> Result<Checkout> {
+    let error = match create() {
+        Err(error) if error.code == Code::HookFailed => error,
+        result => return result,
+    };
+    let common = fs::read(&places.pinned_in)?.unwrap_or_default();
+    let (Some(branch), Some(layout)) = (&saved.checkout.branch, Layout::at(fs::path_from(&common)))
+    else {
+        return Err(error);
+    };
+    let git = Git::new(&layout.common, cx).without_hooks().durably();
+    let refs = Refs::open(&git);
+    let Some(tip) = Pins::new(&git, saved.id).branch_tip()? else {
+        return Err(error);
+    };
+    if refs.branch(branch)?.as_ref() != Some(&tip) || refs.checkout_of(branch, &layout)?.is_some() {
+        return Err(error);
+    }
+
+    cx.note(format!(
+        "Trying again with the branch {branch} out of the hook's way."
+    ));
+    let name = format!("refs/heads/{branch}");
+    git.run(&["update-ref", "--no-deref", "-d", &name, &tip])?;
+    let created = create();
+    let lasting = cx.uninterruptible();
+    let git = Git::new(&layout.common, &lasting).without_hooks().durably();
+    if created.is_err() || Refs::open(&git).branch(branch)?.is_none() {
+        git.run(&["update-ref", &name, &tip])?;
+    }
+    created
+}
+
 /// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit.
 pub(super) fn restore(
     saved: &TrashEntry,
@@ -66,6 +106,8 @@ pub(super) fn restore(
     if git.rev_parse(&format!("{head}^{{commit}}"))?.is_none() {
         return Ok(());
     }
+    Pins::new(git, saved.id).lfs_objects()?.put_back()?;
+    let git = &git.durably();
     let is_held = |commit: &str, but: &[&str]| {
         repo::is_held(
             git,

@@ -28,7 +28,10 @@ struct Places {
     pinned_in: PathBuf,
     /// Exists if all files were saved, since the create hook may not give the same ones again.
     whole: PathBuf,
+    /// Where a remove hook may move the tree, for deletion in the background.
     scrap: PathBuf,
+    /// Its time is when the saving of the files began.
+    began: PathBuf,
 }
 
 impl Places {
@@ -42,6 +45,7 @@ impl Places {
             pinned_in: dir.join("pinned-in"),
             whole: dir.join("whole"),
             scrap: dir.join("scrap"),
+            began: dir.join("began"),
         })
     }
 }
@@ -62,17 +66,18 @@ impl TrashStorage for SavedCopy {
         if fs::is_real_dir(&checkout.path) {
             save_files(saved, &places, cx)?;
         }
-        Ok(())
+        flush_entry(saved, cx)
     }
 
     fn scrap(&self, saved: &TrashEntry, cx: &Context) -> Option<PathBuf> {
         let dir = Places::of(saved, cx).ok()?.scrap;
         let is_usable =
-            fs::same_device(&dir, &saved.checkout.path) && fs::create_private_dir(&dir).is_ok();
+            fs::same_mount(&dir, &saved.checkout.path) && fs::create_private_dir(&dir).is_ok();
         is_usable.then(|| dir.join(crate::text::random_hex(4)))
     }
 
     fn slim(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
+        save_late_writes(saved, cx)?;
         fs::remove(&Places::of(saved, cx)?.scrap)
     }
 
@@ -85,7 +90,9 @@ impl TrashStorage for SavedCopy {
         cx: &Context,
     ) -> Result<Checkout> {
         let places = Places::of(saved, cx)?;
-        let checkout = provider.create(spec, planned, cx)?.checkout;
+        save_late_writes(saved, cx)?;
+        let create = || Ok(provider.create(spec, planned, cx)?.checkout);
+        let checkout = git_state::create_despite_branch(saved, &places, create, cx)?;
         let root = &checkout.path;
         if !checkout.fresh {
             return Err(err!(
@@ -118,6 +125,8 @@ impl TrashStorage for SavedCopy {
             )?;
         }
         restore_files(saved, &checkout, &places, cx)?;
+        // The entry is deleted next.
+        fs::flush_filesystem(root)?;
         Ok(Checkout {
             base: saved.checkout.base.clone(),
             stacked: saved.checkout.stacked,
@@ -140,10 +149,51 @@ impl TrashStorage for SavedCopy {
     }
 }
 
+/// Gets all of an entry onto the disk, before the originals go.
+fn flush_entry(saved: &TrashEntry, cx: &Context) -> Result<()> {
+    let dir = store::data_dir(saved.id, cx)?;
+    let saved_files = Listing::take(&dir, Path::new(""), |entry| {
+        entry.path != Path::new("scrap")
+    })?;
+    fs::flush_below(&dir, saved_files.paths())
+}
+
+/// Adds the files that were written after the saving began, from a tree that its hook has only moved.
+fn save_late_writes(saved: &TrashEntry, cx: &Context) -> Result<()> {
+    let places = Places::of(saved, cx)?;
+    let Some(began) = fs::Stamp::of(&places.began) else {
+        return Ok(());
+    };
+    for tree in fs::children(&places.scrap)? {
+        let all = inventory::own_files(&tree)?;
+        let late = all
+            .0
+            .iter()
+            .filter(|(_, stamp)| !stamp.is_dir() && stamp.ctime >= began.ctime);
+        let late: Vec<&Path> = late.map(|(path, _)| path.as_path()).collect();
+        let disposable = saved.disposable.covering(&tree, late.iter().copied());
+        let lasting = late
+            .into_iter()
+            .filter(|path| !fs::is_within(path, &disposable));
+        lay_over(&tree, &places.files, &with_folders(lasting, &all), cx)?;
+    }
+    flush_entry(saved, cx)?;
+    // What is left of the tree after a deletion that stops halfway proves nothing.
+    fs::remove(&places.began)
+}
+
+/// The entries of `all` for these paths and for the folders above them.
+fn with_folders<'a>(paths: impl Iterator<Item = &'a Path>, all: &Listing) -> Listing {
+    let paths: BTreeSet<&Path> = paths.flat_map(Path::ancestors).collect();
+    let entry = |path: &Path| Some((path.into(), *all.get(path)?));
+    Listing::sorted(paths.into_iter().filter_map(entry).collect())
+}
+
 /// Copies what a new checkout would lack, and lists what it would have too much.
 fn save_files(saved: &TrashEntry, places: &Places, cx: &Context) -> Result<()> {
     let checkout = saved.checkout;
     let root = &checkout.path;
+    fs::touch(&places.began)?;
     let now = inventory::current(checkout)?;
     let mut original = inventory::load(checkout, cx).unwrap_or_default();
     let whole = cannot_be_made_again(saved, &now, &original);
@@ -205,7 +255,8 @@ fn restore_files(
         extra.retain(|(path, _)| files.get(path).is_none());
         // Packages that the hook has installed stand in for those that were not saved.
         let topmost = Listing(extra).topmost().into_iter();
-        unwanted.extend(topmost.filter(|path| !saved.disposable.matches(root, path)));
+        let disposable = saved.disposable.ready_at(i64::MAX);
+        unwanted.extend(topmost.filter(|path| !disposable.matches(root, path)));
     }
     for path in &unwanted {
         if fs::obstacle(root, path).is_none() {
@@ -294,9 +345,11 @@ fn worth_keeping(
             .filter(|(path, stamp)| stamp.is_dir() && now.is_childless(path))
             .cloned(),
     );
-    let in_regenerable = saved
-        .disposable
-        .covering(root, changed.0.iter().map(|(path, _)| path.as_path()));
+    // Without version control, a restore takes its files into the inventory, which then proves nothing.
+    let last_change = original.0.iter().map(|(_, stamp)| stamp.ctime).max();
+    let ready_at = vcs_at(root).and(last_change).map(|time| time + 1);
+    let disposable = saved.disposable.ready_at(ready_at.unwrap_or_default());
+    let in_regenerable = disposable.covering(root, changed.paths());
     for dir in &in_regenerable {
         precious.extend(nested_repositories(root, dir)?);
     }
@@ -308,16 +361,8 @@ fn worth_keeping(
         .0
         .iter()
         .filter(|(path, _)| !precious.is_empty() && fs::is_within(path, &precious));
-    let paths: BTreeSet<&Path> = lasting
-        .chain(protected)
-        .flat_map(|(path, _)| path.ancestors())
-        .collect();
-    Ok(Listing::sorted(
-        paths
-            .into_iter()
-            .filter_map(|path| Some((path.into(), *now.get(path)?)))
-            .collect(),
-    ))
+    let kept = lasting.chain(protected).map(|(path, _)| path.as_path());
+    Ok(with_folders(kept, now))
 }
 
 /// Copies the entries, replacing whatever is in their way. A file that is as it should be is not touched.

@@ -4,13 +4,17 @@
 mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod server;
 mod template;
+mod watched;
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use self::server::{Connect, Server};
+use self::watched::Watched;
 use super::{
     Category, Collection, Lease, Resource, ResourceSettings, Site, Sources, System, Thing, Timing,
     failed,
@@ -19,8 +23,6 @@ use crate::sys::process;
 use crate::wiring::spellings::{Store, store_in};
 use crate::wiring::url::DatabaseUrl;
 use crate::{Context, Result, err};
-
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
 #[cfg(feature = "postgres")]
 pub const POSTGRES: Database = Database {
@@ -35,49 +37,10 @@ pub const MYSQL: Database = Database {
     connect: mysql::connect,
 };
 
-/// One connection to a database server.
-trait Server {
-    /// Held until the connection ends. A statement outlives a client that is killed, so whoever
-    /// drops a database must first wait for the session that was making it.
-    fn lock(&mut self, database: &str) -> Result<()>;
-
-    fn exists(&mut self, database: &str) -> Result<bool>;
-
-    /// With the encoding of `like`, if there is such a database.
-    fn create_empty(&mut self, database: &str, like: &str, owner: &str) -> Result<()>;
-
-    /// Must not stall the users of `from`.
-    fn copy(&mut self, from: &str, to: &str, owner: &str, scratch: &Path) -> Result<()>;
-
-    /// Ends its sessions too.
-    fn drop_database(&mut self, database: &str) -> Result<()>;
-
-    /// The databases whose names start with `ramet_`, each with its owner's note.
-    fn list(&mut self) -> Result<Vec<(String, Option<String>)>>;
-
-    /// The port of each client that is connected over TCP, with its database.
-    fn clients(&mut self) -> Result<Vec<(u16, String)>>;
-}
-
-type Connect = for<'a> fn(&DatabaseUrl, &'a Context) -> Result<Box<dyn Server + 'a>>;
-
 pub struct Database {
     kind: &'static str,
     store: Store,
     connect: Connect,
-}
-
-/// The drivers' own limits end at the TCP handshake, and a frozen server completes that.
-fn answer_in_time<T: Send + 'static>(
-    connect: impl FnOnce() -> T + Send + 'static,
-) -> std::io::Result<T> {
-    let (sender, receiver) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        let _ = sender.send(connect());
-    });
-    receiver
-        .recv_timeout(2 * CONNECT_LIMIT)
-        .map_err(|_| std::io::Error::other("the server does not answer"))
 }
 
 /// The note that a database carries on the server.
@@ -147,7 +110,7 @@ impl Database {
         &self,
         lease: &Lease,
         site: &Site<'a>,
-    ) -> Result<Option<(DatabaseUrl, Box<dyn Server + 'a>)>> {
+    ) -> Result<Option<(DatabaseUrl, Watched<'a>)>> {
         let Some(url) = &lease.source else {
             return Ok(None);
         };
@@ -163,8 +126,10 @@ impl Database {
         settings: &ResourceSettings,
         sources: &Sources,
         cx: &'a Context,
-    ) -> Result<(DatabaseUrl, Box<dyn Server + 'a>)> {
-        let open = |url: DatabaseUrl| (self.connect)(&url, cx).map(|server| (url, server));
+    ) -> Result<(DatabaseUrl, Watched<'a>)> {
+        let open = |url: DatabaseUrl| {
+            Watched::connect(self.connect, &url, settings, cx).map(|server| (url, server))
+        };
         let recorded = DatabaseUrl::parse(recorded)?;
         let error = match open(recorded.clone()) {
             Ok(connected) => return Ok(connected),
@@ -189,7 +154,7 @@ impl Database {
         collection: &Collection,
     ) -> Result<Vec<String>> {
         let url = self.source(settings, &collection.sources, collection.cx)?;
-        let mut server = (self.connect)(&url, collection.cx)?;
+        let mut server = Watched::connect(self.connect, &url, settings, collection.cx)?;
         let mut dropped = Vec::new();
         for (database, note) in server.list()? {
             // This machine's own go with their worktrees, which may hold unsaved work.
@@ -252,7 +217,7 @@ impl Resource for Database {
     /// A server that is down fails here, before there is anything on record to release.
     fn plan(&self, lease: &mut Lease, site: &Site) -> Result<()> {
         let url = self.source(&lease.settings, &site.sources, site.cx)?;
-        let mut server = (self.connect)(&url, site.cx)?;
+        let mut server = Watched::connect(self.connect, &url, &lease.settings, site.cx)?;
         let needs_source = lease.settings.seed.is_none() && !lease.settings.scratch;
         if needs_source && !server.exists(&url.database)? {
             return Err(failed(format!("the database {url} does not exist"))
@@ -278,7 +243,7 @@ impl Resource for Database {
                 self,
                 seed,
                 &url,
-                &mut *server,
+                &mut server,
                 lease,
                 site,
             )?),

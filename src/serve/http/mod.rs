@@ -228,6 +228,7 @@ fn failure(
         message,
         hint,
         unsaved,
+        ..
     }: Error,
 ) -> Response {
     let status =

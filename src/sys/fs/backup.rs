@@ -39,6 +39,24 @@ impl Backup {
         }))
     }
 
+    /// Gets the backup onto the disk.
+    pub fn flush(&self) -> Result<()> {
+        let all = Listing::take(&self.dir, Path::new(""), |_| true)?;
+        fs::flush_below(&self.dir, all.paths())
+    }
+
+    /// When the backup was complete, in nanoseconds.
+    pub fn taken_at(&self) -> i64 {
+        Stamp::of(&self.dir.join("paths")).map_or(0, |stamp| stamp.mtime)
+    }
+
+    /// Makes the present state of its paths last, and then itself a folder that [`Backup::open`] ignores.
+    pub fn close(&self, root: &Path) -> Result<()> {
+        fs::flush_below(root, self.paths.iter().map(PathBuf::as_path))?;
+        fs::remove(&self.dir.join("paths"))?;
+        fs::flush(&self.dir)
+    }
+
     pub fn put_back(&self, root: &Path, cx: &Context) -> Result<()> {
         for (path, now) in Listing::of(root, &self.paths).0.iter().rev() {
             match self.files.get(path) {

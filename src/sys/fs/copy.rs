@@ -1,7 +1,7 @@
 //! Copying files in parallel: by reflink where the filesystem can, never by hard link.
 
 use std::fs::{File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,19 +33,35 @@ impl Cloner {
         cloned
     }
 
-    /// Copies `size` bytes from the current position of `source`, or all of it as a reflink.
+    /// Copies a file of `size` bytes into an empty one.
     pub fn copy(&self, source: &File, mut target: &File, size: u64) -> io::Result<()> {
         if size == 0 || self.reflink(source, target) {
             return Ok(());
         }
         if size > SMALL_FILE {
-            io::copy(&mut source.take(size), &mut target)?;
-            return Ok(());
+            return copy_with_holes(source, target, size);
         }
         let mut bytes = Vec::with_capacity(size as usize);
         source.take(size).read_to_end(&mut bytes)?;
         target.write_all(&bytes)
     }
+}
+
+/// Copies each stretch of data, so that the holes of a sparse file stay holes.
+fn copy_with_holes(mut source: &File, mut target: &File, size: u64) -> io::Result<()> {
+    use rustix::fs::{SeekFrom, seek};
+    let mut position = 0;
+    while position < size {
+        let start = match seek(source, SeekFrom::Data(position)) {
+            Err(rustix::io::Errno::NXIO) => return target.set_len(size),
+            start => start?,
+        };
+        position = seek(source, SeekFrom::Hole(start))?;
+        source.seek(io::SeekFrom::Start(start))?;
+        target.seek(io::SeekFrom::Start(start))?;
+        io::copy(&mut source.take(position - start), &mut target)?;
+    }
+    Ok(())
 }
 
 /// Whether the start of a file can be read without waiting for the disk.

@@ -124,6 +124,10 @@ impl Listing {
         Self(absent)
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|(path, _)| path.as_path())
+    }
+
     /// The paths whose folder is not listed too.
     pub fn topmost(&self) -> Vec<PathBuf> {
         self.0

@@ -2,8 +2,11 @@
 
 mod backup;
 mod copy;
+mod durable;
 mod listing;
 mod lock;
+mod mounts;
+mod scratch;
 mod stamp;
 mod user_file;
 mod walk;
@@ -19,15 +22,18 @@ use std::time::SystemTime;
 
 pub use backup::Backup;
 pub use copy::{Cloner, copy_entries, copy_files, is_cached, set_mtime};
+pub use durable::{flush, flush_below, flush_each, flush_filesystem};
 pub use fs_err::{create_dir_all, rename};
 pub use listing::Listing;
 pub use lock::Lock;
+pub use mounts::{is_mount_point, mount_point_of, mounts_below, same_mount};
 use rayon::prelude::*;
+pub use scratch::Scratch;
 pub use stamp::Stamp;
 pub use user_file::{USER_FILE_LIMIT, read_user_file, too_large};
 pub use walk::{Entry, open_dir, walk};
 
-use crate::{Error, Result};
+use crate::{Error, Result, err};
 
 /// The folders and files in which version control systems keep their own data.
 pub const METADATA: &[&str] = &[".git", ".jj", ".hg", ".svn", ".fslckout", "_FOSSIL_"];
@@ -140,11 +146,6 @@ pub fn create_private_dir(dir: &Path) -> Result<()> {
         .map_err(at(dir))
 }
 
-/// A private folder that goes when it is dropped.
-pub fn scratch_dir() -> Result<tempfile::TempDir> {
-    Ok(tempfile::Builder::new().prefix("ramet-").tempdir()?)
-}
-
 pub fn create_parent(path: &Path) -> Result<()> {
     if let Some(parent) = path.parent() {
         create_dir_all(parent)?;
@@ -182,6 +183,19 @@ pub fn staging_name(path: &Path) -> PathBuf {
 /// Replaces a file in one step, keeping its mode. A new one is private, as are new folders above it.
 /// Only one writer at a time may do so.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_after(path, bytes, |_| Ok(()))
+}
+
+/// Like [`replace`]. After a power cut the file is the old one or the new one, and never empty.
+pub fn replace_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_after(path, bytes, std::fs::File::sync_data)
+}
+
+fn replace_after(
+    path: &Path,
+    bytes: &[u8],
+    finish: fn(&std::fs::File) -> io::Result<()>,
+) -> Result<()> {
     let staged = staging_name(path);
     let write = || -> io::Result<()> {
         let mut file = std::fs::File::options()
@@ -193,6 +207,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
             file.set_permissions(old.permissions())?;
         }
         file.write_all(bytes)?;
+        finish(&file)?;
         std::fs::rename(&staged, path)
     };
     create_private_parent(path)?;
@@ -221,7 +236,8 @@ pub fn create_like(path: &Path, bytes: &[u8], original: &Stamp) -> Result<()> {
     write().map_err(at(path))
 }
 
-/// Deletes a file, link or folder, read-only folders too. Links are never followed.
+/// Deletes a file, link or folder, read-only folders too. Links are never followed, and a mount
+/// point is an error.
 pub fn remove(path: &Path) -> Result<()> {
     let Some(metadata) = if_present(path.symlink_metadata()).map_err(at(path))? else {
         return Ok(());
@@ -229,6 +245,12 @@ pub fn remove(path: &Path) -> Result<()> {
     if !metadata.is_dir() {
         if_present(fs_err::remove_file(path))?;
         return Ok(());
+    }
+    if is_mount_point(path) {
+        let place = path.display();
+        return Err(
+            err!(InUse, "another filesystem is mounted at {place}").hint("Unmount it first.")
+        );
     }
     if metadata.mode() & 0o700 != 0o700 {
         set_mode(path, 0o700)?;
@@ -324,12 +346,6 @@ pub fn can_create_in(dir: &Path) -> bool {
     nearest_existing(dir).is_some_and(|(existing, metadata)| {
         metadata.is_dir() && rustix::fs::access(existing, needed).is_ok()
     })
-}
-
-/// Whether a rename can move something from one place to the other. Neither need exist yet.
-pub fn same_device(a: &Path, b: &Path) -> bool {
-    let device = |path| nearest_existing(path).map(|(_, metadata)| metadata.dev());
-    device(a) == device(b)
 }
 
 /// Tells a folder from any other, and survives a rename.

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub use open::{Opened, opened_in};
 pub use pump::Stream;
-pub use table::{Mark, OPERATION, SERVICE, directories_in_use};
+pub use table::{Mark, OPERATION, SERVICE, directories_in_use, working_in};
 
 use crate::{Context, Result, err};
 

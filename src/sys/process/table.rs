@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use crate::{Result, err};
@@ -23,6 +23,22 @@ pub struct Mark {
     assignment: OsString,
     /// Spares processes that left this session, such as a build daemon that a hook woke.
     session: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Target {
+    Group(i32),
+    /// One that shares ramet's own group, as a command on a terminal does.
+    Process(i32),
+}
+
+impl Target {
+    fn send(self, signal: Signal) {
+        let _ = match self {
+            Self::Group(id) => Pid::from_raw(id).map(|group| kill_process_group(group, signal)),
+            Self::Process(id) => Pid::from_raw(id).map(|process| kill_process(process, signal)),
+        };
+    }
 }
 
 impl Mark {
@@ -50,8 +66,8 @@ impl Mark {
     }
 
     pub fn is_running(&self) -> bool {
-        self.live_groups(&BTreeSet::new())
-            .is_ok_and(|groups| !groups.is_empty())
+        self.live_targets(&BTreeSet::new())
+            .is_ok_and(|targets| !targets.is_empty())
     }
 
     /// Ends the marked processes with everything in their groups, and waits until they are gone.
@@ -59,29 +75,20 @@ impl Mark {
         let started = Instant::now();
         let mut asked = BTreeSet::new();
         loop {
-            let groups = self.live_groups(&asked)?;
-            if groups.is_empty() {
+            let targets = self.live_targets(&asked)?;
+            if targets.is_empty() {
                 return Ok(());
             }
             if started.elapsed() > 2 * GRACE {
-                return Err(
-                    err!(Io, "the process groups {groups:?} do not end").hint("End them by hand.")
-                );
+                return Err(err!(Io, "these do not end: {targets:?}").hint("End them by hand."));
             }
-            for group in groups {
-                let is_first_request = asked.insert(group);
-                let signals: &[Signal] = if is_first_request {
-                    &[Signal::TERM, Signal::CONT]
+            for target in targets {
+                let is_first_request = asked.insert(target);
+                if is_first_request {
+                    target.send(Signal::TERM);
+                    target.send(Signal::CONT);
                 } else if started.elapsed() > GRACE {
-                    &[Signal::KILL]
-                } else {
-                    &[]
-                };
-                let Some(group) = Pid::from_raw(group) else {
-                    continue;
-                };
-                for signal in signals {
-                    let _ = kill_process_group(group, *signal);
+                    target.send(Signal::KILL);
                 }
             }
             std::thread::sleep(
@@ -90,22 +97,27 @@ impl Mark {
         }
     }
 
-    /// The groups that have a marked member, and those of `known` that have any.
-    fn live_groups(&self, known: &BTreeSet<i32>) -> Result<BTreeSet<i32>> {
+    /// What must be signalled to reach the marked processes, and those of `known` that are still there.
+    fn live_targets(&self, known: &BTreeSet<Target>) -> Result<BTreeSet<Target>> {
         let table = snapshot(ProcessRefreshKind::nothing().with_environ(UpdateKind::Always))?;
         let own_group = group_of(0);
-        let mut groups = BTreeSet::new();
-        for process in table.processes().values() {
-            if process.status() == ProcessStatus::Zombie {
+        let callers = self_and_ancestors(&table);
+        let mut targets = BTreeSet::new();
+        for (pid, process) in table.processes() {
+            if process.status() == ProcessStatus::Zombie || callers.contains(pid) {
                 continue;
             }
-            let group = group_of(process.pid().as_u32() as i32);
-            let can_be_ended = group > 1 && group != own_group;
-            if can_be_ended && (self.is_on(process) || known.contains(&group)) {
-                groups.insert(group);
+            let pid = pid.as_u32() as i32;
+            let target = match group_of(pid) {
+                group if group == own_group => Target::Process(pid),
+                group if group > 1 => Target::Group(group),
+                _ => continue,
+            };
+            if self.is_on(process) || known.contains(&target) {
+                targets.insert(target);
             }
         }
-        Ok(groups)
+        Ok(targets)
     }
 
     fn is_on(&self, process: &sysinfo::Process) -> bool {
@@ -154,6 +166,27 @@ pub fn directories_in_use(services: &[Mark]) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(used)
+}
+
+/// The name and id of each process whose directory is in `dir`, but for this one and those that started it.
+pub fn working_in(dir: &Path) -> Vec<String> {
+    let Ok(table) = snapshot(ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always)) else {
+        return Vec::new();
+    };
+    let callers = self_and_ancestors(&table);
+    let mut found = Vec::new();
+    for (pid, process) in table.processes() {
+        if !callers.contains(pid) && process.cwd().is_some_and(|cwd| cwd.starts_with(dir)) {
+            let name = crate::text::printable(&process.name().to_string_lossy());
+            found.push(format!("{name} (process {pid})"));
+        }
+    }
+    found
+}
+
+fn self_and_ancestors(table: &System) -> Vec<sysinfo::Pid> {
+    let own = sysinfo::Pid::from_u32(std::process::id());
+    std::iter::successors(Some(own), |pid| table.process(*pid)?.parent()).collect()
 }
 
 fn snapshot(details: ProcessRefreshKind) -> Result<System> {

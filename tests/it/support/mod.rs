@@ -279,11 +279,11 @@ impl Sandbox {
         let left = "ramet gc --empty-trash >&2
             find $W $P/.ramet/worktrees -mindepth 1 ! -name .ramet-trees ! -name 'spares-*' 2>/dev/null || true
             if [ -d .git ]; then
-                find .git/worktrees .git/ramet -mindepth 1 ! -name 'spares-*' 2>/dev/null || true
+                find .git/worktrees .git/ramet -mindepth 1 ! -name 'spares-*' ! -name reserve 2>/dev/null || true
                 git for-each-ref 'refs/heads/worktree-*' 'refs/heads/worktree-*/**' refs/ramet
                 git fsck --no-dangling --no-progress 2>&1 | grep -v ^notice || true
             fi
-            [ ! -d $STATE ] || find $STATE ! -type d ! -path '*/stamps/*' ! -name project.json ! -name approvals.json ! -name proofs";
+            [ ! -d $STATE ] || find $STATE ! -type d ! -path '*/stamps/*' ! -name project.json ! -name approvals.json ! -name proofs ! -name reserve";
         // A background job may still hold a lock for a moment.
         let mut found = String::new();
         let started = Instant::now();

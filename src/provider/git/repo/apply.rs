@@ -5,24 +5,55 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::changes::{stream, whole_tree, with_scratch_objects};
-use super::{Git, Layout, Refs};
+use super::{Git, Layout, Refs, large_files};
+use crate::provider::LargeFile;
 use crate::sys::fs::{self, Backup, Listing, Stamp};
 use crate::sys::process::Output;
 use crate::{Error, Result, err};
 
-/// Applies `patch` in `git`'s directory. It takes the place of the last patch with the same `memory`
-/// in the files that have not been edited since.
-pub fn apply(git: &Git, patch: &Path, memory: &Path) -> Result<()> {
+/// Git refuses a patch of about this size.
+const PATCH_LIMIT: u64 = 1000 << 20;
+
+/// A worktree's changes, and the places that applying them needs.
+pub struct Application<'a> {
+    pub patch: &'a Path,
+    pub large_files: &'a [LargeFile],
+    pub worktree: &'a Path,
+    /// Remembers the last application from this worktree.
+    pub memory: &'a Path,
+    /// Gets a [`Backup`] before any file changes. If that is still there afterwards, it must be put back.
+    pub backup: &'a Path,
+}
+
+/// Applies the changes in `git`'s directory. They take the place of the last ones from the same
+/// worktree, in the files that have not been edited since.
+pub fn apply(git: &Git, application: &Application) -> Result<()> {
+    let Application {
+        patch,
+        memory,
+        worktree,
+        ..
+    } = *application;
+    if patch.metadata()?.len() > PATCH_LIMIT {
+        return Err(
+            err!(LimitExceeded, "the changes make a patch of over 1000 MiB")
+                .hint("Commit them, and merge the worktree's branch."),
+        );
+    }
     let root = git.dir();
     let cx = git.cx();
-    let scratch = fs::scratch_dir()?;
+    let scratch = fs::Scratch::new(cx)?;
     // Outside its own repository, git would silently skip the paths that lie outside an enclosing one's prefix.
     let git = git.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
     let (git, head) = match Layout::at(root) {
         Some(_) => (&git, Refs::open(&git).commit("HEAD")?.unwrap_or_default()),
         None => (&git.unconfigured(), String::new()),
     };
-    let paths = paths_in(git, patch)?;
+    let mut paths = paths_in(git, patch)?;
+    for file in application.large_files {
+        paths.extend(file.path.ancestors().map(PathBuf::from));
+    }
+    paths.remove(Path::new(""));
     let last = memory.join("last");
     let last_head = memory.join("head");
 
@@ -35,31 +66,45 @@ pub fn apply(git: &Git, patch: &Path, memory: &Path) -> Result<()> {
         .flat_map(|redone| &redone.paths)
         .chain(&paths)
         .cloned()
-        .collect();
+        .collect::<BTreeSet<_>>();
+    refuse_lossy_filters(git, &Listing::of(root, &touched), scratch.path())?;
     // Git checks the hunks first, but finds a folder in a file's way, or a full disk, only halfway through.
-    let before = Backup::take(root, touched, &memory.join("before"), cx)?;
-    refuse_lossy_filters(git, &before.files, scratch.path())?;
+    let before = Backup::take(root, touched, application.backup, cx)?;
+    before.flush()?;
+    cx.step("backup taken");
 
-    let attempt = || {
-        redone
-            .as_ref()
-            .map_or(Ok(()), |redone| redone.put_back(root, cx))?;
+    let attempt = || -> Result<Backup> {
+        if let Some(redone) = &redone {
+            redone.put_back(root, cx)?;
+            cx.step("earlier apply undone");
+        }
+        let large_files = large_files::still_to_bring(git, application.large_files, worktree)?;
         let fitted = fit(git, patch, scratch.path())?;
         let replaced = Backup::take(root, paths.clone(), &memory.join("next"), cx)?;
-        require(run(git, &[], &fitted)?).map(|()| replaced)
+        require(run(git, &[], &fitted)?)?;
+        cx.step("patch applied");
+        for file in large_files {
+            large_files::bring(git, file, worktree)?;
+        }
+        Ok(replaced)
     };
-    let replaced = attempt().or_else(|error| {
+    let result = attempt();
+    if result.is_err() {
         before.put_back(root, cx)?;
-        redone
-            .as_ref()
-            .map_or(Ok(()), |redone| redone.note_result(root))
-            .and(Err(error))
-    })?;
-    replaced.note_result(root)?;
-    redone.map_or(Ok(()), |redone| {
-        keep_earlier_result(git, &redone.paths, &paths, &before)
-    })?;
-    fs::remove(&before.dir)?;
+    }
+    before.close(root)?;
+    cx.step("apply settled");
+
+    if let Ok(replaced) = &result {
+        replaced.note_result(root)?;
+    }
+    match (&result, &redone) {
+        (Ok(_), Some(redone)) => keep_earlier_result(git, &redone.paths, &paths, &before, memory)?,
+        (Err(_), Some(redone)) => redone.note_result(root)?,
+        (_, None) => {}
+    }
+    let replaced = result?;
+    replaced.flush()?;
     fs::remove(&last)?;
     fs::rename(&replaced.dir, &last)?;
     fs::replace(&last_head, head.as_bytes())
@@ -71,6 +116,7 @@ fn keep_earlier_result(
     redone: &BTreeSet<PathBuf>,
     patched: &BTreeSet<PathBuf>,
     before: &Backup,
+    memory: &Path,
 ) -> Result<()> {
     let root = git.dir();
     let cx = git.cx();
@@ -92,9 +138,7 @@ fn keep_earlier_result(
             && !fs::same_content(&before.files_dir().join(path), &root.join(path))
     };
     if redone.iter().any(differs) {
-        let kept = before
-            .dir
-            .with_file_name(format!("earlier-{}", crate::text::random_hex(4)));
+        let kept = memory.join(format!("earlier-{}", crate::text::random_hex(4)));
         fs::rename(before.files_dir(), &kept)?;
         cx.note(format!(
             "This replaces an earlier apply, whose files are in {} until the worktree is removed.",
@@ -136,7 +180,7 @@ fn fit(git: &Git, patch: &Path, scratch: &Path) -> Result<PathBuf> {
         return Ok(patch.into());
     }
     let git = with_scratch_objects(git, scratch)?;
-    let before = whole_tree(&git)?.tree;
+    let before = whole_tree(&git)?;
     let git = git
         .without_hooks()
         .config("core.splitIndex=false")

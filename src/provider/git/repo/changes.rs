@@ -1,20 +1,18 @@
 //! A checkout's whole state as a tree, and patches between such trees. No real index is touched.
 
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gix_index::entry::Flags;
 
-use super::{Git, Index, Layout};
+use super::Baseline;
+use super::{Git, Index, Layout, large_files};
+use crate::provider::LargeFile;
 use crate::sys::fs;
 use crate::sys::process::{Exit, Stream};
 use crate::{Result, err};
-
-pub struct WholeTree {
-    pub tree: String,
-    /// What git said of the files that it left out, such as a nested repository without commits.
-    skipped: Option<String>,
-}
 
 /// Sends the objects that git writes to a folder in `scratch`, so that a look leaves none in the repository.
 pub(super) fn with_scratch_objects<'a>(git: &Git<'a>, scratch: &Path) -> Result<Git<'a>> {
@@ -27,11 +25,23 @@ pub(super) fn with_scratch_objects<'a>(git: &Git<'a>, scratch: &Path) -> Result<
 }
 
 /// The tree that `git add -A` would give.
-pub fn whole_tree(git: &Git) -> Result<WholeTree> {
+pub fn whole_tree(git: &Git) -> Result<String> {
+    let scratch = fs::Scratch::new(git.cx())?;
+    let (git, _) = with_scratch_index(git, scratch.path(), false)?;
+    git.run(&["write-tree"])
+}
+
+/// Git with an index in `scratch` that has all the checkout's files. With `names_only` it writes no
+/// objects, and a diff reads the files themselves. Also returns what git said of any that it left out,
+/// such as a nested repository without commits.
+pub(super) fn with_scratch_index<'a>(
+    git: &Git<'a>,
+    scratch: &Path,
+    names_only: bool,
+) -> Result<(Git<'a>, Option<String>)> {
     let layout = Layout::require(git.dir())?;
-    let scratch = fs::scratch_dir()?;
     let real = layout.git_dir.join("index");
-    let copy = scratch.path().join("index");
+    let copy = scratch.join("index");
     if let Some(stamp) = fs::Stamp::of(&real) {
         fs_err::copy(&real, &copy)?;
         // Git distrusts the entries that are as new as the index, so its time must come along.
@@ -41,6 +51,7 @@ pub fn whole_tree(git: &Git) -> Result<WholeTree> {
         .without_hooks()
         .config("core.splitIndex=false")
         .config("core.safecrlf=false")
+        .config(format!("core.bigFileThreshold={}", LargeFile::LIMIT))
         .env("GIT_INDEX_FILE", &copy);
     let index = Index::of(&git, &layout.git_dir, None)?;
     let flagged = index.entries().iter().filter(|entry| {
@@ -59,49 +70,66 @@ pub fn whole_tree(git: &Git) -> Result<WholeTree> {
                 .run(&["update-index", flag, "-z", "--stdin"])?;
         }
     }
-    let args = [
+    let mut args = vec![
         "add",
         "--all",
         "--sparse",
         "--ignore-errors",
         "--no-warn-embedded-repo",
     ];
+    if names_only {
+        args.push("--intent-to-add");
+    }
     let added = git.output(&args)?;
     let skipped = match added.exit {
         Exit::Code(0) => None,
         Exit::Code(1) => Some(added.stderr),
         _ => return Err(super::failure(&args, &added)),
     };
-    Ok(WholeTree {
-        tree: git.run(&["write-tree"])?,
-        skipped,
-    })
+    if names_only {
+        // Otherwise a file that was only touched would be listed as changed.
+        git.output(&["update-index", "-q", "--unmerged", "--refresh"])?;
+    }
+    Ok((git, skipped))
 }
 
-/// Writes the patch from `baseline` to the checkout's present state. Plumbing heeds no diff config.
-pub fn write_patch(git: &Git, baseline: Option<&str>, out: &mut dyn Write) -> Result<()> {
-    let scratch = fs::scratch_dir()?;
+/// The paths whose content on disk differs from that in a tree. `git` must have a scratch index.
+pub(super) fn changed_paths(git: &Git, tree: &str) -> Result<BTreeSet<PathBuf>> {
+    // Of the ways to list names, only this one compares the content of a file that the index does not have.
+    let listed = git.bytes(&["diff-index", "--numstat", "-z", "--no-renames", tree, "--"])?;
+    let lines = listed.split(|byte| *byte == 0);
+    let names = lines.filter_map(|line| line.splitn(3, |byte| *byte == b'\t').nth(2));
+    Ok(names.map(|name| fs::path_from(name).into()).collect())
+}
+
+/// Writes the patch from `baseline` to the checkout's present state, and returns the files that are too
+/// large for it. Plumbing heeds no diff config.
+pub fn write_patch(git: &Git, baseline: &Baseline, out: &mut dyn Write) -> Result<Vec<LargeFile>> {
+    let scratch = fs::Scratch::new(git.cx())?;
     let git = with_scratch_objects(git, scratch.path())?;
-    let baseline = match baseline {
-        Some(baseline) => baseline.to_owned(),
-        None => git.run(&["mktree"])?,
-    };
-    let WholeTree { tree, skipped } = whole_tree(&git)?;
-    skipped.inspect(|cause| git.cx().warn(format!("the diff is not complete:\n{cause}")));
-    stream(
-        &git,
-        &[
-            "diff-tree",
-            "-r",
-            "--patch",
-            "--binary",
-            "--find-renames",
-            &baseline,
-            &tree,
-        ],
-        &[0],
-        out,
-    )
+    let baseline = baseline.resolve(&git)?;
+    let (git, skipped) = with_scratch_index(&git, scratch.path(), true)?;
+    if let Some(cause) = skipped {
+        git.cx().warn(format!("the diff is not complete:\n{cause}"));
+    }
+    let large = large_files::find(&git, &baseline)?;
+    let options = [
+        "diff-index",
+        "--patch",
+        "--binary",
+        "--find-renames",
+        "--ignore-submodules=dirty",
+        &baseline,
+        "--",
+    ];
+    let mut args = Vec::from(options.map(OsString::from));
+    for file in &large {
+        let mut exclusion = OsString::from(":(exclude,literal)");
+        exclusion.push(&file.path);
+        args.push(exclusion);
+    }
+    stream(&git, &args, &[0], out)?;
+    Ok(large)
 }
 
 /// Writes the patch between two files or folders, which need be in no repository.
@@ -121,7 +149,7 @@ pub fn write_patch_between(git: &Git, old: &str, new: &str, out: &mut dyn Write)
 
 pub(super) fn stream(
     git: &Git,
-    args: &[&str],
+    args: &[impl AsRef<OsStr>],
     good_exits: &[i32],
     out: &mut dyn Write,
 ) -> Result<()> {
@@ -141,7 +169,7 @@ pub(super) fn stream(
         _ => Err(err!(
             GitFailed,
             "git {} failed: {}",
-            args[0],
+            super::verb_of(args),
             stderr.text().trim()
         )),
     }

@@ -3,14 +3,18 @@
 
 mod apply;
 mod bare;
+mod baseline;
 pub mod changes;
 pub mod checkout;
+mod committed;
 mod config;
 pub mod exclude;
 pub mod fetch;
 mod history;
 mod index;
+mod large_files;
 mod layout;
+mod lfs;
 pub mod pins;
 mod refs;
 mod scan;
@@ -20,8 +24,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
-pub use apply::apply;
+pub use apply::{Application, apply};
 pub use bare::stand_in_checkout;
+pub use baseline::Baseline;
+pub use committed::count_as_saved_if_committed;
 pub use config::Config;
 pub use history::{ahead_behind, is_held, is_stacked};
 pub use index::{Index, has_content};
@@ -73,18 +79,30 @@ impl<'a> Git<'a> {
             .fold(git, |git, setting| git.config(setting))
     }
 
-    /// For a stranger's code. Hooks and filters may name scripts inside the checkout, so neither runs.
+    /// For a stranger's code. Hooks, filters and merge drivers may name scripts inside the checkout, so
+    /// none of them runs.
     pub fn wary(dir: &'a Path, cx: &'a Context) -> Result<Self> {
         let git = Self::new(dir, cx).without_hooks();
-        let filters = Config::read(&git)?.subsections("filter");
-        let keys = filters
+        let config = Config::read(&git)?;
+        let mut settings = Vec::new();
+        for name in config
+            .subsections("filter")
             .iter()
             .filter(|name| *name != "lfs")
-            .flat_map(|name| {
-                ["smudge=", "clean=", "process=", "required=false"]
-                    .map(|key| format!("filter.{name}.{key}"))
-            });
-        Ok(keys.fold(git, |git, key| git.config(key)))
+        {
+            let keys = ["smudge=", "clean=", "process=", "required=false"];
+            settings.extend(keys.map(|key| format!("filter.{name}.{key}")));
+        }
+        // Since git 2.54, config can define hooks, which `core.hooksPath` does not turn off.
+        for name in config.subsections("hook") {
+            settings.push(format!("hook.{name}.enabled=false"));
+        }
+        for name in config.subsections("merge") {
+            settings.push(format!("merge.{name}.driver=false"));
+        }
+        Ok(settings
+            .iter()
+            .fold(git, |git, setting| git.config(setting)))
     }
 
     /// In a worktree, as its checkout allows.
@@ -131,6 +149,11 @@ impl<'a> Git<'a> {
 
     pub fn without_hooks(&self) -> Self {
         self.config("core.hooksPath=/dev/null")
+    }
+
+    /// By default git flushes no ref, loose object or index, and an empty one breaks the whole repository.
+    pub fn durably(&self) -> Self {
+        self.config("core.fsync=added,reference")
     }
 
     /// For files under no git, which the user's settings for git, such as `core.autocrlf`, are not about.

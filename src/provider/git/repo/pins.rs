@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::lfs::KeptObjects;
 use super::{Git, Index, Refs};
 use crate::Result;
 
@@ -23,13 +24,15 @@ const STATE_FILES: [&str; 10] = [
 /// The pins of one trash entry, in the repository that `git` is in.
 pub struct Pins<'a> {
     git: Git<'a>,
+    trash_id: String,
     prefix: String,
 }
 
 impl<'a> Pins<'a> {
     pub fn new(git: &Git<'a>, trash_id: &str) -> Self {
         Self {
-            git: git.without_hooks(),
+            git: git.without_hooks().durably(),
+            trash_id: trash_id.into(),
             prefix: format!("refs/ramet/trash/{trash_id}"),
         }
     }
@@ -59,6 +62,8 @@ impl<'a> Pins<'a> {
                 pins.push((commit.clone(), Some(commit)));
             }
         }
+        let pinned: Vec<String> = pins.iter().filter_map(|(_, id)| id.clone()).collect();
+        self.lfs_objects()?.keep(&pinned)?;
         let mut commands = String::new();
         for (name, id) in pins {
             if let Some(id) = id {
@@ -67,6 +72,11 @@ impl<'a> Pins<'a> {
         }
         self.git.input(commands).run(&["update-ref", "--stdin"])?;
         Ok(())
+    }
+
+    /// The LFS objects of the pinned commits.
+    pub fn lfs_objects(&self) -> Result<KeptObjects<'_>> {
+        KeptObjects::of(&self.git, &self.trash_id)
     }
 
     /// The branch's commit when it was pinned.
@@ -91,6 +101,7 @@ impl<'a> Pins<'a> {
     }
 
     pub fn unpin(&self) -> Result<()> {
+        self.lfs_objects()?.delete()?;
         let commands = self.git.bytes(&[
             "for-each-ref",
             "--format=delete %(refname)",

@@ -10,7 +10,7 @@ use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, Opts, OptsBuilder, SslOpts};
 
 use self::sql::{OWNER_PROCEDURE, quoted, sql_error};
-use super::{CONNECT_LIMIT, Server, answer_in_time};
+use super::server::{CONNECT_LIMIT, Server};
 use crate::resource::failed;
 use crate::wiring::url::DatabaseUrl;
 use crate::{Context, Result};
@@ -39,9 +39,7 @@ pub fn connect<'a>(url: &DatabaseUrl, cx: &'a Context) -> Result<Box<dyn Server 
         .init(vec!["SET SESSION lock_wait_timeout = 30"]);
     let (tls, required) = tls_of(url);
     let open = |options: OptsBuilder| {
-        answer_in_time(move || {
-            Conn::new(options.clone()).map(|connection| (connection, options.into()))
-        })?
+        Conn::new(options.clone()).map(|connection| (connection, options.into()))
     };
     let tls = if socket.is_some() { None } else { tls };
     let opened = match open(plain.clone().ssl_opts(tls)) {

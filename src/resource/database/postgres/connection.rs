@@ -12,7 +12,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use crate::resource::database::{CONNECT_LIMIT, answer_in_time};
+use crate::resource::database::server::CONNECT_LIMIT;
 use crate::wiring::url::DatabaseUrl;
 use crate::{Context, Vars};
 
@@ -106,7 +106,7 @@ impl Parameters {
             other => return Err(format!("`{other}` is not an sslmode").into()),
         });
         let tls = tokio_postgres_rustls::MakeRustlsConnect::new(self.tls(mode)?);
-        Ok(answer_in_time(move || config.connect(tls))??)
+        Ok(config.connect(tls)?)
     }
 
     fn tls(&self, mode: &str) -> Result<rustls::ClientConfig, Box<dyn Error>> {

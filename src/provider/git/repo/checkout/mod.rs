@@ -110,6 +110,8 @@ impl<'a> Tuned<'a> {
             source.save_proofs(&root);
         }
         fs_err::write(target.index, index_file::encode(&root))?;
+        // An index that a power cut has emptied would stop `git gc` for the whole repository.
+        fs::flush(target.index)?;
         let incomplete = root
             .files()
             .any(|file| file.stamp.is_none() && !file.is_submodule());
@@ -133,7 +135,12 @@ pub fn finish_with_git(git: &Git, config: &Config) -> Result<()> {
     } else {
         git.clone()
     };
-    objects::streaming(&git).run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])?;
+    objects::streaming(&git.durably()).run(&[
+        "reset",
+        "--hard",
+        "--quiet",
+        "--no-recurse-submodules",
+    ])?;
     Ok(())
 }
 

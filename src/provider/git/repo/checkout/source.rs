@@ -2,11 +2,15 @@
 //!
 //! Its index is not believed: a filter or a line-end setting that has since been removed leaves
 //! files that git calls clean and that are not the blob. A file is used once its bytes have hashed
-//! to the blob's id, and that proof is remembered for as long as the file's stamp stays the same.
+//! to the blob's id.
+//!
+//! That proof is remembered as a far quicker hash of the same bytes. A file's stamp would not do: a
+//! write through a mapping that is already dirty changes none of its times. Only a reflink goes by the
+//! stamp, since it flushes the file, after which the next write changes the times again.
 
 use std::fs::File;
 use std::hash::{Hash, Hasher};
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -14,9 +18,11 @@ use std::time::SystemTime;
 use rustc_hash::FxHashSet;
 use rustix::fs::{CWD, Mode, OFlags, openat};
 
+use xxhash_rust::xxh3::Xxh3Default;
+
 use super::Target;
 use super::tree::{self, Dir};
-use crate::provider::git::repo::index::{CHUNK, blob_id};
+use crate::provider::git::repo::index::{CHUNK, Hasher as BlobHasher, blob_id};
 use crate::sys::fs::{self, Cloner, Lock, Stamp};
 
 /// Files tried to tell whether the main checkout is in the page cache.
@@ -88,35 +94,78 @@ impl Source {
         let Some((mut source, stamp)) = open_file(dir, entry) else {
             return Ok(false);
         };
-        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-        (entry.id.as_slice(), stamp).hash(&mut hasher);
-        let proof = hasher.finish();
+        entry.proof = if self.shares_data
+            && self.is_settled(&stamp)
+            && self.cloner.reflink(&source, target)
+        {
+            self.prove_clone(entry, &source, stamp, buffer)?
+        } else {
+            self.copy_and_prove(entry, &mut source, target, stamp.size, buffer)?
+        };
+        if entry.proof.is_none() {
+            target.set_len(0)?;
+            target.rewind()?;
+        }
+        Ok(entry.proof.is_some())
+    }
 
-        if !self.proofs.contains(&proof) {
-            let actual_id = blob_id(entry.id.kind(), stamp.size, &source, buffer);
-            if !actual_id.is_ok_and(|id| id == entry.id) {
-                return Ok(false);
+    /// Returns the proof that a file which has just been reflinked is the blob, if it is.
+    fn prove_clone(
+        &self,
+        entry: &tree::File,
+        source: &File,
+        stamp: Stamp,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<Option<u64>> {
+        let mut hasher = Xxh3Default::new();
+        ("reflink", entry.id.as_slice(), stamp).hash(&mut hasher);
+        let proof = hasher.finish();
+        let is_blob = self.proofs.contains(&proof)
+            || blob_id(entry.id.kind(), stamp.size, source, buffer).is_ok_and(|id| id == entry.id);
+        let is_unchanged = Stamp::of_open(source)? == stamp;
+        Ok((is_blob && is_unchanged).then_some(proof))
+    }
+
+    /// Copies a file, and returns the proof that the copied bytes are the blob, if they are.
+    fn copy_and_prove(
+        &self,
+        entry: &tree::File,
+        source: &mut File,
+        mut target: &File,
+        size: u64,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<Option<u64>> {
+        let mut proof = Xxh3Default::new();
+        proof.update(entry.id.as_slice());
+        let mut blob = BlobHasher::new(entry.id.kind());
+        blob.update(format!("blob {size}\0").as_bytes());
+
+        // A large file cannot wait in memory until it is known whether it needs git's hash.
+        let is_large = size > CHUNK;
+        let mut left = size;
+        loop {
+            buffer.resize(left.min(CHUNK) as usize, 0);
+            if source.read_exact(buffer).is_err() {
+                return Ok(None);
             }
-            let settled = self.is_settled(&stamp);
-            if stamp.size <= CHUNK && !(settled && self.shares_data) {
-                entry.proof = settled.then_some(proof);
-                target.write_all(buffer)?;
-                return Ok(true);
+            proof.update(buffer);
+            if is_large {
+                blob.update(buffer);
             }
-            if !settled {
-                return Ok(false);
+            target.write_all(buffer)?;
+            left -= buffer.len() as u64;
+            if left == 0 {
+                break;
             }
-            source.rewind()?;
         }
-        self.cloner.copy(&source, target, stamp.size)?;
-        if Stamp::of_open(&source)? == stamp {
-            entry.proof = Some(proof);
-            return Ok(true);
+        let proof = proof.digest();
+        if self.proofs.contains(&proof) {
+            return Ok(Some(proof));
         }
-        // The source changed during the copy.
-        target.set_len(0)?;
-        target.rewind()?;
-        Ok(false)
+        if !is_large {
+            blob.update(buffer);
+        }
+        Ok((blob.finish() == entry.id).then_some(proof))
     }
 
     /// A stamp vouches for content only once the file clock has moved on from it.

@@ -1,0 +1,113 @@
+//! `diff` and `apply` after the history has moved, with large files, and after a kill.
+
+use crate::support::Sandbox;
+
+const CHANGED: &str = "ramet diff a | git apply --numstat | cut -f3 | xargs";
+
+#[test]
+fn the_main_lines_commits_are_never_the_worktrees_changes() {
+    for catch_up in ["rebase -q main", "merge -q --no-edit main"] {
+        let s = Sandbox::git();
+        s.sh(&format!(
+            "echo carried > carried
+            ramet new a --carry
+            cd $W/a
+            echo mine >> a.txt
+            git commit -qam mine
+            cd $P
+            echo bad >> src/b.txt
+            git commit -qam bad
+            git -C $W/a {catch_up}
+            git revert --no-edit HEAD"
+        ));
+        assert_eq!(s.sh(CHANGED), "a.txt", "{catch_up}");
+        assert_eq!(s.sh("ramet apply a >&2\ncat a.txt src/b.txt | xargs"), "one mine two");
+    }
+}
+
+#[test]
+fn work_that_was_applied_and_committed_is_saved() {
+    let s = Sandbox::git();
+    s.sh("cd $(ramet new a)
+        echo first >> a.txt
+        git commit -qam first
+        echo second >> a.txt
+        echo new > 'new\nline'
+        rm src/b.txt
+        cd $P
+        ramet apply a
+        test -e 'new\nline'");
+    s.says(3, "unsaved work", "ramet remove a");
+    s.sh("git add -A\ngit commit -qm applied\necho more > $W/a/later");
+    s.says(3, "unsaved work", "ramet remove a");
+    s.sh("rm $W/a/later\nramet remove a");
+}
+
+#[test]
+fn a_large_file_is_copied_and_never_held_in_memory() {
+    for provider in ["git", "copy"] {
+        let s = Sandbox::git();
+        s.sh(&format!(
+            "truncate -s 40M old.bin
+            git add -A
+            git commit -qm large
+            ramet new a --provider {provider}
+            ramet new b --provider {provider}
+            echo a >> $W/a/old.bin
+            echo b >> $W/b/old.bin
+            ramet diff b
+            truncate -s 1100M $W/a/new.bin
+            echo new > $W/a/'new\nline'
+            ulimit -d 400000
+            ramet apply a
+            cmp old.bin $W/a/old.bin
+            test $(stat -c %s new.bin) = $(stat -c %s $W/a/new.bin) -a -e 'new\nline'
+            ramet diff a | grep 'Binary files a/new.bin'"
+        ));
+        s.says(1, "old.bin has changed in the main checkout too", "ramet apply b");
+    }
+}
+
+#[test]
+fn a_killed_apply_is_whole_or_undone() {
+    let mut was_undone = false;
+    for step in 1.. {
+        let s = Sandbox::git();
+        s.commit(&[("long", "1\n2\n3\n4\n5\n6\n7\n8\n9\n")]);
+        s.sh("ramet new a
+            echo 10 >> $W/a/long
+            rm $W/a/a.txt
+            sed -i 1s/1/mine/ long");
+        let before = s.contents(".");
+        if s.run(&format!("RAMET_KILL_AT={step} ramet apply a")).code == 0 {
+            break;
+        }
+        let was_changed = s.contents(".") != before;
+        s.sh("ramet doctor --fix\nramet gc");
+        was_undone |= was_changed && s.contents(".") == before;
+        if s.contents(".") == before {
+            s.sh("ramet apply a");
+        }
+        assert_eq!(s.sh("xargs < long\nls | xargs"), "mine 2 3 4 5 6 7 8 9 10\nlong src");
+        assert_eq!(s.sh("find $STATE/scratch -type f"), "");
+    }
+    assert!(was_undone);
+}
+
+#[test]
+fn an_apply_that_is_killed_while_git_writes_loses_no_edit() {
+    let s = Sandbox::git();
+    s.commit(&[("long", "1\n2\n3\n4\n5\n6\n7\n8\n9\n"), (".gitattributes", "long filter=stop\n")]);
+    // Git has deleted the old file by the time that it runs the filter for the new one.
+    s.script("../stop", "if [ -e $ROOT/armed -a ! -e $P/long ]; then kill -9 $(cat $ROOT/armed) $PPID; fi\ncat");
+    s.sh("git config filter.stop.smudge $ROOT/stop
+        ramet new a
+        echo 10 >> $W/a/long
+        sed -i 1s/1/mine/ long
+        fails sh -c 'echo $$ > $ROOT/armed; exec ramet apply a'
+        rm $ROOT/armed
+        test ! -e long
+        fails ramet doctor
+        ramet apply a");
+    assert_eq!(s.sh("xargs < long"), "mine 2 3 4 5 6 7 8 9 10");
+}

@@ -1,0 +1,230 @@
+//! What happens around a worktree while it is in the trash, and what may go from there at once.
+
+use crate::support::Sandbox;
+
+#[test]
+fn a_write_that_follows_a_worktree_into_the_trash_is_kept() {
+    let s = Sandbox::git();
+    s.sh("cd $(ramet new a)
+        ramet -C $P remove a
+        ramet -C $P gc
+        test ! -e a.txt
+        echo late > a.txt
+        echo in-the-way > src
+        ramet -C $P restore a");
+    assert_eq!(s.read("a", "a.txt"), "late\n");
+    assert_eq!(s.read("a", "src"), "in-the-way\n");
+}
+
+#[test]
+fn a_write_just_before_a_hook_moves_the_worktree_is_kept() {
+    let s = Sandbox::plain();
+    s.settings(
+        r#"[hooks]
+        WorktreeCreate = 'mkdir -p "$RAMET_PATH" && echo "$RAMET_PATH"'
+        WorktreeRemove = 'echo late > "$RAMET_PATH/notes" && mv "$RAMET_PATH" "$RAMET_SCRAP"'"#,
+    );
+    s.sh("ramet new a
+        ramet remove a
+        ramet gc
+        ramet restore a");
+    assert_eq!(s.read("a", "notes"), "late\n");
+}
+
+#[test]
+fn a_package_folder_goes_at_once_only_if_it_holds_nothing_else() {
+    const VIRTUALENV: &str = "python3 -m venv ignored";
+    const MODULES: &str = "mkdir -p node_modules/p
+        echo 1 > node_modules/p/index.js
+        echo {} > node_modules/.package-lock.json";
+    const CACHE: &str = "mkdir -p ignored/debug
+        echo 1 > ignored/debug/out
+        echo 'Signature: 8a477f597d28d172789f06886806bc55' > ignored/CACHEDIR.TAG";
+    let cases = [
+        (VIRTUALENV, "ignored", &["analysis.py", "bin/mine"][..]),
+        (MODULES, "node_modules", &["notes.txt", "p/index.js"]),
+        (CACHE, "ignored", &["results.csv", "CACHEDIR.TAG"]),
+    ];
+    for (install, folder, own_files) in cases {
+        let s = Sandbox::git();
+        s.sh(&format!("cd $ROOT\n{install}\nsleep 0.02"));
+        let make = format!("ramet new a\ncp -a $ROOT/{folder} $W/a/");
+        let round_trip = "ramet remove a\nramet gc\nramet restore a";
+        s.sh(&format!("{make}\n{round_trip}\ntest ! -e $W/a/{folder}"));
+        for file in own_files {
+            s.sh(&format!("{make}\necho mine > $W/a/{folder}/{file}"));
+            let before = s.contents("$W/a");
+            s.sh(round_trip);
+            assert_eq!(s.contents("$W/a"), before, "{file}");
+            s.sh(&format!("rm -r $W/a/{folder}"));
+        }
+    }
+}
+
+#[test]
+fn a_removal_is_kept_for_as_long_as_it_promised() {
+    let s = Sandbox::git();
+    s.sh("ramet new a
+        echo idea > $W/a/notes
+        ramet remove --discard a");
+    s.settings("worktree.keepRemoved = '0s'");
+    s.sh("ramet gc\nramet restore a");
+    assert_eq!(s.read("a", "notes"), "idea\n");
+}
+
+#[test]
+fn another_repository_at_the_path_is_left_alone() {
+    let s = Sandbox::git();
+    s.sh("ramet new a
+        rm -rf $W/a
+        git init -q $W/a
+        echo theirs > $W/a/file");
+    s.says(0, "another repository", "ramet remove --discard a");
+    assert_eq!(s.read("a", "file"), "theirs\n");
+    s.says(1, "no worktree", "ramet path a");
+}
+
+#[test]
+fn lfs_objects_and_nested_worktrees_outlast_pruning() {
+    let s = Sandbox::with_origin();
+    s.sh("git lfs install
+        git lfs track '*.bin'
+        git add -A
+        git commit -qm lfs
+        git push -q origin main
+        cd $(ramet new a)
+        echo 1 > m.bin
+        git add -A
+        git commit -qm one
+        echo 2 > m.bin
+        git commit -qam two
+        git worktree add -q --detach ignored/inner
+        git -C ignored/inner commit -q --allow-empty -m inner
+        cd $P
+        ramet remove --discard a
+        ramet gc
+        git lfs prune
+        git worktree prune
+        git gc -q --prune=now
+        ramet restore a
+        git -C $W/a push -q origin HEAD");
+    assert_eq!(s.read("a", "m.bin"), "2\n");
+    assert_eq!(s.sh("git -C $W/a/ignored/inner log -1 --format=%s"), "inner");
+    assert_eq!(s.sh("find .git -name locked -o -name 'ramet-trash-*'"), "");
+}
+
+#[test]
+fn a_worktree_of_which_git_has_dropped_everything_is_made_anew() {
+    let s = Sandbox::git();
+    s.sh("ramet new a
+        git worktree remove $W/a
+        git branch -qD worktree-a
+        ramet new a");
+    assert_eq!(s.read("a", "a.txt"), "one\n");
+    assert_eq!(s.sh("git -C $W/a status -s"), "");
+
+    s.sh("echo idea > $W/a/notes
+        ramet remove --discard a
+        ramet gc
+        cd $ROOT
+        mv app old
+        git clone -q old app");
+    s.says(1, "another repository", "ramet restore a");
+    assert_eq!(s.sh("cat $W/.ramet-trees/*/notes"), "idea");
+}
+
+#[test]
+fn a_running_process_is_named_and_its_leftovers_neither_block_nor_go() {
+    let s = Sandbox::git();
+    s.sh("ramet new a");
+    let server = s.spawn("env -C $W/a sleep 60");
+    let id = server.0.id();
+    s.wait_until(&format!("grep -qx sleep /proc/{id}/comm"));
+    s.says(0, &format!("sleep (process {id})"), "ramet remove a");
+    for again in ["restore", "new"] {
+        s.sh(&format!("mkdir $W/a\necho {again} > $W/a/cache"));
+        s.says(0, "a.leftovers-", &format!("ramet {again} a"));
+        s.sh("test -e $W/a/a.txt\nramet remove a");
+    }
+    assert_eq!(s.sh("sort $W/a.leftovers-*/cache | xargs"), "new restore");
+}
+
+#[test]
+fn a_restore_gives_back_the_upstream_and_the_ports() {
+    let s = Sandbox::with_origin();
+    s.settings("resources.web.type = 'port'");
+    s.sh("ramet new a\ngit -C $W/a push -qu origin HEAD");
+    let port = s.address("a", "web");
+    s.sh("ramet remove a\nramet restore a");
+    assert_eq!(s.address("a", "web"), port);
+    assert_eq!(s.sh("git -C $W/a rev-parse --abbrev-ref @{u}"), "origin/worktree-a");
+}
+
+#[test]
+fn a_restore_gets_past_a_branch_that_the_remove_hook_has_left() {
+    let s = Sandbox::git();
+    s.settings(
+        r#"[hooks]
+        WorktreeCreate = 'git worktree add -q -b topic "$RAMET_PATH" && echo "$RAMET_PATH"'
+        WorktreeRemove = 'git worktree remove --force "$RAMET_PATH"'"#,
+    );
+    s.sh("ramet new a
+        git -C $W/a commit -q --allow-empty -m mine
+        echo idea > $W/a/notes
+        ramet remove --discard a
+        ramet restore a");
+    assert_eq!(s.read("a", "notes"), "idea\n");
+    assert_eq!(s.sh("git -C $W/a log -1 --format='%D %s'"), "HEAD -> topic mine");
+}
+
+#[test]
+fn worktrees_and_the_trash_are_found_again() {
+    let mishaps = [
+        "rm -r $STATE",
+        "cd $ROOT\nmv app moved\nln -s moved app\ncd moved",
+        "rm -r $STATE\ncd $ROOT\nmv app moved\ncd moved",
+    ];
+    for mishap in mishaps {
+        let s = Sandbox::git();
+        s.sh(&format!(
+            "ramet new fix/live
+            ramet new a
+            echo idea > $W/a/notes
+            ramet remove --discard a
+            ramet gc
+            while pgrep -f \"ramet.*$ROOT/app\\\"\" >/dev/null; do sleep 0.05; done
+            {mishap}
+            fails ramet doctor
+            ramet doctor --fix
+            ramet restore a
+            ramet remove fix/live
+            ramet doctor"
+        ));
+        assert_eq!(s.read("a", "notes"), "idea\n", "{mishap}");
+    }
+}
+
+#[test]
+fn a_copy_of_a_project_does_not_claim_the_originals_worktrees() {
+    let s = Sandbox::git();
+    s.sh("ramet new a
+        cp -a $P $ROOT/copy
+        cd $ROOT/copy
+        ramet doctor --fix
+        fails ramet path a");
+}
+
+#[test]
+fn a_sparse_file_stays_sparse_in_the_trash() {
+    let s = Sandbox::plain();
+    s.sh("ramet new a --provider copy
+        truncate -s 200M $W/a/disk
+        echo middle >> $W/a/disk
+        truncate -s 300M $W/a/disk
+        cp $W/a/disk $ROOT/disk
+        ramet remove --discard a
+        ramet gc
+        test $(du -sm $STATE | cut -f1) -lt 20
+        ramet restore a
+        cmp $W/a/disk $ROOT/disk");
+}
