@@ -18,6 +18,25 @@ fn journal(engine: &Engine) -> PathBuf {
     engine.store.dir().join("applying")
 }
 
+/// Holds the versions of files that an apply has replaced, and that are nowhere else.
+fn replaced_dir(engine: &Engine) -> PathBuf {
+    engine.store.dir().join("replaced")
+}
+
+fn place_to_keep(engine: &Engine) -> PathBuf {
+    replaced_dir(engine).join(text::random_hex(4))
+}
+
+/// Deletes the replaced versions that are as old as an expired removal, or with `all` every one.
+pub(super) fn expire_replaced(engine: &Engine, all: bool) -> Result<()> {
+    for dir in fs::children(&replaced_dir(engine))? {
+        if all || !fs::touched_within(&dir, engine.trash().keeps_for()) {
+            fs::remove(&dir)?;
+        }
+    }
+    Ok(())
+}
+
 /// Brings a worktree's changes into the main checkout.
 pub(super) fn run(
     engine: &Engine,
@@ -38,6 +57,7 @@ pub(super) fn run(
         worktree: &from.path,
         memory: &store::applied_dir(&from.id, &cx)?,
         backup: &journal.join("backup"),
+        keep_in: &place_to_keep(engine),
     };
     let applied = provider::apply_patch(&engine.project.root, &application, &cx);
     if Backup::open(application.backup)?.is_none() {
@@ -78,10 +98,7 @@ fn put_back(engine: &Engine, mut backup: Backup) -> Result<()> {
     differing.retain(|(path, stamp)| {
         !stamp.is_dir() && !fs::same_content(&root.join(path), &backup.files_dir().join(path))
     });
-    let kept = engine
-        .store
-        .dir()
-        .join(format!("interrupted-apply-{}", text::random_hex(4)));
+    let kept = place_to_keep(engine);
     let paths = || differing.iter().map(|(path, _)| path);
     if !differing.is_empty() {
         fs::copy_files(&backup.files_dir(), &kept.join("before"), paths(), &cx)?;

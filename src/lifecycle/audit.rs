@@ -14,7 +14,7 @@ use super::records::not_ready;
 use super::{rewiring, wires};
 use crate::store::{self, Record};
 use crate::sys::{fs, process};
-use crate::wiring::{Auditor, MainCheckout, Shared, Thing, search};
+use crate::wiring::{Auditor, MainCheckout, Shared, Thing};
 use crate::{Audit, Place, Result, State, Vars, err, resource};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -68,7 +68,6 @@ pub(super) fn in_full(engine: &Engine, record: &Record) -> Result<Audit> {
         &engine.cx,
     )?;
     record.wiring.files.extend(found);
-    search::without_plain_packages(&mut record.wiring.files);
     Ok(run(engine, record, Depth::Everything))
 }
 

@@ -75,7 +75,7 @@ fn create_new(
     let mut spec = draft.spec(name)?;
     let folder = draft.reserve_folder(&mut spec)?;
     if let Some(pull_request) = request.pull_request() {
-        spec.base = Base::Request(engine.repository().fetch_request(&pull_request)?);
+        spec.base = Base::Request(quarantine::fetch(engine, &pull_request)?);
     }
     provider.capabilities().check(provider.name(), &spec)?;
     engine.trash().move_leftovers_from(&spec.checkout.path)?;

@@ -154,6 +154,7 @@ fn collect(engine: &Engine, request: &GcRequest, trigger: Trigger) -> Result<GcR
     if !request.dry_run {
         report.add(spares::expire(engine));
         report.add(delete_ended_sessions(engine).map(|()| Vec::new()));
+        report.add(applying::expire_replaced(engine, request.empty_trash).map(|()| Vec::new()));
         report.add(fs::Scratch::clear_abandoned(&engine.cx).map(|()| Vec::new()));
         report.add(engine.store.clear_debris().map(|()| Vec::new()));
     }

@@ -99,10 +99,11 @@ impl Mirror<'_> {
         let store = &self.engine.store;
         let mut lost = Vec::new();
         for copy in self.read(WORKTREE, |record: &Record| &record.checkout.id)? {
-            if let Some(record) = self.as_found_here(copy)
+            if let Some(mut record) = self.as_found_here(copy)
                 && !fs::exists(&store.worktrees().file(&record.checkout.name.key()))
-                && record.checkout.path.is_dir()
+                && let Some(path) = self.place_of(&record)
             {
+                record.checkout.path = path;
                 lost.push(Lost::Worktree(record));
             }
         }
@@ -128,6 +129,18 @@ impl Mirror<'_> {
         // A repository may come from anyone, so its word approves no command.
         record.approved.clear();
         Some(record)
+    }
+
+    /// Where a worktree's directory is, if it has one.
+    fn place_of(&self, record: &Record) -> Option<PathBuf> {
+        if record.checkout.path.is_dir() {
+            return Some(record.checkout.path.clone());
+        }
+        let provider = self.engine.provider_of(record).ok()?;
+        provider
+            .capabilities()
+            .identity
+            .moved_to(&record.checkout, &self.engine.cx)
     }
 
     /// Gives it a record again.

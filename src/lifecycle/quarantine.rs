@@ -57,17 +57,42 @@ pub(super) fn is_cleared(record: &Record) -> bool {
 
 impl Engine {
     /// Fetches a pull request, and lets its present commit run: with secrets, and through a create hook.
-    /// Returns that commit.
+    /// Returns that commit. It fails, once, if that is not the commit which the user last had.
     pub fn trust_request(&self, request: &str) -> Result<String> {
         let request = PullRequest::parse(request).ok_or_else(|| {
             err!(Usage, "`{request}` is not a pull request")
                 .hint("Give its number, as in '#7', or its URL.")
         })?;
-        let commit = self.repository().fetch_request(&request)?;
+        let seen = fs::read(&seen_stamp(self, &request))?;
+        let commit = fetch(self, &request)?;
+        if let Some(seen) = seen.filter(|seen| seen != commit.as_bytes()) {
+            let seen = String::from_utf8_lossy(&seen);
+            return Err(err!(
+                Untrusted,
+                "request #{} has moved from {seen} to {commit} since you last had it",
+                request.number
+            )
+            .hint(format!(
+                "Read `git diff {seen} {commit}`, then run this command again."
+            )));
+        }
         self.store.register(&self.cx)?;
         clear(self, &commit)?;
         Ok(commit)
     }
+}
+
+/// Fetches a pull request, and remembers the commit that the user has now got.
+pub(super) fn fetch(engine: &Engine, request: &PullRequest) -> Result<String> {
+    let commit = engine.repository().fetch_request(request)?;
+    fs::replace(&seen_stamp(engine, request), commit.as_bytes())?;
+    Ok(commit)
+}
+
+fn seen_stamp(engine: &Engine, request: &PullRequest) -> PathBuf {
+    engine
+        .store
+        .stamp_file(&format!("request-{}", request.number))
 }
 
 fn clear(engine: &Engine, commit: &str) -> Result<()> {

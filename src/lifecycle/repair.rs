@@ -227,8 +227,10 @@ impl Repairs<'_> {
                 if record.state() != State::Missing {
                     return Ok(());
                 }
-                Journal::new(&engine.store, lock, record)
-                    .update(&engine.cx, |record| record.checkout.path = path)
+                let journal = Journal::new(&engine.store, lock, record);
+                journal.update(&engine.cx, |record| record.checkout.path = path)?;
+                engine.mirror().put_worktree(&journal.record());
+                Ok(())
             }
             Mend::Recover { name, state } => {
                 let (lock, record) = engine.records().lock_existing(name.as_str())?;

@@ -17,6 +17,19 @@ const INSTALL_STATES: [&str; 4] = [
     ".yarn-integrity",
 ];
 
+/// What else installers and bundlers keep at the top of `node_modules`.
+const OF_NODE_TOOLS: [&str; 6] = [
+    ".cache",
+    ".vite",
+    ".vite-temp",
+    ".pnpm/lock.yaml",
+    ".pnpm-workspace-state.json",
+    ".pnpm-workspace-state-v1.json",
+];
+
+/// The files of one package are written together. One whose time is further from its manifest's was edited.
+const LONGEST_UNPACKING: i64 = 30 * Stamp::SECOND;
+
 /// The starts of the names of what a virtualenv has without any package.
 const OF_AN_EMPTY_VIRTUALENV: [&str; 10] = [
     "pyvenv.cfg",
@@ -53,50 +66,63 @@ impl Regenerable {
 
     /// Whether each file in it is the tool's own, or is as it was when the setup ended at `ready_at`.
     pub fn holds_nothing_else(self, dir: &Path, ready_at: i64) -> Result<bool> {
-        let Listing(mut files) =
-            Listing::take(dir, Path::new(""), |entry| entry.name != "__pycache__")?;
-        let installed = match self {
-            Self::Virtualenv => installed_files(dir, &files)?,
-            _ => BTreeMap::new(),
-        };
-        files.retain(|(_, stamp)| !stamp.is_dir() && stamp.ctime >= ready_at);
+        let all = Listing::take(dir, Path::new(""), |entry| entry.name != "__pycache__")?;
+        let mut newer = all
+            .0
+            .iter()
+            .filter(|(_, stamp)| !stamp.is_dir() && stamp.ctime >= ready_at);
         Ok(match self {
-            Self::Virtualenv => files.iter().all(|(path, stamp)| {
-                let is_as_installed = installed.get(path).is_some_and(|time| stamp.mtime <= *time);
-                is_as_installed || is_of_an_empty_virtualenv(path)
-            }),
-            Self::NodeModules => {
-                let states = INSTALL_STATES
-                    .iter()
-                    .filter_map(|name| Stamp::of(&dir.join(name)));
-                let installed_at = states.map(|stamp| stamp.mtime).max();
-                files.iter().all(|(path, stamp)| {
-                    let is_as_installed = installed_at.is_some_and(|time| stamp.mtime <= time);
-                    is_tools_own_corner(path) || (is_as_installed && !is_loose(path, stamp))
+            Self::Virtualenv => {
+                let installed = installed_files(dir, &all.0)?;
+                newer.all(|(path, stamp)| {
+                    let is_as_installed =
+                        installed.get(path).is_some_and(|time| stamp.mtime <= *time);
+                    is_as_installed || is_of_an_empty_virtualenv(path)
                 })
             }
+            Self::NodeModules => newer.all(|(path, stamp)| is_as_unpacked(path, stamp, &all)),
             Self::Cache => {
                 let tag = fs::read_up_to(&dir.join(CACHE_TAG), CACHE_SIGNATURE.len() as u64)?;
-                let is_usual =
-                    |path: &Path| path == Path::new(CACHE_TAG) || is_tools_own_corner(path);
+                // Nobody keeps files of their own in a hidden cache, such as `.pytest_cache`.
+                let is_hidden = dir
+                    .file_name()
+                    .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
                 tag.as_deref() == Some(CACHE_SIGNATURE)
-                    && files
-                        .iter()
-                        .all(|(path, stamp)| is_usual(path) || !is_loose(path, stamp))
+                    && (is_hidden || newer.all(|(path, _)| is_cargos(path, &all)))
             }
         })
     }
 }
 
-/// A file at the very top, where tools put only folders and people put their own things.
-fn is_loose(path: &Path, stamp: &Stamp) -> bool {
-    stamp.is_file() && path.components().count() == 1
+/// Whether a file in `node_modules` is an installer's or a bundler's, or came with its package.
+fn is_as_unpacked(path: &Path, stamp: &Stamp, all: &Listing) -> bool {
+    let is_tools_own = INSTALL_STATES
+        .iter()
+        .chain(&OF_NODE_TOOLS)
+        .any(|name| path.starts_with(name));
+    let is_launcher = path.parent().is_some_and(|dir| dir.ends_with(".bin"));
+    if is_tools_own || is_launcher || stamp.is_symlink() {
+        return true;
+    }
+    let states = INSTALL_STATES
+        .iter()
+        .filter_map(|name| all.get(Path::new(name)));
+    let installed_at = states.map(|state| state.mtime).max();
+    let mut folders = path.ancestors().skip(1);
+    let manifest = folders.find_map(|folder| all.get(&folder.join("package.json")));
+    let is_in_a_package = !fs::bytes_of(path).starts_with(b".") || path.starts_with(".pnpm");
+    is_in_a_package
+        && installed_at.is_some_and(|time| stamp.mtime <= time)
+        && manifest
+            .is_some_and(|manifest| (stamp.mtime - manifest.mtime).abs() <= LONGEST_UNPACKING)
 }
 
-/// Tools keep their state under names with a dot, such as `.bin`, `.vite` or `.rustc_info.json`. In
-/// `.pnpm` lie the packages themselves.
-fn is_tools_own_corner(path: &Path) -> bool {
-    fs::bytes_of(path).starts_with(b".") && !path.starts_with(".pnpm")
+/// Whether a file in a build folder is Cargo's: a note at its top, or in the folder of a profile.
+fn is_cargos(path: &Path, all: &Listing) -> bool {
+    let is_profile = |folder: &Path| all.get(&folder.join(".cargo-lock")).is_some();
+    path.ends_with(CACHE_TAG)
+        || path == Path::new(".rustc_info.json")
+        || path.ancestors().any(is_profile)
 }
 
 fn is_of_an_empty_virtualenv(path: &Path) -> bool {

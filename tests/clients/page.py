@@ -67,7 +67,7 @@ with sync_playwright() as playwright:
     section("Recently removed").get_by_role("button", name="Restore").click()
     expect(section("Worktrees")).to_contain_text("2 files")
 
-    sh("seq 6000000 > $W/from-cli/huge")
+    sh("seq 4000000 > $W/from-cli/huge")
     page.get_by_role("button", name="fix-login").press("ArrowDown")
     expect(detail).to_contain_text("Too large to show in full")
     assert page.locator(".line").count() <= 1200

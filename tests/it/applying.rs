@@ -21,7 +21,10 @@ fn the_main_lines_commits_are_never_the_worktrees_changes() {
             git revert --no-edit HEAD"
         ));
         assert_eq!(s.sh(CHANGED), "a.txt", "{catch_up}");
-        assert_eq!(s.sh("ramet apply a >&2\ncat a.txt src/b.txt | xargs"), "one mine two");
+        assert_eq!(
+            s.sh("ramet apply a >&2\ncat a.txt src/b.txt | xargs"),
+            "one mine two"
+        );
     }
 }
 
@@ -64,7 +67,11 @@ fn a_large_file_is_copied_and_never_held_in_memory() {
             test $(stat -c %s new.bin) = $(stat -c %s $W/a/new.bin) -a -e 'new\nline'
             ramet diff a | grep 'Binary files a/new.bin'"
         ));
-        s.says(1, "old.bin has changed in the main checkout too", "ramet apply b");
+        s.says(
+            1,
+            "old.bin has changed in the main checkout too",
+            "ramet apply b",
+        );
     }
 }
 
@@ -88,7 +95,10 @@ fn a_killed_apply_is_whole_or_undone() {
         if s.contents(".") == before {
             s.sh("ramet apply a");
         }
-        assert_eq!(s.sh("xargs < long\nls | xargs"), "mine 2 3 4 5 6 7 8 9 10\nlong src");
+        assert_eq!(
+            s.sh("xargs < long\nls | xargs"),
+            "mine 2 3 4 5 6 7 8 9 10\nlong src"
+        );
         assert_eq!(s.sh("find $STATE/scratch -type f"), "");
     }
     assert!(was_undone);
@@ -97,17 +107,70 @@ fn a_killed_apply_is_whole_or_undone() {
 #[test]
 fn an_apply_that_is_killed_while_git_writes_loses_no_edit() {
     let s = Sandbox::git();
-    s.commit(&[("long", "1\n2\n3\n4\n5\n6\n7\n8\n9\n"), (".gitattributes", "long filter=stop\n")]);
-    // Git has deleted the old file by the time that it runs the filter for the new one.
-    s.script("../stop", "if [ -e $ROOT/armed -a ! -e $P/long ]; then kill -9 $(cat $ROOT/armed) $PPID; fi\ncat");
+    s.commit(&[
+        ("long", "1\n2\n3\n4\n5\n6\n7\n8\n9\n"),
+        (".gitattributes", "long filter=stop\n"),
+    ]);
+    // Git has emptied the file by the time that it runs the filter for the new one.
+    s.script(
+        "../stop",
+        "if [ -e $ROOT/armed -a ! -s $P/long ]; then kill -9 $(cat $ROOT/armed) $PPID; fi\ncat",
+    );
     s.sh("git config filter.stop.smudge $ROOT/stop
         ramet new a
         echo 10 >> $W/a/long
         sed -i 1s/1/mine/ long
         fails sh -c 'echo $$ > $ROOT/armed; exec ramet apply a'
         rm $ROOT/armed
-        test ! -e long
+        test ! -s long
         fails ramet doctor
         ramet apply a");
     assert_eq!(s.sh("xargs < long"), "mine 2 3 4 5 6 7 8 9 10");
+}
+
+#[test]
+fn a_second_apply_after_a_commit_and_a_rebase_keeps_the_first() {
+    let s = Sandbox::git();
+    s.commit(&[("long", "1\n2\n3\n4\n5\n6\n7\n8\n9\n")]);
+    s.sh("cd $(ramet new a)
+        sed -i 1s/1/first/ long
+        git commit -qam first
+        ramet apply a
+        git -C $P commit -qam applied
+        git rebase -q main
+        echo second >> long
+        ramet apply a");
+    assert_eq!(s.sh("xargs < long"), "first 2 3 4 5 6 7 8 9 second");
+}
+
+#[test]
+fn commits_made_since_the_apply_are_not_saved_by_it() {
+    let s = Sandbox::git();
+    s.sh("cd $(ramet new a)
+        echo first >> a.txt
+        ramet apply a
+        git -C $P commit -qam applied
+        touch experiment
+        git add experiment
+        git commit -qm try
+        git rm -q experiment
+        git commit -qm drop");
+    s.says(3, "2 commits", "ramet remove a");
+}
+
+#[test]
+fn carry_names_the_edits_that_it_leaves_behind() {
+    let s = Sandbox::git();
+    s.sh("git init -q sub
+        git -C sub commit -q --allow-empty -m sub
+        git submodule -q add ./sub
+        git commit -qm sub
+        touch sub/new
+        git update-index --skip-worktree a.txt
+        echo hidden >> a.txt");
+    let said = s.says(0, "a.txt is hidden from git", "ramet new a --carry");
+    assert!(
+        said.stderr.contains("sub is a repository of its own"),
+        "{said}"
+    );
 }

@@ -175,7 +175,7 @@ fn a_second_apply_loses_nothing_of_the_first() {
             "new is as before",
             &there("mv new better; hg forget new 2>/dev/null || true"),
         );
-        let earlier = "cat $STATE/data/*/applied/earlier-*/text | sort | xargs";
+        let earlier = "cat $STATE/projects/*/replaced/*/text | sort | xargs";
         assert_eq!(
             s.sh(&format!(
                 "ls | xargs

@@ -284,7 +284,9 @@ fn files_and_includes_share_their_data_with_the_main_checkout_needs_reflinks() {
 #[test]
 fn a_write_through_a_mapping_does_not_reach_a_new_worktree() {
     let s = Sandbox::git();
-    s.write("../edit.py", "import mmap, subprocess, time
+    s.write(
+        "../edit.py",
+        "import mmap, subprocess, time
 file = open('f1', 'r+b')
 mapping = mmap.mmap(file.fileno(), 0)
 mapping[0:1] = b'x'
@@ -292,7 +294,8 @@ time.sleep(0.1)
 subprocess.run(['ramet', 'new', 'a'], check=True)
 mapping[0:1] = b'Z'
 subprocess.run(['ramet', 'new', 'b'], check=True)
-");
+",
+    );
     s.sh("for i in {1..100}; do echo x > f$i; done
         git add -A
         git commit -qm many

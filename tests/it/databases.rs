@@ -402,20 +402,27 @@ fn a_dump_by_an_ordinary_role_keeps_its_grants_and_comments() {
 
 #[test]
 fn a_statement_that_never_ends_yields_to_the_timeout_and_to_a_signal() {
-    let mut s = Sandbox::git();
-    let _server = Postgres::start(&mut s);
-    let database = "resources.db = {type = 'postgres', from = 'postgres:///app'";
+    let (s, _server) = postgres();
+    let database = "resources.db = {type = 'postgres'";
     s.settings(&format!("{database}, timeout = 1}}"));
     s.sh("ramet new a");
-    let _blocker = s.spawn("psql -q postgres -c 'begin; lock pg_database in share mode; select pg_sleep(600)'");
-    let has_backend = |state: &str| format!("psql -At postgres -c \"select 1 from pg_stat_activity where {state}\" | grep 1");
+    let _blocker = s.spawn(
+        "psql -q $PG/postgres -c 'begin; lock pg_database in share mode; select pg_sleep(600)'",
+    );
+    let has_backend = |state: &str| {
+        format!(
+            "psql -At $PG/postgres -c \"select 1 from pg_stat_activity where {state}\" | grep 1"
+        )
+    };
     s.wait_until(&has_backend("wait_event = 'PgSleep'"));
     s.says(0, "has not finished within 1s", "ramet remove a");
     s.says(1, "has not finished within 1s", "ramet new b");
 
     s.settings(&format!("{database}, timeout = 4}}"));
     let mut creating = s.spawn("ramet new c 2>$ROOT/said");
-    s.wait_until(&has_backend("query like 'CREATE DATABASE %ramet_c_%' and wait_event_type = 'Lock'"));
+    s.wait_until(&has_backend(
+        "query like 'CREATE DATABASE %ramet_c_%' and wait_event_type = 'Lock'",
+    ));
     creating.signal("TERM");
     assert_eq!(creating.0.wait().unwrap().code(), Some(143));
 }

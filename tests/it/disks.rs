@@ -59,7 +59,10 @@ fn a_root_on_a_mount_of_its_own_works_and_may_be_away_needs_mounts() {
     ));
     s.says(3, "not mounted", "ramet new a");
     s.says(3, "not mounted", "ramet remove --discard a");
-    assert_eq!(s.sh(&format!("{mount}\ngit -C $(ramet new a) status -s")), "?? notes");
+    assert_eq!(
+        s.sh(&format!("{mount}\ngit -C $(ramet new a) status -s")),
+        "?? notes"
+    );
 }
 
 #[test]
@@ -121,5 +124,8 @@ fn a_power_cut_loses_nothing_that_was_on_disk_needs_mounts() {
         git -C $(ramet restore committed) log -1 --format=%s
         xargs < long"
     ));
-    assert_eq!(after, "precious\nprecious\n?? notes\nwork\nmine 2 3 4 5 6 7 8 9 10");
+    assert_eq!(
+        after,
+        "precious\nprecious\n?? notes\nwork\nmine 2 3 4 5 6 7 8 9 10"
+    );
 }

@@ -112,11 +112,12 @@ fn the_daily_sweep_is_slow_to_believe_that_a_directory_is_gone() {
 #[test]
 fn the_trash_expires() {
     let s = Sandbox::git();
+    s.settings("worktree.keepRemoved = '3s'");
     s.sh("ramet new a
         ramet remove a
-        ramet gc
-        ramet restore | grep '^a ' >&2");
-    s.settings("worktree.keepRemoved = '0s'").says(
+        ramet restore | grep '^a ' >&2
+        sleep 3");
+    s.says(
         1,
         "no removal",
         "ramet gc

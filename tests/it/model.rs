@@ -77,15 +77,21 @@ fn no_sequence_loses_or_invents_work() {
                 }
                 (10, Some(_)) => {
                     let elsewhere = format!("$ROOT/moved-{step}");
-                    s.sh(&format!("git worktree move $(ramet path {name}) {elsewhere}\nramet doctor --fix"));
+                    s.sh(&format!(
+                        "git worktree move $(ramet path {name}) {elsewhere}\nramet doctor --fix"
+                    ));
                 }
                 (10, None) => {
                     // A shell that stood in the worktree has followed it into the trash.
                     let entries = engine.restorable().unwrap();
                     if let Some(entry) = entries.iter().find(|entry| entry.name == name) {
                         let holder = entry.path.with_file_name(".ramet-trees");
-                        std::fs::write(holder.join(format!("trash-{}/a.txt", entry.id)), &at).unwrap();
-                        let (_, tree) = trash.iter_mut().rfind(|(removed, _)| *removed == name).unwrap();
+                        std::fs::write(holder.join(format!("trash-{}/a.txt", entry.id)), &at)
+                            .unwrap();
+                        let (_, tree) = trash
+                            .iter_mut()
+                            .rfind(|(removed, _)| *removed == name)
+                            .unwrap();
                         tree.files.insert("a.txt", at.clone());
                         tree.dirty = true;
                     }

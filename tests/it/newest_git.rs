@@ -50,7 +50,10 @@ fn relative_paths_are_honoured() {
         ramet restore a
         {is_relative}"
     ));
-    assert_eq!(s.sh("git -C $W/a status -s\ngit -C $W/a log -1 --format=%s"), "mine");
+    assert_eq!(
+        s.sh("git -C $W/a status -s\ngit -C $W/a log -1 --format=%s"),
+        "mine"
+    );
 }
 
 #[test]

@@ -196,9 +196,9 @@ fn ignored_files_come_back_and_what_can_be_made_again_is_freed() {
         cd $(ramet new a)
         echo new > edited.log
         echo junk > x.tmp.log
-        mkdir -p ignored/{up,cache,venv} node_modules/x
+        mkdir -p ignored/{up,venv} node_modules/x
         echo photo > ignored/up/1
-        touch ignored/cache/CACHEDIR.TAG ignored/venv/pyvenv.cfg node_modules/x/i");
+        touch ignored/venv/pyvenv.cfg node_modules/x/package.json node_modules/.package-lock.json");
     s.says(
         0,
         "kept its commits and any ignored files",

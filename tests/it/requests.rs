@@ -131,11 +131,13 @@ fn only_approval_or_a_merge_makes_a_request_the_projects_own() {
 fn a_users_create_hook_gets_a_request_only_once_that_commit_is_allowed() {
     let s = Sandbox::with_origin();
     s.settings(r#"hooks.WorktreeCreate = 'touch $ROOT/ran; git worktree add -q --detach "$RAMET_PATH" "$RAMET_BASE" && echo "$RAMET_PATH"'"#);
-    let push = "git push -qf origin $(git commit-tree -p HEAD -m $RANDOM HEAD^{tree}):refs/pull/7/head";
+    let push = "git push -qf origin $(git commit-tree -p HEAD -m $RANDOM$RANDOM HEAD^{tree}):refs/pull/7/head";
     s.sh(push);
     s.says(4, "ramet trust '#", "ramet new '#7' --trust");
     s.sh(&format!("ramet trust '#7'\n{push}"));
     s.says(4, "ramet trust '#", "ramet new '#7'");
+    s.sh(push);
+    s.says(4, "has moved", "ramet trust '#7'");
     s.sh("test ! -e $ROOT/ran
         ramet trust '#7'
         ramet new '#7'

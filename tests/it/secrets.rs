@@ -13,18 +13,28 @@ fn yes_approves_the_project_that_was_shown() {
         git init -q $ROOT/other
         mkdir $ROOT/other/.ramet
         echo 'hooks.WorktreeSetup = \"echo of-other\"' > $ROOT/other/.ramet/settings.toml");
-    let shown = s.sh("cd $ROOT/other\necho y | env -u CI script -qec \"ramet setup $W/a\" /dev/null");
+    let shown =
+        s.sh("cd $ROOT/other\necho y | env -u CI script -qec \"ramet setup $W/a\" /dev/null");
     assert!(shown.contains("echo of-app"), "{shown}");
     assert_eq!(s.json("ramet trust --show --json")["trusted"], true);
-    assert_eq!(s.json("ramet -C $ROOT/other trust --show --json")["trusted"], false);
+    assert_eq!(
+        s.json("ramet -C $ROOT/other trust --show --json")["trusted"],
+        false
+    );
 }
 
 #[test]
 fn an_approval_covers_what_was_shown_and_says_what_has_changed() {
     let s = Sandbox::git();
     let ask = |setup: &str| {
-        s.write(".ramet/settings.toml", format!("hooks = {{WorktreeSetup = '{setup}', WorktreeTeardown = 'true'}}"));
-        Engine::open(&s.context()).unwrap().create(&CreateRequest::named("a")).unwrap_err()
+        s.write(
+            ".ramet/settings.toml",
+            format!("hooks = {{WorktreeSetup = '{setup}', WorktreeTeardown = 'true'}}"),
+        );
+        Engine::open(&s.context())
+            .unwrap()
+            .create(&CreateRequest::named("a"))
+            .unwrap_err()
     };
     let approve = |asked: &ramet::Error| {
         let engine = Engine::open(&s.context()).unwrap();
@@ -37,26 +47,36 @@ fn an_approval_covers_what_was_shown_and_says_what_has_changed() {
     assert!(approve(&second));
 
     let third = ask("echo third").message;
-    assert!(third.contains("(new or changed) WorktreeSetup: echo third\n"), "{third}");
+    assert!(
+        third.contains("(new or changed) WorktreeSetup: echo third\n"),
+        "{third}"
+    );
     assert!(third.contains("\n  WorktreeTeardown: true"), "{third}");
 }
 
 #[test]
 fn no_secret_reaches_a_log_a_model_or_a_message() {
     let s = Sandbox::git();
-    s.settings("env = {API_TOKEN = 'hunter2222', URL = 'postgres://u:hunter2222@db/x'}\nhooks.WorktreeSetup = 'echo $API_TOKEN $URL'");
-    s.sh("ramet new a\ngrep -r 'postgres://u:' $STATE/data\nfails grep -r hunter2222 $STATE/data");
+    s.settings("env = {API_TOKEN = 'hunter2222', URL = 'postgres://u:hunter2222@db/x'}\nhooks.WorktreeSetup = 'echo $API_TOKEN $URL'\nresources.c = {type = 'command', create = 'echo MADE_TOKEN=hunter2222 MADE_URL=redis://:hunter2222@cache | xargs -n 1'}");
+    s.sh("ramet new a\ngrep -r 'postgres://u:' $STATE/data\nfails grep -r hunter2222 $STATE/data/*/logs");
 
     s.write("../calls", [
         r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}"#,
         r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#,
-        r#"{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"create_agent_worktree","arguments":{}}}"#,
+        r#"{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"create_worktree","arguments":{}}}"#,
         "",
     ].join("\n"));
     let told = s.sh("(cat $ROOT/calls; until grep -qs '\"id\":2' $ROOT/told; do sleep 0.05; done) | ramet mcp > $ROOT/told\ncat $ROOT/told");
-    assert!(told.contains("API_TOKEN") && !told.contains("hunter2222"), "{told}");
+    assert!(
+        told.contains("MADE_TOKEN") && !told.contains("hunter2222"),
+        "{told}"
+    );
 
     s.sh("git remote add origin https://hunter2222@example.invalid/one/app.git");
-    let refused = s.says(1, "origin is https://***@", "ramet new https://example.invalid/other/app/pull/7");
+    let refused = s.says(
+        1,
+        "origin is https://***@",
+        "ramet new https://example.invalid/other/app/pull/7",
+    );
     assert!(!refused.stderr.contains("hunter2222"));
 }

@@ -263,6 +263,8 @@ fn a_worktree_that_a_discarding_run_has_left_to_the_user_is_not_collected() {
 fn on_a_terminal_a_discarded_run_ends_its_background_children() {
     let s = Sandbox::git();
     s.script("../job", "trap '' HUP\nsleep 60 &\necho $! > $ROOT/child");
-    s.sh("script -qec 'ramet run --discard -- $ROOT/job' /dev/null </dev/null
-        fails grep -qs '^State:.[RS]' /proc/$(cat $ROOT/child)/status");
+    s.sh(
+        "script -qec 'ramet run --discard -- $ROOT/job' /dev/null </dev/null
+        fails grep -qs '^State:.[RS]' /proc/$(cat $ROOT/child)/status",
+    );
 }

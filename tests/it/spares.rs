@@ -54,7 +54,7 @@ fn includes_are_reconciled_with_what_the_main_checkout_has_now() {
 #[test]
 fn a_spare_that_cannot_be_trusted_is_dropped() {
     for damage in [
-        "touch $spare/tree/intruder",
+        "touch $(echo $spare/tree-*)/intruder",
         "truncate -s 10 $spare/index",
         "echo > $spare/spare.json",
         "umask 077",

@@ -36,14 +36,24 @@ fn a_package_folder_goes_at_once_only_if_it_holds_nothing_else() {
     const VIRTUALENV: &str = "python3 -m venv ignored";
     const MODULES: &str = "mkdir -p node_modules/p
         echo 1 > node_modules/p/index.js
+        echo {} > node_modules/p/package.json
+        touch -d -1hour node_modules/p/*
         echo {} > node_modules/.package-lock.json";
     const CACHE: &str = "mkdir -p ignored/debug
-        echo 1 > ignored/debug/out
+        touch ignored/debug/{out,.cargo-lock}
         echo 'Signature: 8a477f597d28d172789f06886806bc55' > ignored/CACHEDIR.TAG";
     let cases = [
         (VIRTUALENV, "ignored", &["analysis.py", "bin/mine"][..]),
-        (MODULES, "node_modules", &["notes.txt", "p/index.js"]),
-        (CACHE, "ignored", &["results.csv", "CACHEDIR.TAG"]),
+        (
+            MODULES,
+            "node_modules",
+            &["notes.txt", "p/index.js", ".pnpm_patches/p/index.js"],
+        ),
+        (
+            CACHE,
+            "ignored",
+            &["results.csv", "results/first.csv", ".notes", "CACHEDIR.TAG"],
+        ),
     ];
     for (install, folder, own_files) in cases {
         let s = Sandbox::git();
@@ -52,7 +62,14 @@ fn a_package_folder_goes_at_once_only_if_it_holds_nothing_else() {
         let round_trip = "ramet remove a\nramet gc\nramet restore a";
         s.sh(&format!("{make}\n{round_trip}\ntest ! -e $W/a/{folder}"));
         for file in own_files {
-            s.sh(&format!("{make}\necho mine > $W/a/{folder}/{file}"));
+            s.sh(&format!(
+                "{make}
+                cd $W/a/{folder}
+                mkdir -p $(dirname {file})
+                echo mine > {file}
+                # Packages are installed once more.
+                touch -c .package-lock.json"
+            ));
             let before = s.contents("$W/a");
             s.sh(round_trip);
             assert_eq!(s.contents("$W/a"), before, "{file}");
@@ -99,6 +116,7 @@ fn lfs_objects_and_nested_worktrees_outlast_pruning() {
         echo 2 > m.bin
         git commit -qam two
         git worktree add -q --detach ignored/inner
+        git worktree add -q --detach untracked/inner
         git -C ignored/inner commit -q --allow-empty -m inner
         cd $P
         ramet remove --discard a
@@ -107,9 +125,13 @@ fn lfs_objects_and_nested_worktrees_outlast_pruning() {
         git worktree prune
         git gc -q --prune=now
         ramet restore a
+        git -C $W/a/untracked/inner status
         git -C $W/a push -q origin HEAD");
     assert_eq!(s.read("a", "m.bin"), "2\n");
-    assert_eq!(s.sh("git -C $W/a/ignored/inner log -1 --format=%s"), "inner");
+    assert_eq!(
+        s.sh("git -C $W/a/ignored/inner log -1 --format=%s"),
+        "inner"
+    );
     assert_eq!(s.sh("find .git -name locked -o -name 'ramet-trash-*'"), "");
 }
 
@@ -157,7 +179,10 @@ fn a_restore_gives_back_the_upstream_and_the_ports() {
     let port = s.address("a", "web");
     s.sh("ramet remove a\nramet restore a");
     assert_eq!(s.address("a", "web"), port);
-    assert_eq!(s.sh("git -C $W/a rev-parse --abbrev-ref @{u}"), "origin/worktree-a");
+    assert_eq!(
+        s.sh("git -C $W/a rev-parse --abbrev-ref @{u}"),
+        "origin/worktree-a"
+    );
 }
 
 #[test]
@@ -174,7 +199,10 @@ fn a_restore_gets_past_a_branch_that_the_remove_hook_has_left() {
         ramet remove --discard a
         ramet restore a");
     assert_eq!(s.read("a", "notes"), "idea\n");
-    assert_eq!(s.sh("git -C $W/a log -1 --format='%D %s'"), "HEAD -> topic mine");
+    assert_eq!(
+        s.sh("git -C $W/a log -1 --format='%D %s'"),
+        "HEAD -> topic mine"
+    );
 }
 
 #[test]

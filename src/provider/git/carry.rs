@@ -37,6 +37,20 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
         mut paths,
         index_info,
     } = staged_changes(&source, &base)?;
+    for (path, _) in &scan.submodules {
+        let dir = from.join(path);
+        if Layout::at(&dir).is_some()
+            && !source.at(&dir).run(&["status", "--porcelain"])?.is_empty()
+        {
+            paths.insert(path.clone());
+        }
+    }
+    for path in &scan.hidden {
+        cx.warn(format!(
+            "the edit to {} is hidden from git, and is not carried",
+            path.display()
+        ));
+    }
     // An edit that the user hid from git would be in plain sight here, and slip into a commit.
     paths.extend(
         scan.changed

@@ -101,8 +101,9 @@ impl Provider for GitProvider {
             self.verify(checkout, cx)?;
             let inspection = inspection(Git::in_checkout(checkout, cx)?);
             let mut work = inspection.run()?;
-            if fs::exists(&store::applied_dir(&checkout.id, cx)?) {
-                repo::count_as_saved_if_committed(&inspection, &mut work)?;
+            let applied = store::applied_dir(&checkout.id, cx)?;
+            if fs::exists(&applied) {
+                repo::count_as_saved_if_committed(&inspection, &applied, &mut work)?;
             }
             return Ok(work);
         }

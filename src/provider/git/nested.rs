@@ -18,7 +18,7 @@ pub struct NestedWorktrees<'a> {
 }
 
 impl NestedWorktrees<'_> {
-    /// Locks those of these repositories that are linked worktrees.
+    /// Locks those of these paths that are linked worktrees.
     pub fn hold(&self, paths: &[PathBuf]) -> Result<()> {
         let mut held = self.held()?;
         for path in paths {

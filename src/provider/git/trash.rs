@@ -251,7 +251,10 @@ impl TrashStorage for GitTrash {
             Loss::Nested { path, .. } => Some(path.clone()),
             _ => None,
         });
-        places.nested().hold(&Vec::from_iter(with_work))
+        let untracked = saved.unsaved.files.iter().map(PathBuf::from);
+        places
+            .nested()
+            .hold(&Vec::from_iter(with_work.chain(untracked)))
     }
 
     fn slim(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
@@ -265,7 +268,7 @@ impl TrashStorage for GitTrash {
         let git = places.git()?;
         let index = Index::of(&git, &places.git_dir, Some(head))?;
         let scan = Scan::run(&git, &index)?;
-        let mut nested = scan.nested.clone();
+        let mut nested = [scan.nested.as_slice(), &scan.untracked].concat();
         for ignored in &scan.ignored {
             nested.extend(nested_repositories(&places.tree, ignored)?);
         }

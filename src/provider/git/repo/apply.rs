@@ -11,6 +11,9 @@ use crate::sys::fs::{self, Backup, Listing, Stamp};
 use crate::sys::process::Output;
 use crate::{Error, Result, err};
 
+/// In the memory of an application; has the commit that the worktree was on.
+pub(super) const APPLIED_HEAD: &str = "worktree-head";
+
 /// Git refuses a patch of about this size.
 const PATCH_LIMIT: u64 = 1000 << 20;
 
@@ -23,6 +26,8 @@ pub struct Application<'a> {
     pub memory: &'a Path,
     /// Gets a [`Backup`] before any file changes. If that is still there afterwards, it must be put back.
     pub backup: &'a Path,
+    /// A vacant place for what an earlier application had written, if that is replaced.
+    pub keep_in: &'a Path,
 }
 
 /// Applies the changes in `git`'s directory. They take the place of the last ones from the same
@@ -59,8 +64,12 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
 
     // What may have been committed since is the main checkout's own, and only updated.
     let is_uncommitted = fs::read(&last_head)?.is_some_and(|last| last == head.as_bytes());
-    let redone = Backup::open(&last)?
-        .map(|last| last.part_as_left(root, |path| is_uncommitted || paths.contains(path)));
+    // Once the worktree has taken in those commits, its patch no longer has what it gave then.
+    let worktree_head = head_of(git, worktree)?;
+    let fork = git.output(&["merge-base", &head, &worktree_head])?.stdout;
+    let has_same_fork = fs::read(&memory.join("fork"))?.unwrap_or_default() == fork;
+    let is_redone = |path: &PathBuf| is_uncommitted || (has_same_fork && paths.contains(path));
+    let redone = Backup::open(&last)?.map(|last| last.part_as_left(root, is_redone));
     let touched = redone
         .iter()
         .flat_map(|redone| &redone.paths)
@@ -99,7 +108,9 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
         replaced.note_result(root)?;
     }
     match (&result, &redone) {
-        (Ok(_), Some(redone)) => keep_earlier_result(git, &redone.paths, &paths, &before, memory)?,
+        (Ok(_), Some(redone)) => {
+            keep_earlier_result(git, &redone.paths, &paths, &before, application.keep_in)?
+        }
         (Err(_), Some(redone)) => redone.note_result(root)?,
         (_, None) => {}
     }
@@ -107,7 +118,17 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
     replaced.flush()?;
     fs::remove(&last)?;
     fs::rename(&replaced.dir, &last)?;
+    fs::replace(&memory.join("fork"), &fork)?;
+    fs::replace(&memory.join(APPLIED_HEAD), worktree_head.as_bytes())?;
     fs::replace(&last_head, head.as_bytes())
+}
+
+/// The commit of a git checkout. Empty for any other folder.
+fn head_of(git: &Git, dir: &Path) -> Result<String> {
+    if Layout::at(dir).is_none() {
+        return Ok(String::new());
+    }
+    Ok(Refs::open(&git.at(dir)).commit("HEAD")?.unwrap_or_default())
 }
 
 /// The worktree may have been reset for another task, and no longer have what it gave earlier.
@@ -116,7 +137,7 @@ fn keep_earlier_result(
     redone: &BTreeSet<PathBuf>,
     patched: &BTreeSet<PathBuf>,
     before: &Backup,
-    memory: &Path,
+    kept: &Path,
 ) -> Result<()> {
     let root = git.dir();
     let cx = git.cx();
@@ -138,10 +159,10 @@ fn keep_earlier_result(
             && !fs::same_content(&before.files_dir().join(path), &root.join(path))
     };
     if redone.iter().any(differs) {
-        let kept = memory.join(format!("earlier-{}", crate::text::random_hex(4)));
-        fs::rename(before.files_dir(), &kept)?;
+        fs::create_parent(kept)?;
+        fs::rename(before.files_dir(), kept)?;
         cx.note(format!(
-            "This replaces an earlier apply, whose files are in {} until the worktree is removed.",
+            "This replaces an earlier apply, whose files are in {} for as long as a removal is kept.",
             kept.display()
         ));
     }

@@ -1,15 +1,21 @@
 //! Work that `apply` has brought to the main checkout, and that was committed there, is saved.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::apply::APPLIED_HEAD;
 use super::changes::{changed_paths, with_scratch_index, with_scratch_objects};
 use super::{Baseline, Git, Inspection, Refs};
 use crate::sys::fs;
 use crate::{Result, Unsaved, Work};
 
 /// Clears the unsaved files and commits if the main checkout's HEAD has every changed file as the worktree has it.
-pub fn count_as_saved_if_committed(inspection: &Inspection, work: &mut Work) -> Result<()> {
+/// `memory` is that of the last application.
+pub fn count_as_saved_if_committed(
+    inspection: &Inspection,
+    memory: &Path,
+    work: &mut Work,
+) -> Result<()> {
     let git = &inspection.git;
     let Some(project) = inspection.project else {
         return Ok(());
@@ -39,7 +45,11 @@ pub fn count_as_saved_if_committed(inspection: &Inspection, work: &mut Work) -> 
     changed.extend(work.unsaved.files.iter().map(PathBuf::from));
     let unlike_main = changed_paths(&all_files, &main_head)?;
     if skipped.is_none() && changed.is_disjoint(&unlike_main) && !has_other_staged_content(git)? {
-        work.unsaved = Unsaved::default();
+        work.unsaved.files.clear();
+        // Later commits may hold something that the files no longer show.
+        if fs::read(&memory.join(APPLIED_HEAD))? == work.head.clone().map(String::into_bytes) {
+            work.unsaved = Unsaved::default();
+        }
     }
     Ok(())
 }

@@ -107,6 +107,12 @@ impl Copy<'_> {
         let definition = definition.ok_or_else(|| {
             std::io::Error::other(format!("the definition of {kind} {name} cannot be read"))
         })?;
+        if self.names.may_assemble_source(&definition) {
+            let cause = format!(
+                "{kind} {name} builds SQL from the source's name, so its copy could change the source; use DATABASE() there"
+            );
+            return Err(std::io::Error::other(cause).into());
+        }
         if let Some(mode) = field(|column| column == "sql_mode") {
             self.writer.exec_drop("SET sql_mode = ?", (mode,))?;
         }

@@ -28,15 +28,22 @@ pub struct Names<'a> {
     pub tables: BTreeSet<String>,
 }
 
+fn runs_strings(definition: &str) -> bool {
+    regex(r"(?i)\b(PREPARE|EXECUTE\s+IMMEDIATE)\b").is_match(definition)
+}
+
 impl Names<'_> {
     /// Also drops the definer, which takes a privilege to set.
     pub fn retarget(&self, definition: &str) -> String {
         let definition =
             regex(r"^(CREATE\s+(?:ALGORITHM=\w+\s+)?)DEFINER=\S+\s").replace(definition, "$1");
-        self.requalify(
-            &definition,
-            regex(r"(?i)\b(PREPARE|EXECUTE\s+IMMEDIATE)\b").is_match(&definition),
-        )
+        self.requalify(&definition, runs_strings(&definition))
+    }
+
+    /// Whether a definition may put the source's name together at run time, where nothing can retarget it.
+    pub fn may_assemble_source(&self, definition: &str) -> bool {
+        let alone = [format!("'{}'", self.from), format!("'`{}`'", self.from)];
+        runs_strings(definition) && alone.iter().any(|literal| definition.contains(literal))
     }
 
     fn requalify(&self, sql: &str, strings_are_sql: bool) -> String {
@@ -124,5 +131,19 @@ mod tests {
         for (sql, retargeted) in cases {
             assert_eq!(names.retarget(sql), retargeted);
         }
+    }
+
+    #[test]
+    fn a_name_that_is_put_together_at_run_time_is_found() {
+        let names = super::Names {
+            from: "shop",
+            to: "copy",
+            tables: Default::default(),
+        };
+        assert!(
+            names.may_assemble_source("EXECUTE IMMEDIATE CONCAT('DELETE FROM ', 'shop', '.t')")
+        );
+        assert!(!names.may_assemble_source("EXECUTE IMMEDIATE 'DELETE FROM shop.t'"));
+        assert!(!names.may_assemble_source("SELECT 'shop'"));
     }
 }

@@ -193,7 +193,9 @@ impl Postgres<'_> {
         if !optional.is_empty()
             && let Err(error) = restore(&["--no-owner", "--use-list=list"])
         {
-            tracing::debug!("not every grant or comment is copied: {error}");
+            self.cx.warn(format!(
+                "not every grant or comment of the database {from} is copied: {error}"
+            ));
         }
         fs::remove(scratch)
     }
