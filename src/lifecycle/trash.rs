@@ -88,7 +88,7 @@ impl Trash<'_> {
         }
         self.table.put(&entry.id, &entry)?;
         // The worktree may be on another disk, where its move would not wait for this.
-        fs::flush(self.table.dir())?;
+        fs::flush_each(&[self.table.file(&entry.id), self.table.dir().into()])?;
         self.engine.mirror().put_removal(&entry);
         cx.step("trash entry written");
         self.with_storage(&entry, |_, entry| {

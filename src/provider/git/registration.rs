@@ -141,13 +141,10 @@ impl<'a> Registration<'a> {
             [b"gitdir: ", fs::bytes_of(&self.git_dir), b"\n"].concat(),
         )?;
         // If a power cut left one of these empty, git would stumble over it in every checkout.
-        let own = |name| git_dir.join(name);
-        fs::flush_each(&[
-            own("HEAD"),
-            own("commondir"),
-            own("gitdir"),
-            tree.join(".git"),
-        ])
+        for name in ["HEAD", "commondir", "gitdir"] {
+            fs::write_out(&git_dir.join(name))?;
+        }
+        fs::write_out(&tree.join(".git"))
     }
 
     /// Makes the two links relative if `worktree.useRelativePaths` says so. Git does it, since that takes an extension too.

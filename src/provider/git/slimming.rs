@@ -37,7 +37,7 @@ impl TrackedFiles<'_> {
         let mut listed = self.read_list(ELIDED)?;
         listed.extend(regenerable.iter().map(|(path, _)| path.clone()));
         fs::replace_durably(&self.git_dir.join(ELIDED), &fs::join_nul(&listed))?;
-        fs::flush(self.git_dir)?;
+        fs::flush_each(&[self.git_dir.join(ELIDED), self.git_dir.into()])?;
         cx.step("regenerable files listed");
 
         regenerable

@@ -22,7 +22,7 @@ use std::time::SystemTime;
 
 pub use backup::Backup;
 pub use copy::{Cloner, copy_entries, copy_files, is_cached, set_mtime};
-pub use durable::{flush, flush_below, flush_each, flush_filesystem};
+pub use durable::{flush, flush_below, flush_each, flush_filesystem, write_out};
 pub use fs_err::{create_dir_all, rename};
 pub use listing::Listing;
 pub use lock::Lock;
@@ -188,7 +188,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Like [`replace`]. After a power cut the file is the old one or the new one, and never empty.
 pub fn replace_durably(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace_after(path, bytes, std::fs::File::sync_data)
+    replace_after(path, bytes, durable::write_out_open)
 }
 
 fn replace_after(

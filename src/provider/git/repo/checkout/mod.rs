@@ -111,7 +111,7 @@ impl<'a> Tuned<'a> {
         }
         fs_err::write(target.index, index_file::encode(&root))?;
         // An index that a power cut has emptied would stop `git gc` for the whole repository.
-        fs::flush(target.index)?;
+        fs::write_out(target.index)?;
         let incomplete = root
             .files()
             .any(|file| file.stamp.is_none() && !file.is_submodule());
