@@ -11,7 +11,7 @@ use super::engine::Engine;
 use super::records::not_ready;
 use crate::provider::{self, LargeFile, Tally};
 use crate::sys::fs::{self, Stamp};
-use crate::{Diff, DiffStat, Loss, Nested, Result, State, err};
+use crate::{Diff, DiffStat, Loss, Nested, Result, State, err, store};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
@@ -78,7 +78,19 @@ impl Engine {
             return Err(err!(Conflict, "`{name}` has changes in a submodule, an external or a nested repository, which no patch can hold")
                 .hint("Push those from inside it, and merge the worktree's branch."));
         }
-        if tally.stat.files > 0 || patch.metadata()?.len() > 0 {
+        if let Some(under_way) = unsaved
+            .other
+            .iter()
+            .find(|loss| matches!(loss, Loss::UnderWay(_)))
+        {
+            return Err(
+                err!(Conflict, "`{name}` is not in a state to apply: {under_way}")
+                    .hint("Finish or abort that first."),
+            );
+        }
+        // An empty patch takes the place of an earlier one, too.
+        let was_applied = fs::exists(&store::applied_dir(&checkout.id, &self.cx)?);
+        if was_applied || tally.stat.files > 0 || patch.metadata()?.len() > 0 {
             applying::run(self, &checkout, &patch, &large_files)?;
         }
         Ok(Applied {

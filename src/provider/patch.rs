@@ -56,6 +56,18 @@ pub struct Tally<W> {
 
 const FILE_HEADER: &[u8] = b"diff --git ";
 
+/// An `index` line with two SHA-256 ids and a mode fits into this.
+const LONGEST_MODE_LINE: usize = 160;
+
+/// Whether a line of a file's header gives it the mode of a submodule.
+fn names_a_submodule(line: &[u8]) -> bool {
+    let starts = ["index ", "new file mode ", "deleted file mode "];
+    line.ends_with(b" 160000\n")
+        && starts
+            .iter()
+            .any(|start| line.starts_with(start.as_bytes()))
+}
+
 impl<W: Write> Tally<W> {
     pub fn new(out: W, room: usize) -> Self {
         Self {
@@ -71,11 +83,11 @@ impl<W: Write> Tally<W> {
 
     fn count_line(&mut self) {
         match self.line_start.as_slice() {
-            FILE_HEADER => {
+            line if line.starts_with(FILE_HEADER) => {
                 self.stat.files += 1;
                 self.in_hunk = false;
             }
-            b"+Subproject" | b"-Subproject" if self.in_hunk => self.moves_submodule = true,
+            line if !self.in_hunk && names_a_submodule(line) => self.moves_submodule = true,
             [b'@', b'@', ..] => self.in_hunk = true,
             [b'+', ..] if self.in_hunk => self.stat.insertions += 1,
             [b'-', ..] if self.in_hunk => self.stat.deletions += 1,
@@ -88,7 +100,7 @@ impl<W: Write> Tally<W> {
 impl<W: Write> Write for Tally<W> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let wanted = FILE_HEADER.len() - self.line_start.len();
+            let wanted = LONGEST_MODE_LINE - self.line_start.len();
             self.line_start.extend(piece.iter().take(wanted));
             if piece.ends_with(b"\n") {
                 self.count_line();

@@ -174,3 +174,78 @@ fn carry_names_the_edits_that_it_leaves_behind() {
         "{said}"
     );
 }
+
+#[test]
+fn repeated_applies_between_commits_leave_just_the_worktrees_changes() {
+    let cases = [
+        (
+            "echo new > new
+            git add -A
+            git commit -qm one
+            ramet apply a
+            git -C $P add -A
+            git -C $P commit -qm applied
+            echo two >> a.txt
+            git commit -qam two
+            ramet apply a
+            git rebase -q main",
+            "M a.txt",
+        ),
+        (
+            "echo new > new
+            ramet apply a
+            mv new renamed
+            git -C $P commit -q --allow-empty -m unrelated",
+            "?? renamed",
+        ),
+        ("echo new > new\nramet apply a\nrm new", ""),
+        ("echo Subproject layout >> a.txt", "M a.txt"),
+    ];
+    for (steps, status) in cases {
+        let s = Sandbox::git();
+        s.sh(&format!("cd $(ramet new a)\n{steps}\nramet apply a"));
+        assert_eq!(s.sh("git status -s").trim(), status, "{steps}");
+        assert_eq!(s.contents("."), s.contents("$W/a"), "{steps}");
+    }
+}
+
+#[test]
+fn a_hunk_lands_in_its_own_place_and_once() {
+    let s = Sandbox::git();
+    s.commit(&[(
+        "twins",
+        &"top 1 2 3 old 4 5 6 middle 1 2 3 old 4 5 6 end ".replace(' ', "\n"),
+    )]);
+    s.sh("sed -i 5s/old/new/ $(ramet new a)/twins
+        sed -i 2s/1/one/ twins
+        chmod 600 twins
+        ramet apply a
+        touch twins
+        ramet apply a");
+    assert_eq!(
+        s.sh("xargs < twins\nstat -c %a twins"),
+        "top one 2 3 new 4 5 6 middle 1 2 3 old 4 5 6 end\n600"
+    );
+}
+
+#[test]
+fn carried_work_that_the_worktree_has_dropped_is_kept() {
+    let s = Sandbox::git();
+    s.sh("echo precious > notes\nrm $(ramet new a --carry)/notes");
+    s.says(0, "Their earlier versions are in", "ramet apply a");
+    assert_eq!(
+        s.sh("ramet remove a\ncat $STATE/projects/*/replaced/*/notes"),
+        "precious"
+    );
+}
+
+#[test]
+fn a_stopped_rebase_is_not_applied() {
+    let s = Sandbox::git();
+    s.sh("echo theirs >> $(ramet new a)/a.txt
+        git -C $W/a commit -qam theirs
+        echo ours >> a.txt
+        git commit -qam ours
+        fails git -C $W/a rebase main");
+    s.says(1, "a rebase", "ramet apply a");
+}

@@ -169,7 +169,11 @@ fn a_second_apply_loses_nothing_of_the_first() {
         s.sh(&there(&format!(
             "echo two > text; printf '\\0\\1' > binary; cp binary new; {track}"
         )));
-        s.says(0, "replaces an earlier apply", &there("echo three > text"));
+        s.says(
+            0,
+            "Their earlier versions are in",
+            &there("echo three > text"),
+        );
         s.says(
             0,
             "new is as before",

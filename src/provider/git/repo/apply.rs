@@ -5,14 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::changes::{stream, whole_tree, with_scratch_objects};
-use super::{Git, Layout, Refs, large_files};
+use super::last_apply::LastApply;
+use super::{Git, Layout, large_files, vcs_at};
 use crate::provider::LargeFile;
 use crate::sys::fs::{self, Backup, Listing, Stamp};
 use crate::sys::process::Output;
 use crate::{Error, Result, err};
-
-/// In the memory of an application; has the commit that the worktree was on.
-pub(super) const APPLIED_HEAD: &str = "worktree-head";
 
 /// Git refuses a patch of about this size.
 const PATCH_LIMIT: u64 = 1000 << 20;
@@ -26,7 +24,7 @@ pub struct Application<'a> {
     pub memory: &'a Path,
     /// Gets a [`Backup`] before any file changes. If that is still there afterwards, it must be put back.
     pub backup: &'a Path,
-    /// A vacant place for what an earlier application had written, if that is replaced.
+    /// A vacant place for the earlier versions of uncommitted files.
     pub keep_in: &'a Path,
 }
 
@@ -50,26 +48,18 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
     let scratch = fs::Scratch::new(cx)?;
     // Outside its own repository, git would silently skip the paths that lie outside an enclosing one's prefix.
     let git = git.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
-    let (git, head) = match Layout::at(root) {
-        Some(_) => (&git, Refs::open(&git).commit("HEAD")?.unwrap_or_default()),
-        None => (&git.unconfigured(), String::new()),
+    let git = &match Layout::at(root) {
+        Some(_) => git,
+        None => git.unconfigured(),
     };
     let mut paths = paths_in(git, patch)?;
     for file in application.large_files {
         paths.extend(file.path.ancestors().map(PathBuf::from));
     }
     paths.remove(Path::new(""));
-    let last = memory.join("last");
-    let last_head = memory.join("head");
 
-    // What may have been committed since is the main checkout's own, and only updated.
-    let is_uncommitted = fs::read(&last_head)?.is_some_and(|last| last == head.as_bytes());
-    // Once the worktree has taken in those commits, its patch no longer has what it gave then.
-    let worktree_head = head_of(git, worktree)?;
-    let fork = git.output(&["merge-base", &head, &worktree_head])?.stdout;
-    let has_same_fork = fs::read(&memory.join("fork"))?.unwrap_or_default() == fork;
-    let is_redone = |path: &PathBuf| is_uncommitted || (has_same_fork && paths.contains(path));
-    let redone = Backup::open(&last)?.map(|last| last.part_as_left(root, is_redone));
+    let last = LastApply::open(git, memory, worktree)?;
+    let redone = last.part_to_undo(&paths)?;
     let touched = redone
         .iter()
         .flat_map(|redone| &redone.paths)
@@ -77,6 +67,7 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
         .cloned()
         .collect::<BTreeSet<_>>();
     refuse_lossy_filters(git, &Listing::of(root, &touched), scratch.path())?;
+    let uncommitted = uncommitted_among(git, &touched)?;
     // Git checks the hunks first, but finds a folder in a file's way, or a full disk, only halfway through.
     let before = Backup::take(root, touched, application.backup, cx)?;
     before.flush()?;
@@ -89,12 +80,13 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
         }
         let large_files = large_files::still_to_bring(git, application.large_files, worktree)?;
         let fitted = fit(git, patch, scratch.path())?;
-        let replaced = Backup::take(root, paths.clone(), &memory.join("next"), cx)?;
+        let replaced = Backup::take(root, paths.clone(), &last.next_dir(), cx)?;
         require(run(git, &[], &fitted)?)?;
         cx.step("patch applied");
         for file in large_files {
             large_files::bring(git, file, worktree)?;
         }
+        keep_permissions(root, &before.files)?;
         Ok(replaced)
     };
     let result = attempt();
@@ -104,65 +96,94 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
     before.close(root)?;
     cx.step("apply settled");
 
-    if let Ok(replaced) = &result {
-        replaced.note_result(root)?;
-    }
-    match (&result, &redone) {
-        (Ok(_), Some(redone)) => {
-            keep_earlier_result(git, &redone.paths, &paths, &before, application.keep_in)?
-        }
-        (Err(_), Some(redone)) => redone.note_result(root)?,
-        (_, None) => {}
+    if let (Err(_), Some(redone)) = (&result, &redone) {
+        redone.note_result(root)?;
     }
     let replaced = result?;
-    replaced.flush()?;
-    fs::remove(&last)?;
-    fs::rename(&replaced.dir, &last)?;
-    fs::replace(&memory.join("fork"), &fork)?;
-    fs::replace(&memory.join(APPLIED_HEAD), worktree_head.as_bytes())?;
-    fs::replace(&last_head, head.as_bytes())
+    if let Some(redone) = &redone {
+        report_undone(git, redone.paths.difference(&paths), &before)?;
+        last.warn_of_what_stays(&paths, redone, worktree);
+    }
+    keep_uncommitted_versions(git, &uncommitted, &before, application.keep_in)?;
+    replaced.note_result(root)?;
+    last.replace_with(&replaced, redone.as_ref())
 }
 
-/// The commit of a git checkout. Empty for any other folder.
-fn head_of(git: &Git, dir: &Path) -> Result<String> {
-    if Layout::at(dir).is_none() {
-        return Ok(String::new());
+/// Those of these paths that are not as a commit has them. Without git, that is all.
+fn uncommitted_among(git: &Git, paths: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>> {
+    if Layout::at(git.dir()).is_none() {
+        return Ok(paths.iter().cloned().collect());
     }
-    Ok(Refs::open(&git.at(dir)).commit("HEAD")?.unwrap_or_default())
+    let status = git.bytes(&[
+        "status",
+        "--porcelain",
+        "-z",
+        "--untracked-files=all",
+        "--no-renames",
+        "--ignore-submodules",
+    ])?;
+    // Each entry is two letters, a space and the path.
+    let listed = status
+        .split(|byte| *byte == 0)
+        .filter_map(|entry| entry.get(3..))
+        .map(fs::path_from);
+    Ok(listed
+        .filter(|path| paths.contains(*path))
+        .map(PathBuf::from)
+        .collect())
+}
+
+/// Git writes each file anew, with the usual permissions. A private one must stay private.
+fn keep_permissions(root: &Path, before: &Listing) -> Result<()> {
+    for (path, old) in before.0.iter().filter(|(_, old)| old.is_file()) {
+        let file = root.join(path);
+        if let Some(new) = Stamp::of(&file).filter(Stamp::is_file)
+            && new.mode & 0o666 != old.mode & 0o666
+        {
+            let may_run = new.mode & 0o111 & (old.mode >> 2);
+            fs::set_mode(&file, old.mode & 0o666 | may_run)?;
+        }
+    }
+    Ok(())
 }
 
 /// The worktree may have been reset for another task, and no longer have what it gave earlier.
-fn keep_earlier_result(
+fn report_undone<'a>(
     git: &Git,
-    redone: &BTreeSet<PathBuf>,
-    patched: &BTreeSet<PathBuf>,
+    undone: impl Iterator<Item = &'a PathBuf>,
     before: &Backup,
-    kept: &Path,
 ) -> Result<()> {
-    let root = git.dir();
-    let cx = git.cx();
-    for path in redone
-        .difference(patched)
-        .filter(|path| before.files.get(path).is_none_or(|stamp| !stamp.is_dir()))
-    {
-        cx.note(format!(
+    for path in undone.filter(|path| before.files.get(path).is_none_or(|stamp| !stamp.is_dir())) {
+        git.cx().note(format!(
             "{} is as before the earlier apply again.",
             path.display()
         ));
         // With its old time, a build of the earlier result would pass as fresh.
-        if Stamp::of(&root.join(path)).is_some_and(|stamp| stamp.is_file()) {
-            fs::set_modified(&root.join(path), SystemTime::now())?;
+        let file = git.dir().join(path);
+        if Stamp::of(&file).is_some_and(|stamp| stamp.is_file()) {
+            fs::set_modified(&file, SystemTime::now())?;
         }
     }
-    let differs = |path: &PathBuf| {
+    Ok(())
+}
+
+/// An apply may replace what is in no commit: an earlier apply's result, or carried work that the worktree has dropped.
+fn keep_uncommitted_versions(
+    git: &Git,
+    uncommitted: &[PathBuf],
+    before: &Backup,
+    kept: &Path,
+) -> Result<()> {
+    let was_replaced = |path: &PathBuf| {
         before.files.get(path).is_some_and(Stamp::is_file)
-            && !fs::same_content(&before.files_dir().join(path), &root.join(path))
+            && !fs::same_content(&before.files_dir().join(path), &git.dir().join(path))
     };
-    if redone.iter().any(differs) {
+    if uncommitted.iter().any(was_replaced) {
         fs::create_parent(kept)?;
         fs::rename(before.files_dir(), kept)?;
-        cx.note(format!(
-            "This replaces an earlier apply, whose files are in {} for as long as a removal is kept.",
+        fs::set_modified(kept, SystemTime::now())?;
+        git.cx().note(format!(
+            "This changes or deletes uncommitted files. Their earlier versions are in {} for as long as a removal is kept.",
             kept.display()
         ));
     }
@@ -195,10 +216,25 @@ fn conflict(cause: &str) -> Error {
     .hint("Merge the worktree's branch yourself, or undo the conflicting edits and apply again.")
 }
 
-/// The patch as it is, or if nearby lines have changed, the result of a clean merge in a scratch index.
+/// The patch as it is if each hunk fits in its own place. Otherwise the result of a clean merge in a
+/// scratch index: left to itself, git would put a hunk wherever the lines around it look alike.
 fn fit(git: &Git, patch: &Path, scratch: &Path) -> Result<PathBuf> {
-    if run(git, &["--check"], patch)?.exit.success() || Layout::at(git.dir()).is_none() {
+    let checked = run(&git.env("LC_ALL", "C"), &["--check", "--verbose"], patch)?;
+    let has_moved_hunks = checked
+        .stderr
+        .lines()
+        .any(|line| line.starts_with("Hunk #"));
+    if checked.exit.success() && !has_moved_hunks {
         return Ok(patch.into());
+    }
+    match vcs_at(git.dir()) {
+        None if has_moved_hunks => {
+            return Err(conflict(
+                "a file has changed in both, and no version control can merge it",
+            ));
+        }
+        _ if Layout::at(git.dir()).is_none() => return Ok(patch.into()),
+        _ => {}
     }
     let git = with_scratch_objects(git, scratch)?;
     let before = whole_tree(&git)?;
@@ -207,8 +243,14 @@ fn fit(git: &Git, patch: &Path, scratch: &Path) -> Result<PathBuf> {
         .config("core.splitIndex=false")
         .env("GIT_INDEX_FILE", scratch.join("index"));
     git.run(&["read-tree", &before])?;
-    if !run(&git, &["--cached", "--3way"], patch)?.exit.success() {
-        return Ok(patch.into());
+    let merging = run(&git, &["--cached", "--3way"], patch)?;
+    if !merging.exit.success() {
+        let unmerged = git.run(&["diff-files", "--name-only", "--diff-filter=U"])?;
+        return Err(conflict(if unmerged.is_empty() {
+            &merging.stderr
+        } else {
+            &unmerged
+        }));
     }
     let merged = scratch.join("patch");
     let args = ["diff-index", "--cached", "--patch", "--binary", &before];

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::apply::APPLIED_HEAD;
 use super::changes::{changed_paths, with_scratch_index, with_scratch_objects};
+use super::last_apply::WORKTREE_HEAD;
 use super::{Baseline, Git, Inspection, Refs};
 use crate::sys::fs;
 use crate::{Result, Unsaved, Work};
@@ -47,7 +47,7 @@ pub fn count_as_saved_if_committed(
     if skipped.is_none() && changed.is_disjoint(&unlike_main) && !has_other_staged_content(git)? {
         work.unsaved.files.clear();
         // Later commits may hold something that the files no longer show.
-        if fs::read(&memory.join(APPLIED_HEAD))? == work.head.clone().map(String::into_bytes) {
+        if fs::read(&memory.join(WORKTREE_HEAD))? == work.head.clone().map(String::into_bytes) {
             work.unsaved = Unsaved::default();
         }
     }

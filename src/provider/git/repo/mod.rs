@@ -13,6 +13,7 @@ pub mod fetch;
 mod history;
 mod index;
 mod large_files;
+mod last_apply;
 mod layout;
 mod lfs;
 pub mod pins;

@@ -1,0 +1,144 @@
+//! What ramet remembers of a worktree's last `apply`, so that the next can take its place.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Git, Layout, Refs};
+use crate::Result;
+use crate::sys::fs::{self, Backup};
+
+/// The files as they were before it.
+const FILES: &str = "last";
+const MAIN_HEAD: &str = "head";
+pub(super) const WORKTREE_HEAD: &str = "worktree-head";
+/// The last commit that the worktree and the main checkout shared.
+const FORK: &str = "fork";
+/// Lists the paths whose saved state is older than a commit to them.
+const COMMITTED: &str = "committed";
+
+/// The last application, seen from now. Without git, every commit here is empty.
+pub(super) struct LastApply<'a> {
+    git: &'a Git<'a>,
+    memory: &'a Path,
+    main_head: String,
+    worktree_head: String,
+    fork: Vec<u8>,
+    files: Option<Backup>,
+    /// Its paths that a commit in the main checkout has changed since.
+    committed: BTreeSet<PathBuf>,
+}
+
+/// The commit of a git checkout. Empty for any other folder.
+fn head_of(git: &Git) -> Result<String> {
+    if Layout::at(git.dir()).is_none() {
+        return Ok(String::new());
+    }
+    Ok(Refs::open(git).commit("HEAD")?.unwrap_or_default())
+}
+
+impl<'a> LastApply<'a> {
+    pub fn open(git: &'a Git<'a>, memory: &'a Path, worktree: &Path) -> Result<Self> {
+        let main_head = head_of(git)?;
+        let worktree_head = head_of(&git.at(worktree))?;
+        let mut last = Self {
+            git,
+            memory,
+            fork: git
+                .output(&["merge-base", &main_head, &worktree_head])?
+                .stdout,
+            main_head,
+            worktree_head,
+            files: Backup::open(&memory.join(FILES))?,
+            committed: BTreeSet::new(),
+        };
+        last.committed = last.find_committed()?;
+        Ok(last)
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        Ok(fs::read(&self.memory.join(name))?.unwrap_or_default())
+    }
+
+    fn find_committed(&self) -> Result<BTreeSet<PathBuf>> {
+        let Some(files) = &self.files else {
+            return Ok(BTreeSet::new());
+        };
+        let mut listed = self.read(COMMITTED)?;
+        let earlier_head = String::from_utf8_lossy(&self.read(MAIN_HEAD)?).into_owned();
+        if earlier_head != self.main_head {
+            let args = [
+                "diff-tree",
+                "-r",
+                "-t",
+                "-z",
+                "--name-only",
+                &earlier_head,
+                &self.main_head,
+                "--",
+            ];
+            let changed = self.git.output(&args)?;
+            if !changed.exit.success() {
+                return Ok(files.paths.clone());
+            }
+            listed.extend(changed.stdout);
+        }
+        let changed = fs::split_nul(&listed).filter(|path| files.paths.contains(*path));
+        Ok(changed.map(PathBuf::from).collect())
+    }
+
+    /// The part to undo before a patch of these paths is applied: the files that nobody has edited since.
+    pub fn part_to_undo(&self, patched: &BTreeSet<PathBuf>) -> Result<Option<Backup>> {
+        // What was committed is the main checkout's own, and is only updated. Once the worktree has
+        // taken in those commits, its patch no longer has what it gave then.
+        let has_same_fork = self.read(FORK)? == self.fork;
+        let may_undo = |path: &PathBuf| {
+            !self.committed.contains(path) || (has_same_fork && patched.contains(path))
+        };
+        Ok(self
+            .files
+            .as_ref()
+            .map(|files| files.part_as_left(self.git.dir(), may_undo)))
+    }
+
+    /// Names the files that it changed, that the worktree has taken back since, and that stay as they are.
+    pub fn warn_of_what_stays(
+        &self,
+        patched: &BTreeSet<PathBuf>,
+        undone: &Backup,
+        worktree: &Path,
+    ) {
+        let earlier = self.files.iter().flat_map(|files| &files.paths);
+        for path in earlier.filter(|path| !patched.contains(*path) && !undone.paths.contains(*path))
+        {
+            let (here, theirs) = (self.git.dir().join(path), worktree.join(path));
+            if (here.is_file() || theirs.is_file()) && !fs::same_content(&here, &theirs) {
+                self.git.cx().warn(format!(
+                    "the worktree no longer changes {}, but an earlier apply of it was committed or edited here, and stays",
+                    path.display()
+                ));
+            }
+        }
+    }
+
+    /// A place for the files as they are before the application under way.
+    pub fn next_dir(&self) -> PathBuf {
+        self.memory.join("next")
+    }
+
+    /// Remembers the application that has just succeeded in this one's place.
+    pub fn replace_with(&self, next: &Backup, undone: Option<&Backup>) -> Result<()> {
+        let undone_commits = undone
+            .iter()
+            .flat_map(|undone| undone.paths.intersection(&self.committed));
+        next.flush()?;
+        fs::remove(&self.memory.join(FILES))?;
+        fs::replace_durably(&self.memory.join(COMMITTED), &fs::join_nul(undone_commits))?;
+        fs::replace_durably(&self.memory.join(FORK), &self.fork)?;
+        fs::replace_durably(
+            &self.memory.join(WORKTREE_HEAD),
+            self.worktree_head.as_bytes(),
+        )?;
+        fs::replace_durably(&self.memory.join(MAIN_HEAD), self.main_head.as_bytes())?;
+        Ok(fs::rename(&next.dir, self.memory.join(FILES))?)
+    }
+}
