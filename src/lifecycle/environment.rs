@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::engine::Engine;
-use super::registry::Registry;
 use super::{quarantine, wires};
 use crate::store::{self, Record};
-use crate::sys::fs;
 use crate::wiring::files::{Files, dotenv_files_in};
 use crate::wiring::{Exporter, Exports, Sources, Wiring};
 use crate::{Context, Result, Vars, hook};
@@ -167,10 +165,11 @@ impl<'a> Environment<'a> {
 /// is in. Outside a worktree, only what another has set is taken away.
 #[cfg(feature = "cli")]
 pub(crate) fn exports_here(cx: &Context) -> Result<(Option<String>, Exports)> {
-    let Some(record) = store::record_holding(&cx.state_dir()?, &fs::resolve(cx.cwd())) else {
+    let Some(record) = store::record_holding(&cx.state_dir()?, &crate::sys::fs::resolve(cx.cwd()))
+    else {
         return Ok((None, Exports::leaving(&cx.text_vars())));
     };
-    let engine = Registry::default().open_root(&record.checkout.project, cx)?;
+    let engine = super::registry::Registry::default().open_root(&record.checkout.project, cx)?;
     let exports = Environment::of(&engine, &record).exports();
     Ok((Some(record.checkout.id), exports))
 }

@@ -92,7 +92,8 @@ impl Trash<'_> {
             slim(&self.engine.cx)
         };
         match result {
-            Err(error) if error.code == Code::Cancelled => return Ok(()),
+            // A later job tries again.
+            Err(error) if matches!(error.code, Code::Cancelled | Code::InUse) => return Ok(()),
             // It is only larger than it need be.
             Err(error) => tracing::debug!("cannot slim {}: {error}", entry.id),
             Ok(()) => {}

@@ -49,8 +49,12 @@ impl Disposable {
         let full = root.join(path);
         let is_dir = fs::is_real_dir(&full);
         let is_proven = |kind: Regenerable| {
-            kind.holds_nothing_else(&full, self.ready_at)
-                .unwrap_or(false)
+            // If it may have been moved here, the age of its files says nothing of the setup.
+            let way = path.ancestors().filter(|step| !step.as_os_str().is_empty());
+            let mut stamps = way.filter_map(|step| fs::Stamp::of(&root.join(step)));
+            let has_stayed = stamps.all(|stamp| stamp.ctime < self.ready_at);
+            let ready_at = if has_stayed { self.ready_at } else { 0 };
+            kind.holds_nothing_else(&full, ready_at).unwrap_or(false)
         };
         self.named.matched(path, is_dir).is_ignore()
             || (is_dir && Regenerable::of(&full).is_some_and(is_proven))

@@ -24,9 +24,10 @@ pub use capabilities::{Capabilities, Removes};
 pub(crate) use catalog::Providers;
 pub use catalog::{ProviderInfo, script};
 pub use disposable::Disposable;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub(crate) use git::store_of;
 pub(crate) use git::{
-    Application, apply_patch, has_repository_link, hide_from_enclosing_checkout,
-    is_linked_checkout, store_of,
+    Application, apply_patch, has_repository_link, hide_from_enclosing_checkout, is_linked_checkout,
 };
 pub(crate) use hook::Configuration;
 pub use inventory::inspect_by_listing;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::sys::fs;
+use crate::sys::{fs, process};
 use crate::{Checkout, Error, Result, err};
 
 /// Fails unless there is nothing at this path, or only an empty folder.
@@ -32,4 +32,16 @@ pub fn not_the_worktree(checkout: &Checkout) -> Error {
     .hint(format!(
         "Move it away and run the command again, or drop the record with `ramet forget {name}`."
     ))
+}
+
+/// Fails while a process stands in a removed tree, or has a file of it open: it may still write there.
+pub fn require_unused(tree: &Path) -> Result<()> {
+    let tree = fs::resolve(tree);
+    if process::directories_in_use(&[])?
+        .iter()
+        .any(|path| path.starts_with(&tree))
+    {
+        return Err(err!(InUse, "a process is using {}", tree.display()));
+    }
+    Ok(())
 }

@@ -30,19 +30,29 @@ const OF_NODE_TOOLS: [&str; 6] = [
 /// The files of one package are written together. One whose time is further from its manifest's was edited.
 const LONGEST_UNPACKING: i64 = 30 * Stamp::SECOND;
 
-/// The starts of the names of what a virtualenv has without any package.
-const OF_AN_EMPTY_VIRTUALENV: [&str; 10] = [
+/// What a virtualenv has without any package, beside its links and its scripts.
+const OF_AN_EMPTY_VIRTUALENV: [&str; 6] = [
     "pyvenv.cfg",
     ".gitignore",
     ".lock",
     CACHE_TAG,
-    "bin/python",
-    "bin/activate",
-    "bin/Activate.ps1",
-    "bin/deactivate",
-    "bin/pydoc.bat",
-    "lib64",
+    "_virtualenv.py",
+    "_virtualenv.pth",
 ];
+const ACTIVATION_SCRIPTS: [&str; 10] = [
+    "activate",
+    "activate.bat",
+    "activate.csh",
+    "activate.fish",
+    "activate.nu",
+    "activate.ps1",
+    "Activate.ps1",
+    "activate_this.py",
+    "deactivate.bat",
+    "pydoc.bat",
+];
+/// Those scripts are written together. One that is this much newer than the oldest was edited.
+const LONGEST_WRITING: i64 = Stamp::SECOND / 100;
 
 #[derive(Clone, Copy)]
 pub enum Regenerable {
@@ -67,17 +77,23 @@ impl Regenerable {
     /// Whether each file in it is the tool's own, or is as it was when the setup ended at `ready_at`.
     pub fn holds_nothing_else(self, dir: &Path, ready_at: i64) -> Result<bool> {
         let all = Listing::take(dir, Path::new(""), |entry| entry.name != "__pycache__")?;
+        // A folder that was moved here has a new time, though its files keep theirs.
+        let is_newer = |path: &Path| {
+            path.ancestors()
+                .filter_map(|step| all.get(step))
+                .any(|stamp| stamp.ctime >= ready_at)
+        };
         let mut newer = all
             .0
             .iter()
-            .filter(|(_, stamp)| !stamp.is_dir() && stamp.ctime >= ready_at);
+            .filter(|(path, stamp)| !stamp.is_dir() && is_newer(path));
         Ok(match self {
             Self::Virtualenv => {
                 let installed = installed_files(dir, &all.0)?;
                 newer.all(|(path, stamp)| {
                     let is_as_installed =
                         installed.get(path).is_some_and(|time| stamp.mtime <= *time);
-                    is_as_installed || is_of_an_empty_virtualenv(path)
+                    is_as_installed || is_of_an_empty_virtualenv(path, stamp, &all)
                 })
             }
             Self::NodeModules => newer.all(|(path, stamp)| is_as_unpacked(path, stamp, &all)),
@@ -125,10 +141,21 @@ fn is_cargos(path: &Path, all: &Listing) -> bool {
         || path.ancestors().any(is_profile)
 }
 
-fn is_of_an_empty_virtualenv(path: &Path) -> bool {
-    let starts_with = |start: &&str| fs::bytes_of(path).starts_with(start.as_bytes());
-    OF_AN_EMPTY_VIRTUALENV.iter().any(starts_with)
-        || path.file_stem() == Some("_virtualenv".as_ref())
+fn is_of_an_empty_virtualenv(path: &Path, stamp: &Stamp, all: &Listing) -> bool {
+    if stamp.is_symlink()
+        || OF_AN_EMPTY_VIRTUALENV
+            .iter()
+            .any(|name| path.ends_with(name))
+    {
+        return true;
+    }
+    let scripts = ACTIVATION_SCRIPTS.map(|name| Path::new("bin").join(name));
+    let written_at = scripts
+        .iter()
+        .filter_map(|script| Some(all.get(script)?.mtime))
+        .min();
+    scripts.iter().any(|script| script == path)
+        && written_at.is_some_and(|time| stamp.mtime <= time + LONGEST_WRITING)
 }
 
 /// The files that the packages' `RECORD` lists name, each with the time when it was installed.

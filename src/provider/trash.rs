@@ -33,7 +33,7 @@ pub trait TrashStorage {
         None
     }
 
-    /// Deletes what can be made again. It runs in the background.
+    /// Deletes what can be made again. It runs in the background, and again later if it fails as `in_use`.
     fn slim(&self, _entry: &TrashEntry, _cx: &Context) -> Result<()> {
         Ok(())
     }

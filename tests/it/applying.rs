@@ -199,6 +199,10 @@ fn repeated_applies_between_commits_leave_just_the_worktrees_changes() {
             "?? renamed",
         ),
         ("echo new > new\nramet apply a\nrm new", ""),
+        (
+            "echo new > new\nramet apply a\ngit -C $P stash -qu\ngit -C $P stash pop -q",
+            "?? new",
+        ),
         ("echo Subproject layout >> a.txt", "M a.txt"),
     ];
     for (steps, status) in cases {
@@ -248,4 +252,24 @@ fn a_stopped_rebase_is_not_applied() {
         git commit -qam ours
         fails git -C $W/a rebase main");
     s.says(1, "a rebase", "ramet apply a");
+}
+
+#[test]
+fn a_later_apply_loses_neither_a_committed_nor_an_ignored_result() {
+    let s = Sandbox::git();
+    s.commit(&[("long", "1\n2\n3\n4\n5\n6\n7\n8\n9\n")]);
+    s.sh("cd $(ramet new a)
+        sed -i 1s/1/first/ long
+        echo precious > notes.log
+        git add -f notes.log
+        ramet apply a
+        git -C $P commit -qam applied
+        git reset -q --hard
+        echo second >> long
+        ramet apply a");
+    assert_eq!(s.sh("xargs < long"), "first 2 3 4 5 6 7 8 9 second");
+    assert_eq!(
+        s.sh("cat $STATE/projects/*/replaced/*/notes.log"),
+        "precious"
+    );
 }

@@ -5,9 +5,10 @@ use crate::support::Sandbox;
 #[test]
 fn a_write_that_follows_a_worktree_into_the_trash_is_kept() {
     let s = Sandbox::git();
-    s.sh("cd $(ramet new a)
-        ramet -C $P remove a
-        ramet -C $P gc
+    s.sh("ramet new a
+        ramet remove a
+        ramet gc
+        cd $W/.ramet-trees/trash-a-????????
         test ! -e a.txt
         echo late > a.txt
         echo in-the-way > src
@@ -43,7 +44,11 @@ fn a_package_folder_goes_at_once_only_if_it_holds_nothing_else() {
         touch ignored/debug/{out,.cargo-lock}
         echo 'Signature: 8a477f597d28d172789f06886806bc55' > ignored/CACHEDIR.TAG";
     let cases = [
-        (VIRTUALENV, "ignored", &["analysis.py", "bin/mine"][..]),
+        (
+            VIRTUALENV,
+            "ignored",
+            &["analysis.py", "bin/activate-mine.sh", "bin/activate"][..],
+        ),
         (
             MODULES,
             "node_modules",
@@ -255,4 +260,51 @@ fn a_sparse_file_stays_sparse_in_the_trash() {
         test $(du -sm $STATE | cut -f1) -lt 20
         ramet restore a
         cmp $W/a/disk $ROOT/disk");
+}
+
+#[test]
+fn nothing_is_freed_while_a_process_may_still_write() {
+    let s = Sandbox::git();
+    s.sh("exec 3>> $(ramet new a)/a.txt
+        ramet remove a 3>&-
+        ramet gc 3>&-
+        echo late >&3
+        ramet restore a 3>&-");
+    assert_eq!(s.read("a", "a.txt"), "one\nlate\n");
+}
+
+#[test]
+fn old_files_that_were_moved_into_a_package_folder_are_kept() {
+    for (mine, place) in [("node_modules/mine", "node_modules"), ("node_modules", "")] {
+        let s = Sandbox::git();
+        s.sh(&format!(
+            "mkdir -p ../node_modules/mine
+            echo precious > ../node_modules/mine/index.js
+            sleep 0.02
+            mkdir -p $(ramet new a)/{place}
+            mv ../{mine} $W/a/{place}
+            ramet remove a
+            ramet gc
+            ramet restore a"
+        ));
+        assert_eq!(s.read("a", "node_modules/mine/index.js"), "precious\n");
+    }
+}
+
+#[test]
+fn a_hook_based_worktree_has_its_submodule_under_another_name_too() {
+    let s = Sandbox::git();
+    s.settings(
+        r#"[hooks]
+        WorktreeCreate = 'git worktree add -q --detach "$RAMET_PATH" && echo "$RAMET_PATH"'
+        WorktreeRemove = 'git worktree remove --force "$RAMET_PATH"'"#,
+    );
+    s.sh("git clone -q . $ROOT/library
+        git submodule -q add $ROOT/library sub
+        git commit -qm sub
+        git -C $(ramet new a) submodule -q update --init
+        git -C $W/a/sub commit -q --allow-empty -m mine
+        ramet remove --discard a
+        ramet restore a --as b");
+    assert_eq!(s.sh("git -C $W/b/sub log -1 --format=%s"), "mine");
 }

@@ -22,14 +22,17 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub use project::store_of;
 pub use project::{
     GitRepository, anchor_of, apply_patch, has_repository_link, hide_from_enclosing_checkout,
-    is_linked_checkout, store_of,
+    is_linked_checkout,
 };
 use registration::Registration;
 pub use repo::Application;
 use repo::pins::Pins;
 use repo::{Baseline, Config, Git, Inspection, Layout, Refs, changes};
+pub use submodules::relink as relink_submodules;
 
 use super::refusals::{not_the_worktree, require_vacant};
 use super::{

@@ -274,6 +274,7 @@ impl TrashStorage for GitTrash {
         }
         places.nested().hold(&nested)?;
 
+        crate::provider::refusals::require_unused(&places.tree)?;
         let ready_at = ready_at(&places.git_dir);
         fs::remove(&places.scrap())?;
         saved.disposable.ready_at(ready_at).free(

@@ -77,8 +77,10 @@ impl TrashStorage for SavedCopy {
     }
 
     fn slim(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
+        let scrap = Places::of(saved, cx)?.scrap;
+        super::refusals::require_unused(&scrap)?;
         save_late_writes(saved, cx)?;
-        fs::remove(&Places::of(saved, cx)?.scrap)
+        fs::remove(&scrap)
     }
 
     fn restore(
@@ -125,6 +127,9 @@ impl TrashStorage for SavedCopy {
             )?;
         }
         restore_files(saved, &checkout, &places, cx)?;
+        if let Some(layout) = Layout::at(root).filter(Layout::is_linked) {
+            super::git::relink_submodules(&layout.git_dir, root, cx)?;
+        }
         // The entry is deleted next.
         fs::flush_filesystem(root)?;
         Ok(Checkout {

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::changes::{stream, whole_tree, with_scratch_objects};
+use super::changes::{stream, with_scratch_index, with_scratch_objects};
 use super::last_apply::LastApply;
 use super::{Git, Layout, large_files, vcs_at};
 use crate::provider::LargeFile;
 use crate::sys::fs::{self, Backup, Listing, Stamp};
 use crate::sys::process::Output;
-use crate::{Error, Result, err};
+use crate::{Code, Error, Result, err};
 
 /// Git refuses a patch of about this size.
 const PATCH_LIMIT: u64 = 1000 << 20;
@@ -59,7 +59,8 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
     paths.remove(Path::new(""));
 
     let last = LastApply::open(git, memory, worktree)?;
-    let redone = last.part_to_undo(&paths)?;
+    let redone = last.uncommitted_part();
+    let committed = last.committed_part(&paths)?;
     let touched = redone
         .iter()
         .flat_map(|redone| &redone.paths)
@@ -73,40 +74,60 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
     before.flush()?;
     cx.step("backup taken");
 
-    let attempt = || -> Result<Backup> {
+    let fit_all = || -> Result<_> {
+        let large_files = large_files::still_to_bring(git, application.large_files, worktree)?;
+        Ok((fit(git, patch, scratch.path())?, large_files))
+    };
+    let attempt = || -> Result<()> {
         if let Some(redone) = &redone {
             redone.put_back(root, cx)?;
             cx.step("earlier apply undone");
         }
-        let large_files = large_files::still_to_bring(git, application.large_files, worktree)?;
-        let fitted = fit(git, patch, scratch.path())?;
+        let mut fitted = fit_all();
+        let conflicts = fitted
+            .as_ref()
+            .is_err_and(|error| error.code == Code::Conflict);
+        let replaced_commits = committed.as_ref().filter(|_| conflicts);
+        if let Some(committed) = replaced_commits {
+            committed.put_back(root, cx)?;
+            fitted = fit_all();
+        }
+        let (patch, large_files) = fitted?;
+
         let replaced = Backup::take(root, paths.clone(), &last.next_dir(), cx)?;
-        require(run(git, &[], &fitted)?)?;
+        require(run(git, &[], &patch)?)?;
         cx.step("patch applied");
         for file in large_files {
             large_files::bring(git, file, worktree)?;
         }
         keep_permissions(root, &before.files)?;
-        Ok(replaced)
+
+        if let Some(redone) = &redone {
+            report_undone(git, redone.paths.difference(&paths), &before)?;
+            last.warn_of_what_stays(&paths, redone, worktree);
+        }
+        for path in replaced_commits.iter().flat_map(|part| &part.paths) {
+            if root.join(path).is_file() {
+                cx.note(format!(
+                    "In {}, this takes the place of an earlier apply that was committed.",
+                    path.display()
+                ));
+            }
+        }
+        keep_uncommitted_versions(git, &uncommitted, &before, application.keep_in)?;
+        replaced.note_result(root)?;
+        last.replace_with(&replaced, replaced_commits)
     };
     let result = attempt();
     if result.is_err() {
         before.put_back(root, cx)?;
+        for part in redone.iter().chain(&committed) {
+            part.note_result(root)?;
+        }
     }
     before.close(root)?;
     cx.step("apply settled");
-
-    if let (Err(_), Some(redone)) = (&result, &redone) {
-        redone.note_result(root)?;
-    }
-    let replaced = result?;
-    if let Some(redone) = &redone {
-        report_undone(git, redone.paths.difference(&paths), &before)?;
-        last.warn_of_what_stays(&paths, redone, worktree);
-    }
-    keep_uncommitted_versions(git, &uncommitted, &before, application.keep_in)?;
-    replaced.note_result(root)?;
-    last.replace_with(&replaced, redone.as_ref())
+    result
 }
 
 /// Those of these paths that are not as a commit has them. Without git, that is all.
@@ -119,6 +140,7 @@ fn uncommitted_among(git: &Git, paths: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf
         "--porcelain",
         "-z",
         "--untracked-files=all",
+        "--ignored=matching",
         "--no-renames",
         "--ignore-submodules",
     ])?;
@@ -127,9 +149,11 @@ fn uncommitted_among(git: &Git, paths: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf
         .split(|byte| *byte == 0)
         .filter_map(|entry| entry.get(3..))
         .map(fs::path_from);
-    Ok(listed
-        .filter(|path| paths.contains(*path))
-        .map(PathBuf::from)
+    let listed: BTreeSet<&Path> = listed.collect();
+    Ok(paths
+        .iter()
+        .filter(|path| fs::is_within(path, &listed))
+        .cloned()
         .collect())
 }
 
@@ -174,14 +198,14 @@ fn keep_uncommitted_versions(
     before: &Backup,
     kept: &Path,
 ) -> Result<()> {
-    let was_replaced = |path: &PathBuf| {
+    let was_replaced = |path: &&PathBuf| {
         before.files.get(path).is_some_and(Stamp::is_file)
             && !fs::same_content(&before.files_dir().join(path), &git.dir().join(path))
     };
-    if uncommitted.iter().any(was_replaced) {
-        fs::create_parent(kept)?;
-        fs::rename(before.files_dir(), kept)?;
-        fs::set_modified(kept, SystemTime::now())?;
+    let replaced: Vec<&PathBuf> = uncommitted.iter().filter(was_replaced).collect();
+    if !replaced.is_empty() {
+        let copied = fs::copy_files(&before.files_dir(), kept, replaced.into_iter(), git.cx())?;
+        fs::flush_below(kept, copied.paths())?;
         git.cx().note(format!(
             "This changes or deletes uncommitted files. Their earlier versions are in {} for as long as a removal is kept.",
             kept.display()
@@ -237,12 +261,8 @@ fn fit(git: &Git, patch: &Path, scratch: &Path) -> Result<PathBuf> {
         _ => {}
     }
     let git = with_scratch_objects(git, scratch)?;
-    let before = whole_tree(&git)?;
-    let git = git
-        .without_hooks()
-        .config("core.splitIndex=false")
-        .env("GIT_INDEX_FILE", scratch.join("index"));
-    git.run(&["read-tree", &before])?;
+    let (git, _) = with_scratch_index(&git, scratch, false)?;
+    let before = git.run(&["write-tree"])?;
     let merging = run(&git, &["--cached", "--3way"], patch)?;
     if !merging.exit.success() {
         let unmerged = git.run(&["diff-files", "--name-only", "--diff-filter=U"])?;

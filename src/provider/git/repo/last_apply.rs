@@ -86,18 +86,24 @@ impl<'a> LastApply<'a> {
         Ok(changed.map(PathBuf::from).collect())
     }
 
-    /// The part to undo before a patch of these paths is applied: the files that nobody has edited since.
-    pub fn part_to_undo(&self, patched: &BTreeSet<PathBuf>) -> Result<Option<Backup>> {
-        // What was committed is the main checkout's own, and is only updated. Once the worktree has
-        // taken in those commits, its patch no longer has what it gave then.
-        let has_same_fork = self.read(FORK)? == self.fork;
-        let may_undo = |path: &PathBuf| {
-            !self.committed.contains(path) || (has_same_fork && patched.contains(path))
-        };
-        Ok(self
+    /// The part to undo before the next patch: the files that nobody has edited or committed since.
+    pub fn uncommitted_part(&self) -> Option<Backup> {
+        let files = self.files.as_ref()?;
+        Some(files.part_as_left(self.git.dir(), |path| !self.committed.contains(path)))
+    }
+
+    /// The committed files that a patch of these paths may replace, if it cannot be merged with them.
+    /// Once the worktree has taken in those commits, its patch no longer has what it gave then.
+    pub fn committed_part(&self, patched: &BTreeSet<PathBuf>) -> Result<Option<Backup>> {
+        if self.read(FORK)? != self.fork {
+            return Ok(None);
+        }
+        let is_wanted = |path: &PathBuf| self.committed.contains(path) && patched.contains(path);
+        let part = self
             .files
             .as_ref()
-            .map(|files| files.part_as_left(self.git.dir(), may_undo)))
+            .map(|files| files.part_as_left(self.git.dir(), is_wanted));
+        Ok(part.filter(|part| !part.paths.is_empty()))
     }
 
     /// Names the files that it changed, that the worktree has taken back since, and that stay as they are.
@@ -126,10 +132,8 @@ impl<'a> LastApply<'a> {
     }
 
     /// Remembers the application that has just succeeded in this one's place.
-    pub fn replace_with(&self, next: &Backup, undone: Option<&Backup>) -> Result<()> {
-        let undone_commits = undone
-            .iter()
-            .flat_map(|undone| undone.paths.intersection(&self.committed));
+    pub fn replace_with(&self, next: &Backup, committed_part: Option<&Backup>) -> Result<()> {
+        let undone_commits = committed_part.iter().flat_map(|part| &part.paths);
         next.flush()?;
         fs::remove(&self.memory.join(FILES))?;
         fs::replace_durably(&self.memory.join(COMMITTED), &fs::join_nul(undone_commits))?;
