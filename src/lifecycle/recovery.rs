@@ -1,5 +1,7 @@
 //! Undoing a creation, and finishing what a kill or a deletion by hand has left.
 
+use std::path::PathBuf;
+
 use super::engine::Engine;
 use super::locked::LockedWorktree;
 use super::records::refuse_locked;
@@ -7,7 +9,7 @@ use super::removed::Removed;
 use crate::Result;
 use crate::provider::Removes;
 use crate::store::{Phase, Record, Stage, Teardown, TeardownStep, TrashRecord};
-use crate::sys::fs::Lock;
+use crate::sys::fs::{self, Lock};
 use crate::sys::process::Mark;
 
 /// Finishes or undoes an operation that was killed. Returns the lock, and the record if the worktree stays.
@@ -79,6 +81,7 @@ impl LockedWorktree<'_> {
 
     /// Undoes a creation that was killed. Somebody may have worked in its files since, so those are saved.
     pub fn roll_back_killed(&self) -> Result<Removed> {
+        self.note_unrecorded_files()?;
         let record = self.record();
         let has_own_files = record.stage > Stage::Planned && record.checkout.fresh;
         if !has_own_files {
@@ -95,6 +98,30 @@ impl LockedWorktree<'_> {
         self.cx
             .note(format!("A creation was interrupted. {}", removed.summary()));
         Ok(removed)
+    }
+
+    /// The provider may have written a usable folder before the kill, though the record does not say so yet.
+    fn note_unrecorded_files(&self) -> Result<()> {
+        let record = self.record();
+        // An unfinished restore gives its files back to its own trash entry.
+        if record.stage > Stage::Planned || record.restored_from.is_some() {
+            return Ok(());
+        }
+        let identity = self.capabilities().identity;
+        let Some(made) = identity.recover(&record.checkout, &self.cx)? else {
+            return Ok(());
+        };
+        let is_a_file = |entry: &PathBuf| !entry.file_name().is_some_and(fs::is_metadata);
+        if made.fresh
+            && identity.verify(&made, &self.cx).is_ok()
+            && fs::children(&made.path)?.iter().any(is_a_file)
+        {
+            self.journal.note(|record| {
+                record.checkout = made;
+                record.stage = Stage::CheckedOut;
+            });
+        }
+        Ok(())
     }
 
     fn undo(&self, record: &Record) -> Result<Removed> {

@@ -128,9 +128,15 @@ impl<'a> Steps<'a> {
             return;
         }
         let name = &self.before.checkout.name;
+        let consequence = if self.capabilities.runs_user_code {
+            "; what it writes from now on may be lost"
+        } else {
+            ""
+        };
         for process in process::working_in(&self.before.checkout.path) {
-            self.cx
-                .warn(format!("{process} is still running in `{name}`"));
+            self.cx.warn(format!(
+                "{process} is still running in `{name}`{consequence}"
+            ));
         }
     }
 

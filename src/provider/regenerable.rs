@@ -117,7 +117,7 @@ fn is_as_unpacked(path: &Path, stamp: &Stamp, all: &Listing) -> bool {
         .chain(&OF_NODE_TOOLS)
         .any(|name| path.starts_with(name));
     let is_launcher = path.parent().is_some_and(|dir| dir.ends_with(".bin"));
-    if is_tools_own || is_launcher || stamp.is_symlink() {
+    if is_tools_own || stamp.is_symlink() {
         return true;
     }
     let states = INSTALL_STATES
@@ -127,10 +127,10 @@ fn is_as_unpacked(path: &Path, stamp: &Stamp, all: &Listing) -> bool {
     let mut folders = path.ancestors().skip(1);
     let manifest = folders.find_map(|folder| all.get(&folder.join("package.json")));
     let is_in_a_package = !fs::bytes_of(path).starts_with(b".") || path.starts_with(".pnpm");
-    is_in_a_package
-        && installed_at.is_some_and(|time| stamp.mtime <= time)
-        && manifest
-            .is_some_and(|manifest| (stamp.mtime - manifest.mtime).abs() <= LONGEST_UNPACKING)
+    let came_with_it =
+        manifest.is_some_and(|manifest| (stamp.mtime - manifest.mtime).abs() <= LONGEST_UNPACKING);
+    installed_at.is_some_and(|time| stamp.mtime <= time)
+        && (is_launcher || (is_in_a_package && came_with_it))
 }
 
 /// Whether a file in a build folder is Cargo's: a note at its top, or in the folder of a profile.

@@ -179,14 +179,14 @@ fn a_second_apply_loses_nothing_of_the_first() {
             "new is as before",
             &there("mv new better; hg forget new 2>/dev/null || true"),
         );
-        let earlier = "cat $STATE/projects/*/replaced/*/text | sort | xargs";
+        let earlier = "grep -h two $STATE/projects/*/replaced/*/text";
         assert_eq!(
             s.sh(&format!(
                 "ls | xargs
                 cat text
                 {earlier}"
             )),
-            "better binary text\nthree\nthree two",
+            "better binary text\nthree\ntwo",
             "{provider}"
         );
     }

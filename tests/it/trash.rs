@@ -294,11 +294,7 @@ fn old_files_that_were_moved_into_a_package_folder_are_kept() {
 #[test]
 fn a_hook_based_worktree_has_its_submodule_under_another_name_too() {
     let s = Sandbox::git();
-    s.settings(
-        r#"[hooks]
-        WorktreeCreate = 'git worktree add -q --detach "$RAMET_PATH" && echo "$RAMET_PATH"'
-        WorktreeRemove = 'git worktree remove --force "$RAMET_PATH"'"#,
-    );
+    s.settings(GIT_HOOKS);
     s.sh("git clone -q . $ROOT/library
         git submodule -q add $ROOT/library sub
         git commit -qm sub
@@ -307,4 +303,45 @@ fn a_hook_based_worktree_has_its_submodule_under_another_name_too() {
         ramet remove --discard a
         ramet restore a --as b");
     assert_eq!(s.sh("git -C $W/b/sub log -1 --format=%s"), "mine");
+}
+
+const GIT_HOOKS: &str = r#"[hooks]
+WorktreeCreate = 'git worktree add -q --detach "$RAMET_PATH" && echo "$RAMET_PATH"'
+WorktreeRemove = 'git worktree remove --force "$RAMET_PATH"'"#;
+
+#[test]
+fn a_hook_based_worktree_keeps_its_nested_worktree_and_its_own_launcher() {
+    let s = Sandbox::git();
+    s.settings(GIT_HOOKS);
+    s.sh("git worktree add -q --detach $(ramet new a)/ignored/inner
+        git -C $W/a/ignored/inner commit -q --allow-empty -m inner
+        mkdir -p $W/a/node_modules/.bin
+        echo mine > $W/a/node_modules/.bin/tool
+        ramet remove --discard a
+        git worktree prune
+        git gc -q --prune=now
+        ramet restore a");
+    assert_eq!(
+        s.sh("git -C $W/a/ignored/inner log -1 --format=%s"),
+        "inner"
+    );
+    assert_eq!(s.read("a", "node_modules/.bin/tool"), "mine\n");
+    assert_eq!(s.sh("find .git -name locked"), "");
+}
+
+#[test]
+fn work_in_a_folder_whose_creation_was_killed_is_kept() {
+    for settings in ["", "worktree.provider = 'copy'", GIT_HOOKS] {
+        for step in 1.. {
+            let s = Sandbox::git();
+            s.settings(settings);
+            if s.run(&format!("RAMET_KILL_AT={step} ramet new a")).code == 0 {
+                break;
+            }
+            s.sh("test -e $W/a/a.txt || exit 0
+                echo precious > $W/a/notes
+                ramet new a
+                test -e $W/a/notes || test -e $(ramet restore a --as b)/notes");
+        }
+    }
 }

@@ -3,7 +3,6 @@
 mod branch;
 mod carry;
 mod create;
-mod nested;
 mod plan;
 mod prepare;
 mod project;
@@ -32,7 +31,6 @@ use registration::Registration;
 pub use repo::Application;
 use repo::pins::Pins;
 use repo::{Baseline, Config, Git, Inspection, Layout, Refs, changes};
-pub use submodules::relink as relink_submodules;
 
 use super::refusals::{not_the_worktree, require_vacant};
 use super::{
@@ -174,7 +172,7 @@ impl Identity for GitProvider {
             ));
         }
         registration.link(git_dir, &checkout.path)?;
-        submodules::relink(git_dir, &checkout.path, cx)
+        repo::submodule_links::relink(git_dir, &checkout.path, cx)
     }
 
     fn forget(&self, checkout: &Checkout, cx: &Context) -> Result<()> {

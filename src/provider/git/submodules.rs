@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use super::registration::Registration;
+use crate::Result;
+use crate::provider::git::repo::submodule_links::declared;
 use crate::provider::git::repo::{Config, Git, Layout, Refs};
 use crate::settings::DEFAULT_TIMEOUT;
 use crate::sys::fs;
-use crate::{Context, Result};
 
 pub fn check_out(registration: &Registration) -> Result<()> {
     if !registration.checkout.path.join(".gitmodules").is_file() {
@@ -14,25 +15,6 @@ pub fn check_out(registration: &Registration) -> Result<()> {
     }
     let git = Git::in_checkout(registration.checkout, registration.cx)?.timeout(DEFAULT_TIMEOUT);
     check_out_in(registration, &git, &registration.checkout.project)
-}
-
-/// The names and paths in a checkout's `.gitmodules` that are real folders inside it.
-fn declared(git: &Git) -> Result<Vec<(String, String)>> {
-    if !git.dir().join(".gitmodules").is_file() {
-        return Ok(Vec::new());
-    }
-    let modules = Config::of_submodules(git)?;
-    let is_plain = |text: &str| fs::is_downward(Path::new(text));
-    let pairs = modules
-        .subsections("submodule")
-        .into_iter()
-        .filter_map(|name| {
-            let path = modules.get(&format!("submodule.{name}.path"))?.to_owned();
-            let is_folder = fs::is_real_dir(&git.dir().join(&path))
-                && fs::obstacle(git.dir(), Path::new(&path)).is_none();
-            (is_plain(&name) && is_plain(&path) && is_folder).then_some((name, path))
-        });
-    Ok(pairs.collect())
 }
 
 /// Checks out the submodules of the checkout that `git` is in, and theirs in turn.
@@ -117,40 +99,4 @@ fn with_remote_of<'a>(twin: &Path, git: &Git<'a>) -> Result<Git<'a>> {
         "remote.origin.url={}",
         url.unwrap_or(&twin.to_string_lossy())
     )))
-}
-
-/// Mends the links between submodules and their repositories after a move.
-///
-/// Submodules and their repositories name each other by path, which a move of either breaks.
-pub fn relink(git_dir: &Path, root: &Path, cx: &Context) -> Result<()> {
-    for (name, path) in declared(&Git::new(root, cx))? {
-        let repository = git_dir.join("modules").join(name);
-        let dir = root.join(path);
-        let is_unwritten = Layout::names_a_checkout(&repository) && fs::is_vacant(&dir);
-        if is_unwritten || (repository.is_dir() && dir.join(".git").is_file()) {
-            fs_err::write(
-                dir.join(".git"),
-                [b"gitdir: ", fs::bytes_of(&repository), b"\n"].concat(),
-            )?;
-            let args = [
-                "config".as_ref(),
-                "--file".as_ref(),
-                repository.join("config").as_path(),
-                "core.worktree".as_ref(),
-                &dir,
-            ]
-            .map(Path::to_owned);
-            Git::new(root, cx).run(&args)?;
-            if is_unwritten {
-                Git::new(&dir, cx).without_hooks().run(&[
-                    "checkout-index",
-                    "--force",
-                    "-u",
-                    "--all",
-                ])?;
-            }
-            relink(&repository, &dir, cx)?;
-        }
-    }
-    Ok(())
 }

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::nested::NestedWorktrees;
+use super::branch;
 use super::registration::{Registration, holding_dir_beside};
 use super::slimming::TrackedFiles;
-use super::{branch, submodules};
 use crate::provider::git::repo::pins::Pins;
-use crate::provider::git::repo::{Config, Git, Index, Refs, Scan, nested_repositories};
+use crate::provider::git::repo::{
+    Config, Git, Index, NestedWorktrees, Refs, Scan, nested_repositories,
+};
 use crate::provider::{Provider, Spec, TrashEntry, TrashStorage};
 use crate::sys::fs::{self, Stamp};
 use crate::{BranchOrigin, Checkout, Context, Loss, Result, err};
@@ -98,7 +99,7 @@ impl<'a> Places<'a> {
     fn nested(&self) -> NestedWorktrees<'_> {
         NestedWorktrees {
             tree: &self.tree,
-            git_dir: &self.git_dir,
+            notes: &self.git_dir,
         }
     }
 
@@ -363,10 +364,10 @@ impl TrashStorage for GitTrash {
         if is_worktree {
             registration.publish(&places.git_dir)?;
             cx.step("registration back");
-            submodules::relink(&registration.git_dir, &planned.path, cx)?;
+            super::repo::submodule_links::relink(&registration.git_dir, &planned.path, cx)?;
             let nested = NestedWorktrees {
                 tree: &planned.path,
-                git_dir: &registration.git_dir,
+                notes: &registration.git_dir,
             };
             nested.reconnect()?;
             fs::remove(&registration.git_dir.join(BRANCH_CONFIG))?;

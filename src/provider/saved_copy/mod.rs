@@ -10,7 +10,9 @@ use super::spec::Spec;
 use super::trash::{TrashEntry, TrashStorage};
 use super::{Provider, inventory};
 use crate::provider::git::repo::pins::Pins;
-use crate::provider::git::repo::{Git, Layout, nested_repositories, vcs_at};
+use crate::provider::git::repo::{
+    Git, Layout, NestedWorktrees, nested_repositories, submodule_links, vcs_at,
+};
 use crate::sys::fs::{self, Listing};
 use crate::{Checkout, Context, Result, Vcs, err, store};
 
@@ -18,6 +20,7 @@ pub struct SavedCopy;
 
 /// The files of one trash entry, in ramet's state folder.
 struct Places {
+    dir: PathBuf,
     files: PathBuf,
     /// What the user had deleted.
     deleted: PathBuf,
@@ -46,7 +49,16 @@ impl Places {
             whole: dir.join("whole"),
             scrap: dir.join("scrap"),
             began: dir.join("began"),
+            dir,
         })
+    }
+
+    /// The worktrees that are nested in the worktree, or in its copy, at `tree`.
+    fn nested<'a>(&'a self, tree: &'a Path) -> NestedWorktrees<'a> {
+        NestedWorktrees {
+            tree,
+            notes: &self.dir,
+        }
     }
 }
 
@@ -128,7 +140,11 @@ impl TrashStorage for SavedCopy {
         }
         restore_files(saved, &checkout, &places, cx)?;
         if let Some(layout) = Layout::at(root).filter(Layout::is_linked) {
-            super::git::relink_submodules(&layout.git_dir, root, cx)?;
+            submodule_links::relink(&layout.git_dir, root, cx)?;
+        }
+        places.nested(root).reconnect()?;
+        if saved.had_directory && !fs::exists(&places.files) {
+            cx.warn("its uncommitted files were lost with ramet's state folder; only its commits are back");
         }
         // The entry is deleted next.
         fs::flush_filesystem(root)?;
@@ -141,7 +157,9 @@ impl TrashStorage for SavedCopy {
     }
 
     fn purge(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
-        let pinned_in = fs::read(&Places::of(saved, cx)?.pinned_in)?.unwrap_or_default();
+        let places = Places::of(saved, cx)?;
+        places.nested(&places.files).let_go()?;
+        let pinned_in = fs::read(&places.pinned_in)?.unwrap_or_default();
         let common = fs::path_from(&pinned_in);
         if common.is_dir() {
             Pins::new(&Git::new(common, cx), saved.id).unpin()?;
@@ -225,6 +243,13 @@ fn save_files(saved: &TrashEntry, places: &Places, cx: &Context) -> Result<()> {
     if whole {
         fs::touch(&places.whole)?;
     }
+    let links = kept.paths().filter(|path| path.ends_with(".git"));
+    let repositories = links
+        .filter_map(Path::parent)
+        .filter(|dir| !dir.as_os_str().is_empty());
+    places
+        .nested(root)
+        .hold(&Vec::from_iter(repositories.map(PathBuf::from)))?;
     cx.step("files saved");
 
     if fs::exists(&places.deleted) {

@@ -207,7 +207,7 @@ fn keep_uncommitted_versions(
         let copied = fs::copy_files(&before.files_dir(), kept, replaced.into_iter(), git.cx())?;
         fs::flush_below(kept, copied.paths())?;
         git.cx().note(format!(
-            "This changes or deletes uncommitted files. Their earlier versions are in {} for as long as a removal is kept.",
+            "This changes or deletes files that are in no git commit. Their earlier versions are in {} for as long as a removal is kept.",
             kept.display()
         ));
     }

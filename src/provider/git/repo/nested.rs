@@ -3,18 +3,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::repo::Layout;
+use super::Layout;
 use crate::Result;
 use crate::sys::fs;
 
-/// In the outer worktree's private git directory; lists the nested ones that ramet has locked.
+/// Among the notes; lists the nested ones that ramet has locked.
 const HELD: &str = "ramet-nested";
 const REASON: &[u8] = b"it is inside a worktree that is in ramet's trash\n";
 
 pub struct NestedWorktrees<'a> {
-    /// The outer worktree's files and private git directory, wherever they are now.
+    /// The outer worktree's files, wherever they are now.
     pub tree: &'a Path,
-    pub git_dir: &'a Path,
+    /// A folder that goes with the trash entry.
+    pub notes: &'a Path,
 }
 
 impl NestedWorktrees<'_> {
@@ -24,10 +25,10 @@ impl NestedWorktrees<'_> {
         for path in paths {
             if let Some(lock) = self.lock_file(path)
                 && !fs::exists(&lock)
-                && self.git_dir.is_dir()
+                && self.notes.is_dir()
             {
                 held.push(path.clone());
-                fs::replace(&self.git_dir.join(HELD), &fs::join_nul(&held))?;
+                fs::replace(&self.notes.join(HELD), &fs::join_nul(&held))?;
                 fs_err::write(lock, REASON)?;
             }
         }
@@ -53,11 +54,11 @@ impl NestedWorktrees<'_> {
                 fs::remove(&lock)?;
             }
         }
-        fs::remove(&self.git_dir.join(HELD))
+        fs::remove(&self.notes.join(HELD))
     }
 
     fn held(&self) -> Result<Vec<PathBuf>> {
-        let listed = fs::read(&self.git_dir.join(HELD))?.unwrap_or_default();
+        let listed = fs::read(&self.notes.join(HELD))?.unwrap_or_default();
         Ok(fs::split_nul(&listed).map(PathBuf::from).collect())
     }
 
