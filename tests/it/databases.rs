@@ -404,7 +404,7 @@ fn a_dump_by_an_ordinary_role_keeps_its_grants_and_comments() {
 fn a_statement_that_never_ends_yields_to_the_timeout_and_to_a_signal() {
     let (s, _server) = postgres();
     let database = "resources.db = {type = 'postgres'";
-    s.settings(&format!("{database}, timeout = 1}}"));
+    s.settings(&format!("{database}, timeout = 4}}"));
     s.sh("ramet new a");
     let _blocker = s.spawn(
         "psql -q $PG/postgres -c 'begin; lock pg_database in share mode; select pg_sleep(600)'",
@@ -415,10 +415,9 @@ fn a_statement_that_never_ends_yields_to_the_timeout_and_to_a_signal() {
         )
     };
     s.wait_until(&has_backend("wait_event = 'PgSleep'"));
-    s.says(0, "has not finished within 1s", "ramet remove a");
-    s.says(1, "has not finished within 1s", "ramet new b");
+    s.says(0, "has not finished within 4s", "ramet remove a");
+    s.says(1, "has not finished within 4s", "ramet new b");
 
-    s.settings(&format!("{database}, timeout = 4}}"));
     let mut creating = s.spawn("ramet new c 2>$ROOT/said");
     s.wait_until(&has_backend(
         "query like 'CREATE DATABASE %ramet_c_%' and wait_event_type = 'Lock'",

@@ -34,7 +34,8 @@ fn a_write_just_before_a_hook_moves_the_worktree_is_kept() {
 
 #[test]
 fn a_package_folder_goes_at_once_only_if_it_holds_nothing_else() {
-    const VIRTUALENV: &str = "python3 -m venv ignored";
+    const VIRTUALENV: &str = "python3 -m venv ignored
+        touch -r ignored/pyvenv.cfg ignored/bin/?ctivate*";
     const MODULES: &str = "mkdir -p node_modules/p
         echo 1 > node_modules/p/index.js
         echo {} > node_modules/p/package.json
