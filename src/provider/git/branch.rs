@@ -86,7 +86,7 @@ pub fn delete(registration: &Registration, branch: &str, expected: &str) -> Resu
 pub fn save_config(registration: &Registration, branch: &str, file: &Path) -> Result<()> {
     let prefix = format!("branch.{branch}.");
     let mut saved = String::new();
-    let read = git2::Config::open(&registration.layout.common.join("config")).and_then(|config| {
+    let read = registration.layout.shared_config().and_then(|config| {
         config.entries(None)?.for_each(|entry| {
             let name = String::from_utf8_lossy(entry.name_bytes());
             if let Some(key) = name.strip_prefix(&prefix)

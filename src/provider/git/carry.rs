@@ -154,11 +154,8 @@ fn copy_state(from: &Path, to: &Path, paths: &BTreeSet<PathBuf>, cx: &Context) -
         }
     }
     let files = fs::copy_files(from, to, others.into_iter(), cx)?;
-    // With their old times, they could pass for older than a copied build.
-    for (path, stamp) in &files.0 {
-        if stamp.is_file() {
-            fs::set_modified(&to.join(path), std::time::SystemTime::now())?;
-        }
+    for path in files.paths() {
+        fs::mark_as_changed(&to.join(path))?;
     }
     Ok(())
 }

@@ -163,7 +163,9 @@ impl<'a> Registration<'a> {
     /// Fails if the refs lie outside the repository. A worktree has a private folder there too, which
     /// would not follow it into the trash.
     pub fn require_own_refs(&self) -> Result<()> {
-        let configured = git2::Config::open(&self.layout.common.join("config"))
+        let configured = self
+            .layout
+            .shared_config()
             .and_then(|config| config.get_string("extensions.refstorage"));
         let from_variable = self
             .cx

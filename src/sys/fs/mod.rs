@@ -461,3 +461,11 @@ pub fn is_within<P: Borrow<Path> + Ord>(path: &Path, places: &BTreeSet<P>) -> bo
 pub fn set_modified(file: &Path, time: SystemTime) -> Result<()> {
     Ok(fs_err::File::open(file)?.file().set_modified(time)?)
 }
+
+/// Dates a regular file now. With an old time, a changed file could pass for older than a build.
+pub fn mark_as_changed(file: &Path) -> Result<()> {
+    if Stamp::of(file).is_some_and(|stamp| stamp.is_file()) {
+        set_modified(file, SystemTime::now())?;
+    }
+    Ok(())
+}

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use super::changes::{stream, with_scratch_index, with_scratch_objects};
+use super::changes::{paths_in_numstat, stream, with_scratch_index, with_scratch_objects};
 use super::last_apply::LastApply;
 use super::{Git, Layout, large_files, vcs_at};
 use crate::provider::LargeFile;
@@ -182,11 +181,7 @@ fn report_undone<'a>(
             "{} is as before the earlier apply again.",
             path.display()
         ));
-        // With its old time, a build of the earlier result would pass as fresh.
-        let file = git.dir().join(path);
-        if Stamp::of(&file).is_some_and(|stamp| stamp.is_file()) {
-            fs::set_modified(&file, SystemTime::now())?;
-        }
+        fs::mark_as_changed(&git.dir().join(path))?;
     }
     Ok(())
 }
@@ -283,10 +278,7 @@ fn paths_in(git: &Git, patch: &Path) -> Result<BTreeSet<PathBuf>> {
     // A rename is listed under its new name, and in reverse under its old one.
     for options in [&["--numstat", "-z"][..], &["--numstat", "-z", "--reverse"]] {
         let listed = run(git, options, patch)?.stdout;
-        let names = listed
-            .split(|byte| *byte == 0)
-            .filter_map(|line| line.splitn(3, |byte| *byte == b'\t').nth(2));
-        let ways = names.flat_map(|name| fs::path_from(name).ancestors());
+        let ways = paths_in_numstat(&listed).flat_map(Path::ancestors);
         paths.extend(
             ways.filter(|path| !path.as_os_str().is_empty())
                 .map(PathBuf::from),

@@ -97,9 +97,14 @@ pub(super) fn with_scratch_index<'a>(
 pub(super) fn changed_paths(git: &Git, tree: &str) -> Result<BTreeSet<PathBuf>> {
     // Of the ways to list names, only this one compares the content of a file that the index does not have.
     let listed = git.bytes(&["diff-index", "--numstat", "-z", "--no-renames", tree, "--"])?;
-    let lines = listed.split(|byte| *byte == 0);
-    let names = lines.filter_map(|line| line.splitn(3, |byte| *byte == b'\t').nth(2));
-    Ok(names.map(|name| fs::path_from(name).into()).collect())
+    Ok(paths_in_numstat(&listed).map(PathBuf::from).collect())
+}
+
+/// The paths in the output of `--numstat -z`. Each entry is two counts and a path, with tabs between.
+pub(super) fn paths_in_numstat(listed: &[u8]) -> impl Iterator<Item = &Path> {
+    let entries = listed.split(|byte| *byte == 0);
+    let names = entries.filter_map(|entry| entry.splitn(3, |byte| *byte == b'\t').nth(2));
+    names.map(fs::path_from)
 }
 
 /// Writes the patch from `baseline` to the checkout's present state, and returns the files that are too

@@ -93,9 +93,5 @@ pub fn bring(git: &Git, file: &LargeFile, worktree: &Path) -> Result<()> {
     let here = git.dir().join(&file.path);
     fs::remove(&here)?;
     fs::copy_files(worktree, git.dir(), [&file.path].into_iter(), git.cx())?;
-    // With its old time, it could pass for older than a build.
-    if Stamp::of(&here).is_some_and(|stamp| stamp.is_file()) {
-        fs::set_modified(&here, std::time::SystemTime::now())?;
-    }
-    Ok(())
+    fs::mark_as_changed(&here)
 }

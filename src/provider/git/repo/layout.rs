@@ -102,6 +102,11 @@ impl Layout {
         self.dir == self.git_dir
     }
 
+    /// The config file that all worktrees share, without the user's own or the system's.
+    pub fn shared_config(&self) -> Result<git2::Config, git2::Error> {
+        git2::Config::open(&self.common.join("config"))
+    }
+
     pub fn uses_reftable(&self) -> bool {
         self.common.join("reftable").is_dir()
     }

@@ -18,7 +18,8 @@ pub struct KeptObjects<'a> {
 impl<'a> KeptObjects<'a> {
     pub(super) fn of(git: &'a Git<'a>, trash_id: &str) -> Result<Self> {
         let layout = Layout::require(git.dir())?;
-        let configured = git2::Config::open(&layout.common.join("config"))
+        let configured = layout
+            .shared_config()
             .and_then(|config| config.get_path("lfs.storage"));
         let storage = layout.common.join(configured.unwrap_or("lfs".into()));
         Ok(Self {
