@@ -58,24 +58,49 @@ pub fn mask_variable(name: &str, value: &str) -> String {
     }
 }
 
+/// Passwords for development that are no secret, and that a log has as plain words too.
+const PLACEHOLDERS: [&str; 5] = ["postgres", "password", "secret", "example", "changeme"];
+
 /// The values of secret variables, to hide wherever a command prints them.
 #[derive(Clone, Debug, Default)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn among<'a>(vars: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
-        // A shorter one would be found in any text.
-        let secret = vars
-            .into_iter()
-            .filter(|(name, value)| value.len() >= 6 && is_secret(name));
-        Self(secret.map(|(_, value)| value.clone()).collect())
+        let mut secrets = Vec::new();
+        for (name, value) in vars {
+            // A shorter one would be found in any text.
+            if value.len() >= 6 && is_secret(name) && !PLACEHOLDERS.contains(&value.as_str()) {
+                secrets.push(value.clone());
+            } else if let Some((_, after_scheme)) = value.split_once("://")
+                && let Some((credentials, _)) = after_scheme.rsplit_once('@')
+                && let Some((_, password)) = credentials.split_once(':')
+            {
+                secrets.push(format!(":{password}@"));
+            }
+        }
+        Self(secrets)
+    }
+
+    /// Adds those of `others`.
+    pub fn and(mut self, others: Self) -> Self {
+        self.0.extend(others.0);
+        self
+    }
+
+    /// One to a line. A password in a URL stands between its `:` and its `@`.
+    pub fn to_lines(&self) -> String {
+        self.0.join("\n")
     }
 
     /// Hides them, and whatever else looks like a password.
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(mask_passwords(text), |text, secret| {
-            text.replace(secret, "***")
-        })
+        let mut text = mask_passwords(text);
+        for secret in &self.0 {
+            let is_in_url = secret.starts_with(':') && secret.ends_with('@');
+            text = text.replace(secret, if is_in_url { ":***@" } else { "***" });
+        }
+        text
     }
 }
 

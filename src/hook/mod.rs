@@ -68,7 +68,7 @@ pub struct Call<'a> {
     pub dir: &'a Path,
     pub env: Vars,
     /// Variables that the hook gets from its context, and whose values must not show in its output.
-    pub hidden: Vars,
+    pub hidden: Secrets,
     /// Only for imported hooks.
     pub imported_env: Vars,
     /// Its stdout is an answer for ramet, which is neither shown nor logged.
@@ -136,7 +136,7 @@ impl<'a> Call<'a> {
             checkout,
             dir: &checkout.project,
             env,
-            hidden: Vars::new(),
+            hidden: Secrets::default(),
             imported_env: Vars::new(),
             private_stdout: false,
         }
@@ -175,12 +175,8 @@ impl<'a> Call<'a> {
         cx: &Context,
         on_stdout: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Outcome> {
-        let secrets = Secrets::among(
-            self.env
-                .iter()
-                .chain(&self.imported_env)
-                .chain(&self.hidden),
-        );
+        let secrets =
+            Secrets::among(self.env.iter().chain(&self.imported_env)).and(self.hidden.clone());
         let mut log = Log::of(self.checkout, self.event, secrets.clone(), cx)?;
         let mut stdout = Tail::default();
         let mut stderr = Tail::default();

@@ -14,7 +14,7 @@ use super::records::not_ready;
 use super::{rewiring, wires};
 use crate::store::{self, Record};
 use crate::sys::{fs, process};
-use crate::wiring::{Auditor, MainCheckout, Shared, Thing};
+use crate::wiring::{Auditor, Clients, MainCheckout, Shared, Thing};
 use crate::{Audit, Place, Result, State, Vars, err, resource};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -76,8 +76,7 @@ pub(super) fn after_setup(engine: &Engine, record: &Record) -> Result<Audit> {
     let audit = run(engine, record.clone(), Depth::Known);
     let placed: BTreeSet<&Path> = record.placed.iter().map(AsRef::as_ref).collect();
     for leak in &audit.findings {
-        let is_placed =
-            matches!(&leak.place, Place::File { file, .. } if fs::is_within(file, &placed));
+        let is_placed = matches!(&leak.place, Place::File { file, .. } | Place::Link { file } if fs::is_within(file, &placed));
         if is_placed && leak.resource.is_some() {
             return Err(err!(
                 ResourceFailed,
@@ -187,13 +186,21 @@ fn check_processes(engine: &Engine, record: &Record, auditor: &mut Auditor) {
                 .warn(format!("live connections are not checked: {error}"));
         }
     };
-    // A port does not say which database a client uses. Its server does, unless that is down.
-    let clients = LazyCell::new(|| {
+    // A server that is down has no clients.
+    let mut servers: Vec<Clients> = Vec::new();
+    if processes
+        .iter()
+        .any(|process| !process.connections.is_empty())
+    {
         let leases = Leases::new(engine, record, &engine.cx);
-        let clients_of = |lease| leases.call(lease, |resource, site| resource.clients(lease, site));
-        Vec::from_iter(record.resources.iter().flat_map(clients_of).flatten())
-    });
-    for opened in &processes {
-        auditor.check_process(opened, || &clients);
+        for lease in &record.resources {
+            let asked = leases.call(lease, |resource, site| resource.clients(lease, site));
+            if let Ok(Some(clients)) = asked
+                && servers.iter().all(|known| known.port != clients.port)
+            {
+                servers.push(clients);
+            }
+        }
     }
+    auditor.check_processes(&processes, &servers);
 }

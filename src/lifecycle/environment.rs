@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::engine::Engine;
 use super::{quarantine, wires};
 use crate::store::{self, Record};
+use crate::text::Secrets;
 use crate::wiring::files::{Files, dotenv_files_in};
 use crate::wiring::{Exporter, Exports, Sources, Wiring};
 use crate::{Context, Result, Vars, hook};
@@ -106,6 +107,12 @@ impl<'a> Environment<'a> {
     pub fn context(&self, cx: &Context) -> Context {
         let exports = self.exports();
         cx.with_vars(&exports.set, &exports.unset)
+    }
+
+    /// The secrets among the variables of the record and of the files.
+    pub fn secrets(&self) -> Secrets {
+        let in_files = self.files.iter().flat_map(|file| &file.vars);
+        Secrets::among(self.record.all_env().iter().chain(in_files))
     }
 
     pub fn exports(&self) -> Exports {

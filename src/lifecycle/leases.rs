@@ -45,6 +45,7 @@ impl<'a> Leases<'a> {
             is_new: !record.phase.is_handed_out() && record.checkout.fresh,
             is_ignored: &is_ignored,
             worktree_context: &|| Environment::of(engine, record).context(cx),
+            secrets: &|| Environment::of(engine, record).secrets(),
             cx,
         };
         let resource = engine.resource_types().get(&lease.settings.kind)?;

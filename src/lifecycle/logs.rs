@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use super::engine::Engine;
+use super::environment::Environment;
 use crate::sys::fs;
 use crate::text::{self, Secrets};
 use crate::{Context, Result, hook, store};
@@ -22,7 +23,7 @@ pub struct LogFile {
 impl Engine {
     pub fn logs(&self, target: &str) -> Result<Vec<LogFile>> {
         let record = self.records().get(target)?;
-        let secrets = Secrets::among(&record.all_env());
+        let secrets = Environment::of(self, &record).secrets();
         let files = fs::children(&hook::log_dir(&record.checkout, &self.cx)?)?;
         Ok(files
             .into_iter()

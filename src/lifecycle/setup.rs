@@ -109,12 +109,13 @@ impl LockedWorktree<'_> {
 
     /// Runs a setup or teardown hook in the worktree, with its variables.
     pub fn run_hook(&self, event: &str, hook: &Hook, record: &Record) -> Result<()> {
+        let environment = Environment::of(self.engine, record);
         let call = hook::Call {
             dir: &record.checkout.path,
-            hidden: record.all_env(),
+            hidden: environment.secrets(),
             ..hook::Call::new(event, &record.checkout, Vars::new())
         };
-        let cx = Environment::of(self.engine, record).context(&self.cx);
+        let cx = environment.context(&self.cx);
         call.run_all(std::slice::from_ref(hook), &cx)
     }
 }

@@ -17,7 +17,7 @@ impl LockedWorktree<'_> {
     /// Takes the worktree away.
     pub fn tear_down(&self, teardown: Teardown) -> Result<Removed> {
         let mut steps = Steps::new(self, teardown);
-        steps.refuse_mounts_unless_hooks_run()?;
+        steps.refuse_obstacles_unless_hooks_run()?;
         steps.stop_processes()?;
         steps.name_other_processes();
         steps.begin_dismantling()?;
@@ -97,12 +97,37 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// Teardown hooks get their chance to unmount what the setup has mounted.
-    fn refuse_mounts_unless_hooks_run(&self) -> Result<()> {
+    /// Teardown hooks get their chance to unmount or end what the setup has mounted or started.
+    fn refuse_obstacles_unless_hooks_run(&self) -> Result<()> {
         if self.is_first_attempt && self.runs_hooks() {
             return Ok(());
         }
-        self.refuse_mounts()
+        self.refuse_obstacles()
+    }
+
+    fn refuse_obstacles(&self) -> Result<()> {
+        self.refuse_mounts()?;
+        self.refuse_writers()
+    }
+
+    /// The user's remove hook may delete the folder, and with it whatever a process has written since the save.
+    fn refuse_writers(&self) -> Result<()> {
+        let may_lose_writes = self.capabilities.runs_user_code && self.teardown.saving.is_some();
+        if !may_lose_writes || self.teardown.discard || !self.is_first_attempt {
+            return Ok(());
+        }
+        let Checkout { name, path, .. } = &self.before.checkout;
+        let leases = self.before.resources.iter();
+        let mut own: Vec<Mark> = leases.map(|lease| Mark::service(&lease.id)).collect();
+        own.extend(self.before.run.mark().map(Mark::operation));
+        match process::working_in(path, &own).first() {
+            None => Ok(()),
+            Some(process) => Err(err!(
+                InUse,
+                "`{name}` stays as it is, since {process} is running in it, and your remove hook could delete what that writes"
+            )
+            .hint(format!("End it, or run `ramet remove --discard {name}`."))),
+        }
     }
 
     /// What is mounted inside a worktree is not the worktree's. The user's own remove hook may know what to do with it.
@@ -133,7 +158,7 @@ impl<'a> Steps<'a> {
         } else {
             ""
         };
-        for process in process::working_in(&self.before.checkout.path) {
+        for process in process::working_in(&self.before.checkout.path, &[]) {
             self.cx.warn(format!(
                 "{process} is still running in `{name}`{consequence}"
             ));
@@ -156,7 +181,7 @@ impl<'a> Steps<'a> {
             self.run_hooks();
         }
         self.cx.step("teardown hooks done");
-        if let Err(error) = self.refuse_mounts() {
+        if let Err(error) = self.refuse_obstacles() {
             self.worktree.finish(self.before.phase.clone())?;
             return Err(error);
         }

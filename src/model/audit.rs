@@ -50,7 +50,14 @@ pub enum Place {
     /// environment alone.
     Unexported { variable: String, pid: Option<u32> },
     /// A process in the worktree has a connection or a file open.
-    Connection { pid: u32, program: String },
+    Connection {
+        pid: u32,
+        program: String,
+        /// False if the connection may be another process's, or lead to another database on that server.
+        certain: bool,
+    },
+    /// A symbolic link leads from this path of the worktree to another checkout's file.
+    Link { file: PathBuf },
 }
 
 impl std::fmt::Display for Leak {
@@ -80,7 +87,18 @@ impl std::fmt::Display for Leak {
                 f,
                 "process {pid} was started without {variable}, and so uses"
             )?,
-            Place::Connection { pid, program } => write!(f, "{program} (process {pid}) is using")?,
+            Place::Connection {
+                pid,
+                program,
+                certain,
+            } => {
+                let verb = if *certain { "is" } else { "may be" };
+                write!(f, "{program} (process {pid}) {verb} using")?;
+            }
+            Place::Link { file } => {
+                let file = crate::text::printable(&file.to_string_lossy());
+                write!(f, "{file} is linked to")?;
+            }
         }
         match &self.sibling {
             Some(name) => write!(f, " the {} of the worktree `{name}`", self.target),

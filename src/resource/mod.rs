@@ -16,7 +16,8 @@ use std::time::{Duration, SystemTime};
 pub(crate) use self::types::{ResourceTypes, could_be_made};
 pub use crate::settings::{ResourceKind, ResourceSettings, Seed, Variable};
 pub use crate::store::Lease;
-pub use crate::wiring::{Category, Server, Source, Sources, System, Thing};
+use crate::text::Secrets;
+pub use crate::wiring::{Category, Clients, Server, Session, Source, Sources, System, Thing};
 use crate::{Checkout, Context, Result, Vars, err, hook, store};
 
 /// When a resource is made. One that comes `after` another is made no earlier than that.
@@ -47,6 +48,8 @@ pub struct Site<'a> {
     pub is_ignored: &'a dyn Fn(&Path) -> Result<bool>,
     /// The call's context with the variables that a process in the worktree gets.
     pub worktree_context: &'a dyn Fn() -> Context,
+    /// The worktree's secrets, which no log may hold.
+    pub(crate) secrets: &'a dyn Fn() -> Secrets,
     pub cx: &'a Context,
 }
 
@@ -90,9 +93,9 @@ pub trait Resource: Send + Sync {
         Category::Anything
     }
 
-    /// Who is connected to its server over TCP: each client's port, with the database that it uses.
-    fn clients(&self, _lease: &Lease, _site: &Site) -> Result<Vec<(u16, Thing)>> {
-        Ok(Vec::new())
+    /// Who is connected to its server, for the audit.
+    fn clients(&self, _lease: &Lease, _site: &Site) -> Result<Option<Clients>> {
+        Ok(None)
     }
 
     /// Puts into the lease what `release` will need, changing nothing else.

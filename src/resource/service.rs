@@ -11,9 +11,7 @@ use crate::{Result, hook};
 const READY_LIMIT: Duration = Duration::from_secs(60);
 /// Without a port, a service that has lasted this long has at least been found and started.
 const SETTLING: Duration = Duration::from_millis(100);
-/// The outer shell keeps the mark even if the command clears or overwrites its environment. The
-/// pipe keeps `> /dev/stderr` from truncating the log, and its reader outlasts a shutdown's last words.
-const WRAPPER: &str = r#"/bin/sh -c "$1" 2>&1 | (trap '' TERM; exec cat)"#;
+const WRAPPER: &str = include_str!("service.sh");
 
 pub struct Service;
 
@@ -82,6 +80,7 @@ pub fn start(
     process
         .envs(site.own_vars(lease))
         .envs([(SERVICE, &lease.id)])
+        .envs([("RAMET_HIDDEN", (site.secrets)().to_lines())])
         .detach(Some(fs::append(&log)?))?;
     site.cx.step("service started");
 

@@ -82,7 +82,7 @@ fn may_be_absent(settings: &ResourceSettings) -> bool {
 fn source_file(settings: &ResourceSettings, sources: &Sources) -> Result<PathBuf> {
     let source = sources.find(settings, Category::Sqlite)?;
     let address = source.require_address()?;
-    if source.things.first() == Some(&Thing::Sqlite(address.into())) {
+    if source.things.first() == Some(&Thing::Sqlite(fs::resolve(address.as_ref()))) {
         return Ok(address.into());
     }
     if may_be_absent(settings) && fs::is_downward(Path::new(address)) && !address.contains(':') {
@@ -93,12 +93,12 @@ fn source_file(settings: &ResourceSettings, sources: &Sources) -> Result<PathBuf
 }
 
 /// Where the project has the file, so that relative paths and a framework's default find the copy
-/// too. If a commit could take it from there, it lies in ramet's own folder.
+/// too. A link that the includes have brought gives way. If a commit could take it from there, it lies in ramet's own folder.
 fn place_for(source: &Path, lease: &Lease, site: &Site) -> Result<PathBuf> {
     let worktree = &site.checkout.path;
     if let Ok(inside) = source.strip_prefix(&site.checkout.project)
         && fs::obstacle(worktree, inside).is_none()
-        && !worktree.join(inside).is_symlink()
+        && (site.is_new || !worktree.join(inside).is_symlink())
         && (site.is_ignored)(inside)?
     {
         return Ok(worktree.join(inside));

@@ -38,6 +38,7 @@ pub(crate) mod variable;
 mod wire;
 
 pub(crate) use audit::{Auditor, is_in_use};
+pub use audit::{Clients, Session};
 pub(crate) use exports::Exporter;
 pub use exports::Exports;
 pub(crate) use fields::field_of;

@@ -211,6 +211,93 @@ fn a_live_connection_is_found_by_the_database_or_port_that_it_reaches() {
 }
 
 #[test]
+fn a_connection_through_a_unix_socket_is_found() {
+    let mut s = project();
+    let server = Postgres::start(&mut s);
+    s.sh("echo DATABASE_URL=$PG/app > .env");
+    s.settings("worktree.include = ['.env']\nresources.db.type = 'postgres'")
+        .sh("ramet new a");
+    let mut count = 0;
+    let mut connect = |dir: &str, database: &str| {
+        let client = s.spawn(&format!(
+            "env -C {dir} PGPASSWORD=p@ss/w psql -h $ROOT/pg -p {} -U admin {database}",
+            server.port
+        ));
+        count += 1;
+        let sessions = "select count(*) from pg_stat_activity where client_port = -1";
+        s.wait_until(&format!(
+            "test $(psql -At $PG/postgres -c '{sessions}') = {count}"
+        ));
+        client
+    };
+    let _in_main = connect("$P", "app");
+    let _own = connect("$W/a", &s.own("a", "db"));
+    assert_eq!(findings(&s, "ramet audit a"), [Value::Null; 0]);
+
+    let stray = connect("$W/a/src", "app");
+    let found = findings(&s, "ramet audit a");
+    assert!(field(&found, "pid").contains(&stray.0.id().to_string()));
+    assert_eq!(field(&found, "certain"), ["false", "false"]);
+    assert!(field(&found, "target")[0].starts_with("PostgreSQL database app"));
+}
+
+#[test]
+fn a_link_in_the_place_of_an_sqlite_file_gives_way_to_a_copy_or_is_named() {
+    let s = project();
+    s.sh("sqlite3 $ROOT/real.db 'create table t (x)'
+        ln -s $ROOT/real.db dev.db");
+    s.settings("worktree.include = ['dev.db']\nresources.db = {type = 'sqlite', from = 'dev.db', env = false}");
+    s.sh("ramet new a
+        sqlite3 $W/a/dev.db 'insert into t values (1)'
+        test $(sqlite3 dev.db 'select count(*) from t') = 0
+        ramet audit a
+        ln -sf $P/dev.db $W/a/dev.db");
+    assert_eq!(field(&findings(&s, "ramet audit a"), "kind"), ["link"]);
+}
+
+#[test]
+fn laravels_cache_of_the_main_checkouts_settings_is_named() {
+    let s = project();
+    s.commit(&[
+        (".gitignore", ".env\nbootstrap/cache/\n"),
+        (".env", "PORT=4000\n"),
+    ]);
+    let cache = |dir: &str| {
+        format!(
+            "mkdir -p bootstrap/cache\necho \"<?php return ['compiled' => '{dir}/storage'];\" > bootstrap/cache/config.php"
+        )
+    };
+    s.sh(&cache("$P"));
+    s.settings(&WEB.replace(".env*", ".env', 'bootstrap/cache/"));
+    s.says(1, "config:clear", "ramet new a");
+
+    s.settings(WEB).sh("ramet new a");
+    s.sh(&format!("cd $W/a\n{}\nramet audit a", cache("$W/a")));
+    s.sh(&format!("cd $W/a\n{}", cache("$P")));
+    let found = findings(&s, "ramet audit a");
+    assert_eq!(field(&found, "file"), ["bootstrap/cache/config.php"]);
+}
+
+#[test]
+fn the_port_in_pumas_configuration_counts() {
+    let s = project();
+    s.commit(&[("config/puma.rb", "threads 1, 5\nport   3005 # ours\n")]);
+    s.sh("ramet new a");
+    let found = findings(&s, "ramet audit a");
+    assert_eq!(field(&found, "target"), ["port 3005"]);
+    assert!(field(&found, "fix")[0].contains("port   ENV.fetch("));
+
+    s.commit(&[
+        ("config/puma.rb", "port ENV.fetch('PORT') { 3005 }\n"),
+        ("bin/rails", ""),
+    ]);
+    s.sh("ramet init
+        ramet new b
+        ramet audit b");
+    assert_eq!(s.sh("ramet exec b -- printenv PORT"), s.own("b", "web"));
+}
+
+#[test]
 fn a_program_that_lacks_a_variable_which_no_file_can_give_is_named() {
     let s = project();
     s.commit(&[("package.json", r#"{"scripts": {"dev": "next dev"}}"#)]);

@@ -404,3 +404,27 @@ fn after_a_restore_only_the_users_files_are_work() {
         ramet setup b
         ramet diff b | grep built >&2");
 }
+
+#[test]
+fn the_users_remove_hook_does_not_run_while_a_process_may_write_in_the_worktree() {
+    let s = Sandbox::plain();
+    s.settings(&format!(
+        "resources.s = {{type = 'service', command = 'sleep 300'}}\n{FOLDER_HOOKS}"
+    ));
+    s.sh("ramet new a");
+    let sleep = unique_sleep();
+    let writer = s.spawn(&format!("env -C $W/a {sleep}"));
+    s.wait_until(&format!("pgrep -fx '{sleep}'"));
+    s.says(
+        3,
+        &format!("sleep (process {})", writer.0.id()),
+        "ramet remove a",
+    );
+    assert_eq!(
+        s.json("ramet status a --json")["resources"][0]["alive"],
+        true
+    );
+    drop(writer);
+    s.sh("ramet remove a
+        test ! -e $W/a");
+}

@@ -80,3 +80,15 @@ fn no_secret_reaches_a_log_a_model_or_a_message() {
     );
     assert!(!refused.stderr.contains("hunter2222"));
 }
+
+#[test]
+fn no_secret_of_a_dotenv_file_is_stored_in_the_log_of_a_hook_or_a_service() {
+    let s = Sandbox::git();
+    s.write(".env", "API_TOKEN='hunter*[2]'\nURL=amqp://u:pw@queue/x\n");
+    s.settings("worktree.include = ['.env']\nhooks.WorktreeSetup = 'cat .env'\nresources.s = {type = 'service', command = 'cat .env .env; echo \"last ${RAMET_HIDDEN-line}\"; sleep 300'}");
+    s.sh("ramet new a");
+    s.wait_until("grep -rq 'last line' $STATE/data");
+    let stored = s.sh("cat $STATE/data/*/logs/*.log | grep = | sort -u");
+    assert_eq!(stored, "API_TOKEN='***'\nURL=amqp://u:***@queue/x");
+    s.sh("ramet remove a");
+}

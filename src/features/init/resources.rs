@@ -10,7 +10,6 @@ use crate::settings::{self, ResourceKind, ResourceSettings, Variable};
 use crate::sys::fs::read_user_file;
 use crate::wiring::code::{Language, Mention, RAILS_URL, Written};
 use crate::wiring::dotenv::Environment;
-use crate::wiring::files::folder_of;
 use crate::wiring::spellings::{Store, store_in};
 use crate::wiring::variable::VariableName;
 use crate::wiring::{System, Thing};
@@ -313,7 +312,7 @@ impl Planner<'_> {
                 let listener = found.mentions.iter().find(|(_, mention)| mention.listens);
                 let folder = best
                     .and_then(|best| Some(best.file?.folder()))
-                    .or(listener.map(|(config, _)| folder_of(&config.path)));
+                    .or(listener.map(|(config, _)| config.app_folder()));
                 let folder = folder
                     .and_then(|folder| Some(folder.file_name()?.to_string_lossy().into_owned()));
                 if !found.is_for_tests() {

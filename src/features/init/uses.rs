@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::survey::{InVariable, Survey};
-use crate::wiring::code::{Config, Mention, Written};
+use crate::wiring::code::{Config, Language, Mention, Written};
 use crate::wiring::dotenv::Environment;
 use crate::wiring::framework::{BUILT_IN_SERVERS, BuiltInServer};
 use crate::wiring::reference::Spelling;
@@ -36,7 +36,14 @@ pub fn uses<'a>(
         let is_used = mention.listens || mention.reference.thing.server().is_some();
         is_used && (mention.written == Written::Variable || !survey.is_overridden(config, mention))
     };
-    let servers = built_in_servers(survey);
+    let mut servers = built_in_servers(survey);
+    // Puma's configuration may take the place of the default.
+    servers.retain(|(server, folder)| {
+        !mentions.iter().any(|(config, mention)| {
+            let is_its_own = config.language == Language::Ruby && config.app_folder() == *folder;
+            is_its_own && mention.listens && mention.reference.thing != Thing::Port(server.port)
+        })
+    });
 
     let mut things: Vec<Thing> = variables
         .iter()

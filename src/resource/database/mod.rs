@@ -13,11 +13,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use self::server::{Connect, Server};
+use self::server::{Connect, Connected, Server};
 use self::watched::Watched;
 use super::{
-    Category, Collection, Lease, Resource, ResourceSettings, Site, Sources, System, Thing, Timing,
-    failed,
+    Category, Clients, Collection, Lease, Resource, ResourceSettings, Session, Site, Sources,
+    System, Timing, failed,
 };
 use crate::sys::process;
 use crate::wiring::spellings::{Store, store_in};
@@ -203,15 +203,24 @@ impl Resource for Database {
         })
     }
 
-    fn clients(&self, lease: &Lease, site: &Site) -> Result<Vec<(u16, Thing)>> {
+    fn clients(&self, lease: &Lease, site: &Site) -> Result<Option<Clients>> {
         let Some((url, mut server)) = self.server_of(lease, site)? else {
-            return Ok(Vec::new());
+            return Ok(None);
         };
-        let thing_named = |database: &str| self.category().own(&url.with_database(database)).thing;
-        let clients = server.clients()?.into_iter();
-        Ok(clients
-            .map(|(port, database)| (port, thing_named(&database)))
-            .collect())
+        let Connected {
+            port,
+            socket,
+            sessions,
+        } = server.connected()?;
+        let session = |(port, database): (Option<u16>, String)| Session {
+            port,
+            database: self.category().own(&url.with_database(&database)).thing,
+        };
+        Ok(Some(Clients {
+            port,
+            socket,
+            sessions: sessions.into_iter().map(session).collect(),
+        }))
     }
 
     /// A server that is down fails here, before there is anything on record to release.

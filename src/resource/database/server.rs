@@ -1,6 +1,6 @@
 //! What ramet asks of a database server.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::wiring::url::DatabaseUrl;
@@ -28,8 +28,17 @@ pub trait Server {
     /// The databases whose names start with `ramet_`, each with its owner's note.
     fn list(&mut self) -> Result<Vec<(String, Option<String>)>>;
 
-    /// The port of each client that is connected over TCP, with its database.
-    fn clients(&mut self) -> Result<Vec<(u16, String)>>;
+    fn connected(&mut self) -> Result<Connected>;
+}
+
+/// The other clients of a server.
+pub struct Connected {
+    /// The port by which this machine reaches the server.
+    pub port: u16,
+    /// The end of the path of its Unix socket.
+    pub socket: PathBuf,
+    /// Each client's TCP port, if the server shows one, and its database.
+    pub sessions: Vec<(Option<u16>, String)>,
 }
 
 pub type Connect = for<'a> fn(&DatabaseUrl, &'a Context) -> Result<Box<dyn Server + 'a>>;

@@ -75,7 +75,7 @@ pub fn obtain(
     let event = format!("seed {}", lease.name);
     let call = Call {
         dir: &site.checkout.path,
-        hidden: site.vars.clone(),
+        hidden: (site.secrets)(),
         ..Call::new(&event, site.checkout, vars)
     };
     let hook = Hook::shell(&seed.command, lease.settings.timeout_or(DEFAULT_TIMEOUT));

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use super::server::{CONNECT_LIMIT, Connect, Server};
+use super::server::{CONNECT_LIMIT, Connect, Connected, Server};
 use crate::resource::failed;
 use crate::settings::{DEFAULT_TIMEOUT, ResourceSettings};
 use crate::wiring::url::DatabaseUrl;
@@ -189,7 +189,7 @@ impl Server for Watched<'_> {
         self.call(|server| server.list())
     }
 
-    fn clients(&mut self) -> Result<Vec<(u16, String)>> {
-        self.call(|server| server.clients())
+    fn connected(&mut self) -> Result<Connected> {
+        self.call(|server| server.connected())
     }
 }

@@ -5,6 +5,8 @@ pub mod foreground;
 mod open;
 mod pump;
 mod table;
+#[cfg(target_os = "linux")]
+mod unix_sockets;
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -14,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-pub use open::{Opened, opened_in};
+pub use open::{Connection, Opened, opened_in};
 pub use pump::Stream;
 pub use table::{Mark, OPERATION, SERVICE, directories_in_use, working_in};
 

@@ -1,4 +1,4 @@
-//! What the processes in a folder have open: files, and connections over TCP. Only Linux tells.
+//! What the processes in a folder have open: files, and connections. Only Linux tells.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -11,12 +11,20 @@ pub struct Opened {
     pub pid: u32,
     pub program: String,
     pub files: Vec<PathBuf>,
-    /// Each connection's own end, and the other.
-    pub connections: Vec<(SocketAddr, SocketAddr)>,
+    pub connections: Vec<Connection>,
     /// Whether it listens on a TCP port.
     pub is_server: bool,
     /// The names of the variables that it started with. `None` if it has overwritten them, as Ruby does.
     pub variables: Option<BTreeSet<OsString>>,
+}
+
+pub enum Connection {
+    Tcp {
+        own_port: u16,
+        other_end: SocketAddr,
+    },
+    /// To the server that listens on this Unix socket.
+    Socket(PathBuf),
 }
 
 /// For each other process whose directory lies in `folder`.
@@ -48,6 +56,9 @@ pub fn opened_in(folder: &Path) -> Result<Vec<Opened>> {
         .map(|socket| (socket.inode, socket))
         .collect();
 
+    let servers = super::unix_sockets::servers_by_client()
+        .map_err(|cause| crate::err!(Io, "cannot read the table of Unix sockets: {cause}"))?;
+
     let mut all = Vec::new();
     for process in processes {
         let environment = process.environ().unwrap_or_default();
@@ -64,11 +75,17 @@ pub fn opened_in(folder: &Path) -> Result<Vec<Opened>> {
             match descriptor.target {
                 FDTarget::Path(file) => opened.files.push(file),
                 FDTarget::Socket(inode) => match sockets.get(&inode) {
-                    Some(socket) if socket.state == TcpState::Established => opened
-                        .connections
-                        .push((socket.local_address, socket.remote_address)),
+                    Some(socket) if socket.state == TcpState::Established => {
+                        opened.connections.push(Connection::Tcp {
+                            own_port: socket.local_address.port(),
+                            other_end: socket.remote_address,
+                        });
+                    }
                     Some(socket) => opened.is_server |= socket.state == TcpState::Listen,
-                    None => {}
+                    None => {
+                        let server = servers.get(&inode).cloned();
+                        opened.connections.extend(server.map(Connection::Socket));
+                    }
                 },
                 _ => {}
             }

@@ -168,15 +168,21 @@ pub fn directories_in_use(services: &[Mark]) -> Result<Vec<PathBuf>> {
     Ok(used)
 }
 
-/// The name and id of each process whose directory is in `dir`, but for this one and those that started it.
-pub fn working_in(dir: &Path) -> Vec<String> {
-    let Ok(table) = snapshot(ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always)) else {
+/// The name and id of each process whose directory is in `dir`, but for this one, those that started
+/// it, and those with one of the `spared` marks.
+pub fn working_in(dir: &Path, spared: &[Mark]) -> Vec<String> {
+    let mut details = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
+    if !spared.is_empty() {
+        details = details.with_environ(UpdateKind::Always);
+    }
+    let Ok(table) = snapshot(details) else {
         return Vec::new();
     };
     let callers = self_and_ancestors(&table);
     let mut found = Vec::new();
     for (pid, process) in table.processes() {
-        if !callers.contains(pid) && process.cwd().is_some_and(|cwd| cwd.starts_with(dir)) {
+        let is_spared = callers.contains(pid) || spared.iter().any(|mark| mark.is_on(process));
+        if !is_spared && process.cwd().is_some_and(|cwd| cwd.starts_with(dir)) {
             let name = crate::text::printable(&process.name().to_string_lossy());
             found.push(format!("{name} (process {pid})"));
         }

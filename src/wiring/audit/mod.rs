@@ -3,11 +3,13 @@
 
 mod advice;
 mod processes;
+mod shortcuts;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+pub use self::processes::{Clients, Session};
 use super::code::{Config, Mention, Written};
 use super::dotenv::{Environment, Role};
 use super::exports::{Exports, inherited_references};
@@ -110,6 +112,8 @@ impl<'a> Auditor<'a> {
         {
             self.check_configuration(&config);
         }
+        self.check_linked_databases();
+        self.check_cached_settings();
     }
 
     fn check_dotenv(&mut self, file: &'a File) {
@@ -244,20 +248,6 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    /// Checks what a process has open. A connection to a port may be several things.
-    fn check_connection(&mut self, pid: u32, program: &str, candidates: Vec<Thing>) {
-        let as_reference = |thing| Reference::new(thing, 0..0, Spelling::Whole);
-        let found: Vec<Reference> = candidates.into_iter().map(as_reference).collect();
-        if let Some((reference, owner)) = self.first_foreign(&found, "") {
-            let place = Place::Connection {
-                pid,
-                program: program.into(),
-            };
-            let fix = self.fix_for_connection(pid);
-            self.report(place, &reference.thing, owner, fix);
-        }
-    }
-
     fn first_foreign<'r>(
         &self,
         found: &'r [Reference],
@@ -329,6 +319,7 @@ impl<'a> Auditor<'a> {
             Place::Inherited { variable } | Place::Unexported { variable, .. } => {
                 shared.has_variable(variable)
             }
+            Place::Link { file } => shared.has_file(file),
             Place::Connection { .. } => false,
         };
         // A variable that is shared makes its thing shared, unless a resource stands for that.

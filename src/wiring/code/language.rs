@@ -60,6 +60,7 @@ const CONFIGURATION: &[(Language, &[&str])] = &[
             "config/initializers/redis.rb",
             "config/initializers/sidekiq.rb",
             "config/environments/*.rb",
+            "config/puma.rb",
         ],
     ),
     (

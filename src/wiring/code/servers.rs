@@ -1,9 +1,10 @@
-//! The port on which a JavaScript development server listens: by its configuration, by an option
+//! The port on which a development server listens: by its configuration, by an option
 //! in the `dev` script, or by default.
 
 use std::ops::Range;
 
 use super::expression::{Expression, last_variable};
+use super::outline::lines;
 use super::{Config, Language, Mention, Reader, Written};
 use crate::wiring::files::folder_of;
 use crate::wiring::framework::SCRIPT_SERVERS;
@@ -21,7 +22,8 @@ const BUNDLER_FILES: [&str; 6] = [
 
 pub fn find(reader: &Reader) -> Vec<Mention> {
     match reader.config.language {
-        Language::JavaScript => in_configuration(reader),
+        Language::JavaScript => listeners(reader, port_settings(reader.config)),
+        Language::Ruby => listeners(reader, port_calls(reader.config)),
         Language::PackageJson => Vec::from_iter(in_script(reader)),
         _ => Vec::new(),
     }
@@ -39,8 +41,7 @@ fn listener(reader: &Reader, at: usize, port: &str, written: Written) -> Option<
     })
 }
 
-/// As in `server: { port: 5173 }`.
-fn in_configuration(reader: &Reader) -> Vec<Mention> {
+fn listeners(reader: &Reader, settings: Vec<Expression>) -> Vec<Mention> {
     let text = &reader.config.text;
     let mention_of = |expression: Expression| {
         let literal = expression.literal?;
@@ -50,12 +51,28 @@ fn in_configuration(reader: &Reader) -> Vec<Mention> {
             ..listener(reader, literal.start, &text[literal], written)?
         })
     };
-    port_settings(reader.config)
-        .into_iter()
-        .filter_map(mention_of)
-        .collect()
+    settings.into_iter().filter_map(mention_of).collect()
 }
 
+/// As in Puma's `port ENV.fetch("PORT", 3000)`.
+fn port_calls(config: &Config) -> Vec<Expression> {
+    let mut calls = Vec::new();
+    for (start, line) in lines(&config.text) {
+        if let Some(argument) = line.trim_start().strip_prefix("port ") {
+            let argument = argument.trim_start();
+            let from = start + line.len() - argument.len();
+            let code = argument.split('#').next().unwrap_or_default().trim_end();
+            calls.push(Expression::parse(
+                &config.text,
+                from..from + code.len(),
+                false,
+            ));
+        }
+    }
+    calls
+}
+
+/// As in `server: { port: 5173 }`.
 fn port_settings(config: &Config) -> Vec<Expression> {
     let outline = config.outline();
     let mut settings = Vec::new();

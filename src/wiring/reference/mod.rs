@@ -153,6 +153,7 @@ impl Reference {
     pub fn address(&self, value: &str, system: &System) -> String {
         let written = &value[self.range.clone()];
         match &self.thing {
+            Thing::Sqlite(_) if !self.connection.name.is_empty() => self.connection.name.clone(),
             Thing::Sqlite(path) | Thing::Path(path) => path.to_string_lossy().into(),
             Thing::Port(_) | Thing::Text(_) => written.into(),
             _ if self.is_complete_url(written) => written.into(),

@@ -57,11 +57,11 @@ pub fn sqlite_file(value: &str, scope: &Scope) -> Option<Reference> {
             false => Spelling::RelativePath,
         };
         let range = location.start + skipped..location.end;
-        Some(Reference::new(
-            Thing::Sqlite(fs::resolve(&file)),
-            range,
-            spelling,
-        ))
+        let mut reference = Reference::new(Thing::Sqlite(fs::resolve(&file)), range, spelling);
+        // The file may be a link, and the application looks where that stands.
+        let place = fs::resolve(file.parent()?).join(file.file_name()?);
+        reference.connection.name = place.to_string_lossy().into();
+        Some(reference)
     })
 }
 

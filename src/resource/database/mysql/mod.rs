@@ -10,7 +10,7 @@ use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, Opts, OptsBuilder, SslOpts};
 
 use self::sql::{OWNER_PROCEDURE, quoted, sql_error};
-use super::server::{CONNECT_LIMIT, Server};
+use super::server::{CONNECT_LIMIT, Connected, Server};
 use crate::resource::failed;
 use crate::wiring::url::DatabaseUrl;
 use crate::{Context, Result};
@@ -152,13 +152,24 @@ impl Server for MySql<'_> {
             .map_err(sql_error)
     }
 
-    fn clients(&mut self) -> Result<Vec<(u16, String)>> {
+    fn connected(&mut self) -> Result<Connected> {
         let sql = "SELECT host, db FROM information_schema.processlist WHERE db IS NOT NULL";
         let rows: Vec<(String, String)> = self.connection.query(sql).map_err(sql_error)?;
-        let client = |(host, database): (String, String)| {
-            Some((host.rsplit_once(':')?.1.parse().ok()?, database))
+        let session = |(host, database): (String, String)| {
+            let port = host
+                .rsplit_once(':')
+                .and_then(|(_, port)| port.parse().ok());
+            (port, database)
         };
-        Ok(rows.into_iter().filter_map(client).collect())
+        let socket: Option<String> = self
+            .connection
+            .query_first("SELECT @@socket")
+            .map_err(sql_error)?;
+        Ok(Connected {
+            port: self.options.get_tcp_port(),
+            socket: socket.unwrap_or_default().into(),
+            sessions: rows.into_iter().map(session).collect(),
+        })
     }
 
     fn list(&mut self) -> Result<Vec<(String, Option<String>)>> {

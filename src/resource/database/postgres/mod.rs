@@ -8,7 +8,7 @@ use postgres::error::SqlState;
 use postgres::types::ToSql;
 
 use self::connection::Parameters;
-use super::Server;
+use super::server::{Connected, Server};
 use crate::resource::failed;
 use crate::sys::fs;
 use crate::sys::process::Process;
@@ -280,12 +280,20 @@ impl Server for Postgres<'_> {
         ))
     }
 
-    fn clients(&mut self) -> Result<Vec<(u16, String)>> {
-        let sql = "SELECT client_port, datname::text FROM pg_stat_activity WHERE client_port > 0 AND datname IS NOT NULL";
+    fn connected(&mut self) -> Result<Connected> {
+        let sql = "SELECT client_port, datname::text FROM pg_stat_activity
+                    WHERE datname IS NOT NULL AND usesysid IS NOT NULL AND pid <> pg_backend_pid()";
         let rows = self.client.query(sql, &[]).map_err(sql_error)?;
-        let client =
-            |row: &postgres::Row| Some((row.get::<_, i32>(0).try_into().ok()?, row.get(1)));
-        Ok(rows.iter().filter_map(client).collect())
+        let session = |row: &postgres::Row| {
+            let port = row.get::<_, Option<i32>>(0);
+            (port.and_then(|port| port.try_into().ok()), row.get(1))
+        };
+        let port = &self.parameters.0["PGPORT"];
+        Ok(Connected {
+            port: port.parse().map_err(failed)?,
+            socket: format!(".s.PGSQL.{port}").into(),
+            sessions: rows.iter().map(session).collect(),
+        })
     }
 
     fn list(&mut self) -> Result<Vec<(String, Option<String>)>> {
