@@ -51,9 +51,10 @@ mod wiring;
 
 pub use context::{Caller, Context};
 pub use lifecycle::{
-    Applied, Approval, Audited, CreateOutcome, CreateRequest, Engine, Foreign, GcItem, GcReport,
-    GcRequest, ListRequest, Listed, LogFile, Registry, RemoveRequest, Removed, Restorable,
-    RestoreRequest, Runnable, Warmed,
+    Applied, Approval, Audited, CreateOutcome, CreateRequest, DataChange, DatabaseInfo,
+    DatabaseList, Databases, Engine, Foreign, GcItem, GcReport, GcRequest, ListRequest, Listed,
+    LogFile, Registry, RemoveRequest, Removed, Restorable, RestoreRequest, Runnable, SnapshotInfo,
+    Warmed,
 };
 pub(crate) use model::err;
 pub use model::{

@@ -54,6 +54,43 @@ pub struct OptionalName {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub struct Subagent {
+    #[serde(flatten)]
+    pub name: OptionalName,
+    /// Start with this worktree's commits, uncommitted changes and data.
+    pub from: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Here {
+    /// A worktree's name or path. Default: the one that the call comes from.
+    pub name: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Labelled {
+    #[serde(flatten)]
+    pub worktree: Here,
+    /// The snapshot's label. Default: the next number for a new one, and else the latest.
+    pub label: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OneSnapshot {
+    #[serde(flatten)]
+    pub worktree: Here,
+    pub label: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OneDatabase {
+    #[serde(flatten)]
+    pub worktree: Here,
+    /// Default: the only database that is not `scratch`, or else `db`.
+    pub resource: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub struct Count {
     pub count: Option<u8>,
 }

@@ -33,6 +33,15 @@ const REMOVE: &str = "Finish with a subagent's worktree. If it is unchanged it i
     branch are returned. Call it when the subagent is done. Do not call it on the worktree that this session is in: use \
     exit_worktree for that.";
 
+const SNAPSHOT: &str = "Save the present data of a worktree's databases under a label. Call it before a migration, a \
+    seed script or any other change of data that may have to be undone. It does not save files.";
+const ROLLBACK: &str = "Put a worktree's databases back to a snapshot. Their URLs stay, and connected programs must connect \
+    again. What they held becomes the snapshot that `undo` names. It does not change files.";
+const RESET: &str = "Give a worktree's databases a fresh copy of the main checkout's data, or of the seed. What they held \
+    becomes the snapshot that `undo` names. It never changes the main checkout's databases.";
+const DATABASES: &str = "List a worktree's databases with their sizes and snapshots. To query one, run \
+    `ramet db shell NAME -- ARGS`, which passes ARGS to psql, mysql, sqlite3 or redis-cli.";
+
 impl<T> In<T> {
     fn engine(&self, host: &Host, cx: &Context) -> Result<Engine> {
         host.engine(cx, self.cwd.as_deref())
@@ -41,7 +50,7 @@ impl<T> In<T> {
 
 pub fn operations() -> &'static [Operation] {
     static ALL: LazyLock<Vec<Operation>> = LazyLock::new(|| {
-        [worktrees(), project(), sessions(), agents()]
+        [worktrees(), databases(), project(), sessions(), agents()]
             .into_iter()
             .flatten()
             .collect()
@@ -190,6 +199,73 @@ fn list(host: &Host, cx: &Context, call: In<ListRequest>) -> Result<Listed> {
         listed.append(engine.list(&request)?);
     }
     Ok(listed)
+}
+
+fn databases() -> Vec<Operation> {
+    vec![
+        Operation::new(
+            "db.list",
+            "Its databases, with their sizes and snapshots.",
+            |host, cx, call: In<Here>| {
+                let engine = call.engine(host, cx)?;
+                Ok(engine.databases(call.params.name.as_deref())?.list())
+            },
+        )
+        .route("GET", "/worktree/db")
+        .tool("list_databases", DATABASES),
+        Operation::new(
+            "db.snapshot",
+            "Saves its data.",
+            |host, cx, call: In<Labelled>| {
+                let engine = call.engine(host, cx)?;
+                let databases = engine.databases(call.params.worktree.name.as_deref())?;
+                databases.snapshot(call.params.label.as_deref())
+            },
+        )
+        .route("POST", "/worktree/db/snapshot")
+        .tool("snapshot_databases", SNAPSHOT),
+        Operation::new(
+            "db.rollback",
+            "Puts its data back to a snapshot, undoably.",
+            |host, cx, call: In<Labelled>| {
+                let engine = call.engine(host, cx)?;
+                let databases = engine.databases(call.params.worktree.name.as_deref())?;
+                databases.roll_back(call.params.label.as_deref())
+            },
+        )
+        .route("POST", "/worktree/db/rollback")
+        .tool("rollback_databases", ROLLBACK),
+        Operation::new(
+            "db.reset",
+            "Gives it a fresh copy of the source or seed, undoably.",
+            |host, cx, call: In<Here>| {
+                let engine = call.engine(host, cx)?;
+                engine.databases(call.params.name.as_deref())?.reset()
+            },
+        )
+        .route("POST", "/worktree/db/reset")
+        .tool("reset_databases", RESET),
+        Operation::new(
+            "db.delete",
+            "Deletes a snapshot for good.",
+            |host, cx, call: In<OneSnapshot>| {
+                let engine = call.engine(host, cx)?;
+                let databases = engine.databases(call.params.worktree.name.as_deref())?;
+                databases.delete(&call.params.label)
+            },
+        )
+        .route("POST", "/worktree/db/delete"),
+        Operation::new(
+            "db.shell",
+            "The command that opens one of its databases, with the password.",
+            |host, cx, call: In<OneDatabase>| {
+                let engine = call.engine(host, cx)?;
+                let databases = engine.databases(call.params.worktree.name.as_deref())?;
+                databases.shell(call.params.resource.as_deref())
+            },
+        )
+        .route("GET", "/worktree/db/shell"),
+    ]
 }
 
 fn project() -> Vec<Operation> {
@@ -366,8 +442,12 @@ fn agents() -> Vec<Operation> {
         Operation::new(
             "agent.create",
             "An ephemeral worktree for a subagent, from HEAD.",
-            |host, cx, call: In<OptionalName>| {
-                agent::isolate(&call.engine(host, cx)?, call.params.name.clone())
+            |host, cx, call: In<Subagent>| {
+                let engine = call.engine(host, cx)?;
+                match &call.params.from {
+                    Some(from) => agent::isolate_from(&engine, call.params.name.name, from),
+                    None => agent::isolate(&engine, call.params.name.name),
+                }
             },
         )
         .tool("create_worktree", CREATE),

@@ -19,7 +19,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ),
     (
         "Working in one",
-        &["cd", "exec", "run", "env", "setup", "logs"],
+        &["cd", "exec", "run", "env", "setup", "logs", "db"],
     ),
     ("Results", &["diff", "apply", "arena"]),
     (
@@ -181,6 +181,13 @@ pub enum Command {
         source: Option<String>,
     },
 
+    /// Save, roll back, reset and open a worktree's databases
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  ramet db snapshot --as before-migration\n  ramet db rollback\n  ramet db shell -- -c 'select count(*) from users'"
+    )]
+    Db(DbCommand),
+
     /// Show a worktree's changes since it was made, committed or not
     Diff(Target),
     /// Bring a worktree's changes into the main checkout, wholly or not at all
@@ -221,7 +228,7 @@ pub enum Command {
     /// List, show and test providers
     #[command(subcommand)]
     Provider(ProviderCommand),
-    /// Prepare spare checkouts, which make `new` instant
+    /// Prepare spare checkouts and databases, which make `new` instant
     Warm {
         /// How many. Default: the `spares` setting, and at least one
         #[arg(value_name = "N")]
@@ -313,9 +320,12 @@ pub struct New {
     /// One of `ramet provider list`
     #[arg(long)]
     provider: Option<String>,
-    /// Start from HEAD and bring the uncommitted changes along
+    /// Start from HEAD and bring the uncommitted changes along, and from inside a worktree its data
     #[arg(long)]
     carry: bool,
+    /// Start with this worktree's commits, uncommitted changes and data
+    #[arg(long, value_name = "WORKTREE", add = ArgValueCandidates::new(worktree_names))]
+    from: Option<String>,
     /// Check out only this folder; may be repeated
     #[arg(long, value_name = "DIR")]
     sparse: Vec<String>,
@@ -347,6 +357,7 @@ impl New {
             branch: self.branch.clone(),
             provider: self.provider.clone(),
             carry: self.carry,
+            from: self.from.clone(),
             sparse: self.sparse.clone(),
             fetch: (self.fetch || self.no_fetch).then_some(self.fetch),
             no_setup: self.no_setup,
@@ -387,7 +398,7 @@ pub struct Gc {
     /// Also remove named worktrees whose commits are merged
     #[arg(long)]
     pub merged: bool,
-    /// Free the trash now
+    /// Free the trash now, and the data that is kept with it
     #[arg(long)]
     pub empty_trash: bool,
     /// Also drop expired databases that any machine left on the project's servers
@@ -413,6 +424,57 @@ pub struct Serve {
     /// What each new session runs
     #[arg(last = true, value_name = "CMD", conflicts_with = "stdio")]
     pub command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Here {
+    /// A worktree's name or path. Default: the one that you are in
+    #[arg(add = ArgValueCandidates::new(worktree_names))]
+    pub name: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum DbCommand {
+    /// List the databases, with their sizes and snapshots
+    #[command(visible_alias = "ls")]
+    List(Here),
+    /// Save the data
+    Snapshot {
+        #[command(flatten)]
+        worktree: Here,
+        /// Default: the next number
+        #[arg(long = "as", value_name = "LABEL")]
+        label: Option<String>,
+    },
+    /// Go back to a snapshot; what the databases held becomes an undo point
+    Rollback {
+        #[command(flatten)]
+        worktree: Here,
+        /// Default: the latest snapshot that you took
+        #[arg(long = "to", value_name = "LABEL")]
+        label: Option<String>,
+    },
+    /// Take a fresh copy of the source or seed; what the databases held becomes an undo point
+    Reset(Here),
+    /// Delete a snapshot for good
+    Delete {
+        #[command(flatten)]
+        worktree: Here,
+        /// Its label
+        #[arg(long = "snapshot", value_name = "LABEL")]
+        label: String,
+    },
+    /// Open a database in psql, mysql, sqlite3 or redis-cli
+    Shell {
+        #[command(flatten)]
+        worktree: Here,
+        /// Default: the only database that is not `scratch`, or else `db`
+        #[arg(long)]
+        resource: Option<String>,
+        /// Further arguments for the client
+        #[arg(last = true)]
+        args: Vec<String>,
+    },
 }
 
 #[derive(Subcommand)]

@@ -255,7 +255,7 @@ fn resource_line(resource: &ResourceStatus) -> String {
     format!("{}: {}{port}{life}", resource.name, resource.kind)
 }
 
-fn short_age(time: SystemTime) -> String {
+pub(super) fn short_age(time: SystemTime) -> String {
     match age(time).as_secs() {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m", seconds / 60),

@@ -4,6 +4,7 @@ mod agent;
 mod args;
 mod audit;
 mod completion;
+mod databases;
 mod list;
 mod project;
 mod results;
@@ -102,6 +103,7 @@ fn handles_interrupts(command: &Command) -> bool {
             | Command::ShellEnv { .. }
             | Command::Statusline
             | Command::Exec { .. }
+            | Command::Db(args::DbCommand::Shell { .. })
             | Command::Logs { .. }
             | Command::Hook
             | Command::Background { .. }
@@ -183,6 +185,7 @@ impl App {
             Command::Env { target, shell } => self.env(&target.name, *shell),
             Command::Setup(target) => self.setup(&target.name),
             Command::Logs { target, source } => self.logs(&target.name, source.as_deref()),
+            Command::Db(command) => self.db(command),
             Command::Diff(target) => self.diff(&target.name),
             Command::Apply(target) => self.apply(&target.name),
             Command::Arena { entries, check } => self.arena(entries, check.clone()),

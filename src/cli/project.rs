@@ -167,8 +167,11 @@ impl App {
 
     pub(super) fn warm(&self, wanted: Option<u8>) -> Exit {
         let warmed = self.engine()?.warm(wanted)?;
-        self.ui
-            .done(&warmed, format!("{} ready.", count(warmed.spares, "spare")))
+        let mut ready = count(warmed.spares, "spare");
+        if warmed.databases > 0 {
+            ready += &format!(" and {}", count(warmed.databases, "spare database"));
+        }
+        self.ui.done(&warmed, format!("{ready} ready."))
     }
 
     pub(super) fn gc(&self, gc: &Gc) -> Exit {
@@ -234,6 +237,13 @@ impl App {
                 "disk       worktrees {worktrees}, trash {trash}, {} {spares}",
                 count(diagnosis.spares, "spare")
             ));
+            if diagnosis.kept_data_bytes + diagnosis.spare_data_bytes > 0 {
+                let kept = ByteSize(diagnosis.kept_data_bytes);
+                let spares = ByteSize(diagnosis.spare_data_bytes);
+                lines.push(format!(
+                    "databases  kept after removal {kept}, spares {spares}"
+                ));
+            }
             for finding in &diagnosis.findings {
                 if finding.fixed {
                     lines.push(format!("fixed      {}", finding.problem));

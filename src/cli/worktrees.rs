@@ -73,25 +73,27 @@ impl App {
             new_name: new_name.map(Into::into),
             no_setup,
         })?;
-        if !outcome.worktree.resources.is_empty() {
-            self.ui
-                .note("Its resources are new: any port may have changed, and a database on a server is a fresh copy.");
-        }
         self.summarise(&outcome.worktree);
         self.ui.result(&outcome, || outcome.worktree.path.display())
     }
 
     pub(super) fn forget(&self, name: &str) -> Exit {
         let outcome = self.engine_of(name)?.forget(name)?;
-        let dropped: String = outcome
-            .dropped
-            .iter()
-            .map(|data| format!("; dropped {data}"))
-            .collect();
+        let mut data = String::new();
+        if let Some(until) = outcome.restorable_until {
+            let time = humantime::format_rfc3339_seconds(until);
+            data += &format!(
+                "; unless it has never changed, {} stays until {time}",
+                outcome.kept_data.join(" and ")
+            );
+        }
+        for dropped in &outcome.dropped {
+            data += &format!("; dropped {dropped}");
+        }
         self.ui.done(
             &outcome,
             format!(
-                "Forgot `{}`, and left its directory as it is{dropped}.",
+                "Forgot `{}`, and left its directory as it is{data}.",
                 outcome.name
             ),
         )

@@ -133,9 +133,21 @@ impl AgentPayload {
 
 /// Makes an ephemeral worktree for a subagent, from HEAD. Default name: `agent-<hex>`.
 pub fn isolate(engine: &Engine, name: Option<String>) -> Result<CreateOutcome> {
+    engine.create(&request_to_isolate(engine, name)?)
+}
+
+/// The same with another worktree's commits, uncommitted changes and data.
+pub fn isolate_from(engine: &Engine, name: Option<String>, from: &str) -> Result<CreateOutcome> {
+    engine.create(&CreateRequest {
+        from: Some(from.into()),
+        ..request_to_isolate(engine, name)?
+    })
+}
+
+fn request_to_isolate(engine: &Engine, name: Option<String>) -> Result<CreateRequest> {
     let name = name.unwrap_or_else(|| Name::for_agent().into());
     refuse_lasting(engine, &name, "Choose another name, or none.")?;
-    engine.create(&for_subagent(&name))
+    Ok(for_subagent(&name))
 }
 
 /// Removes a subagent's worktree if it is unchanged, and otherwise says where its work is.

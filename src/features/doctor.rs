@@ -21,6 +21,9 @@ pub struct Diagnosis {
     pub trash_bytes: u64,
     pub spare_bytes: u64,
     pub spares: usize,
+    /// Of the databases of removed worktrees.
+    pub kept_data_bytes: u64,
+    pub spare_data_bytes: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -84,8 +87,8 @@ impl Diagnosis {
         for resource in settings.resources.values() {
             // An unknown type has been reported above.
             if let Ok(kind) = engine.resource_types().get(&resource.kind) {
-                self.check(kind.check(resource, &sources, cx));
-                self.check(kind.check_programs(root, cx));
+                let checked = kind.check(resource, &sources, cx);
+                self.check(checked.and_then(|()| kind.diagnose(resource, &sources, cx)));
             }
         }
     }
@@ -102,6 +105,8 @@ impl Diagnosis {
             .map(|worktree| fs::disk_use(&worktree.path))
             .sum();
         self.trash_bytes = engine.trash().disk_use()?;
+        self.kept_data_bytes = engine.kept_data_bytes()?;
+        self.spare_data_bytes = engine.spare_data_bytes().unwrap_or_default();
         let spares = engine.spare_dirs();
         self.spares = spares.len();
         self.spare_bytes = spares.iter().map(|dir| fs::disk_use(dir)).sum();

@@ -1,6 +1,6 @@
 //! The steps of a creation, from the first record to a worktree that is ready.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::locked::LockedWorktree;
 use super::quarantine::Cleared;
@@ -10,7 +10,7 @@ use crate::provider::{Created, Spec};
 use crate::resource::Timing;
 use crate::store::{Phase, Stage};
 use crate::sys::sync;
-use crate::{Audit, Checkout, Code, Error, Method, Result};
+use crate::{Audit, Checkout, Code, Error, JobKind, Method, Result};
 
 pub(super) struct Built {
     pub method: Method,
@@ -25,6 +25,11 @@ impl LockedWorktree<'_> {
             None => self.build_in_quarantine(spec)?,
         };
         self.cx.check_cancelled()?;
+        spares::note_creation(
+            self.engine,
+            &self.record().checkout.path,
+            self.slowest_copy(),
+        );
         self.hand_out(Phase::Ready)?;
         Ok(built)
     }
@@ -36,7 +41,7 @@ impl LockedWorktree<'_> {
         self.fill_in_quarantine()?;
         let took = started.elapsed();
         self.carry(spec)?;
-        spares::note_creation(self.engine, &*self.provider, spec, &created, took);
+        self.note_files(&created, took);
         self.cx.note(format!(
             "This is a stranger's code, so it got no secrets and nothing was run. Once you have read it: ramet setup {}",
             spec.checkout.name
@@ -57,6 +62,20 @@ impl LockedWorktree<'_> {
             record.stage = Stage::CheckedOut;
         })?;
         Ok(created)
+    }
+
+    /// Lets go of a spare that was claimed, or notes how long the files took without one.
+    fn note_files(&self, created: &Created, took: Duration) {
+        let Some(storage) = self.capabilities().spares else {
+            return;
+        };
+        if let Some(claimed) = &created.stock {
+            storage.release(claimed);
+            self.engine.defer(JobKind::Refill);
+        }
+        if created.method != Method::Spare {
+            self.note_copy_time(took);
+        }
     }
 
     /// Brings the caller's uncommitted changes along, if the spec asks for that.
@@ -117,7 +136,7 @@ impl Cleared<'_> {
             self.carry(spec)?;
             self.wire()?;
         }
-        spares::note_creation(self.engine, &*self.provider, spec, &created, took);
+        self.note_files(&created, took);
         early_resources?;
 
         let audit = if request.no_setup {

@@ -9,12 +9,15 @@ use super::{gc, quarantine, show};
 use crate::provider::Base;
 use crate::store::Store;
 use crate::sys::fs::{self, Lock};
-use crate::{Name, Result};
+use crate::{Name, Result, err};
 
 impl Engine {
     /// Returns only a worktree that is ready. On a failure, all that was done is undone.
     pub fn create(&self, request: &CreateRequest) -> Result<CreateOutcome> {
         let name = self.check_create(request)?;
+        if let Some(from) = &request.from {
+            return self.fork(from, name, request);
+        }
         self.holds().keep_if_abandoned(&name)?;
         let (mut lock, existing) = self.records().lock(&name)?;
         if let Some(record) = existing {
@@ -24,6 +27,27 @@ impl Engine {
             }
         }
         create_new(self, lock, &name, request)
+    }
+
+    /// `--from` is `--carry`, as if called in that worktree.
+    fn fork(&self, from: &str, name: Name, request: &CreateRequest) -> Result<CreateOutcome> {
+        let source = self.records().ready(from)?;
+        let provider = self.provider(request.provider.as_deref())?;
+        if provider.capabilities().carrying.is_none() {
+            return Err(err!(
+                Usage,
+                "--from needs the git provider, and this project uses `{}`",
+                provider.name()
+            )
+            .hint("Leave the option out, or in a git repository add `--provider git`."));
+        }
+        self.called_from(&source.checkout.path)
+            .create(&CreateRequest {
+                name: Some(name.into()),
+                from: None,
+                carry: true,
+                ..request.clone()
+            })
     }
 
     /// Refuses what can be refused before anything is touched, and returns the worktree's name.

@@ -96,8 +96,25 @@ impl Draft<'_> {
             env: settings.env.clone(),
             placed: Vec::new(),
             wiring: Default::default(),
+            data_from: self.data_from()?,
             restored_from: None,
         })
+    }
+
+    /// Carried changes may need the schema of the worktree that they come from. If that is not set up
+    /// yet, it has only the data that it is to get.
+    fn data_from(&self) -> Result<Option<Name>> {
+        if !self.request.carry {
+            return Ok(None);
+        }
+        Ok(self.engine.records().current()?.and_then(|caller| {
+            let is_set_up = caller.resources.iter().any(|lease| lease.made);
+            if is_set_up {
+                Some(caller.checkout.name)
+            } else {
+                caller.data_from
+            }
+        }))
     }
 }
 

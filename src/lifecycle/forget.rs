@@ -7,7 +7,8 @@ use crate::Result;
 use crate::settings::ProviderHooks;
 
 impl Engine {
-    /// Releases a worktree's resources and drops its record. The directory and the branch stay.
+    /// Releases a worktree's resources and drops its record. The directory and the branch stay, and its
+    /// data stays for as long as a removal's does.
     pub fn forget(&self, target: &str) -> Result<Removed> {
         if self.records().find(target)?.is_none() {
             return super::orphans::give_up(self, target);
@@ -24,7 +25,7 @@ impl LockedWorktree<'_> {
     pub fn forget(&self) -> Result<Removed> {
         let record = self.record();
         let mut report = Removed::left(&record.checkout);
-        self.release_resources(&record, &mut report)?;
+        self.keep_data(&record, &record.checkout.id, &mut report)?;
         self.capabilities()
             .identity
             .forget(&record.checkout, &self.cx)?;

@@ -9,8 +9,7 @@ use super::engine::Engine;
 use super::registry::Registry;
 use super::tidy::Tidying;
 use super::verdict::{Judge, Trigger, Verdict};
-use super::{applying, orphans, reserve, spares};
-use crate::store::Lease;
+use super::{applying, kept, orphans, reserve, snapshots, spares};
 use crate::sys::fs;
 use crate::{Context, JobKind, Result, resource};
 
@@ -25,7 +24,7 @@ pub struct GcRequest {
     pub dry_run: bool,
     /// Also remove named worktrees whose commits are merged.
     pub merged: bool,
-    /// Free the trash now.
+    /// Free the trash now, and the data that is kept with it.
     pub empty_trash: bool,
     /// Also drop the expired databases that any machine left on the project's servers.
     pub server: bool,
@@ -125,12 +124,29 @@ fn collect(engine: &Engine, request: &GcRequest, trigger: Trigger) -> Result<GcR
         report.add(purged.map(|()| vec![format!("the trash of `{name}`")]));
     }
 
-    let leases: Vec<Lease> = engine
-        .records()
-        .all()
-        .into_iter()
-        .flat_map(|record| record.resources)
-        .collect();
+    let collecting = kept::Collecting {
+        empty: request.empty_trash,
+        dry_run: request.dry_run,
+    };
+    for freed in kept::collect(engine, collecting)? {
+        report.add(freed);
+    }
+    if !request.dry_run {
+        report.add(snapshots::settle_killed(engine).map(|()| Vec::new()));
+        report.add(snapshots::tend(engine).map(|()| Vec::new()));
+        report.add(spares::expire(engine));
+    }
+
+    let mut leases = kept::leases(engine)?;
+    // Kept data needs no template.
+    leases.iter_mut().for_each(|lease| lease.template = None);
+    leases.extend(
+        engine
+            .records()
+            .all()
+            .into_iter()
+            .flat_map(|record| record.resources),
+    );
     let collection = resource::Collection {
         sources: engine.sources(&settings.env),
         leases: &leases,
@@ -152,7 +168,6 @@ fn collect(engine: &Engine, request: &GcRequest, trigger: Trigger) -> Result<GcR
     }
 
     if !request.dry_run {
-        report.add(spares::expire(engine));
         report.add(delete_ended_sessions(engine).map(|()| Vec::new()));
         report.add(applying::expire_replaced(engine, request.empty_trash).map(|()| Vec::new()));
         report.add(fs::Scratch::clear_abandoned(&engine.cx).map(|()| Vec::new()));

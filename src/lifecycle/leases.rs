@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::engine::Engine;
 use super::environment::Environment;
-use crate::resource::{Resource, Site};
+use crate::resource::{Resource, Site, Storage};
 use crate::store::{Lease, Record};
-use crate::{Context, Error, Result};
+use crate::sys::fs::Lock;
+use crate::{Context, Error, Result, err};
 
 /// The resources of one worktree, as its record has them.
 pub(super) struct Leases<'a> {
@@ -58,7 +59,42 @@ impl<'a> Leases<'a> {
             .ok()?
     }
 
+    /// Whether a lease holds data that is work.
+    pub fn has_storage(&self, lease: &Lease) -> bool {
+        let resource = self.engine.resource_types().get(&lease.settings.kind);
+        resource.is_ok_and(|resource| resource.storage().is_some())
+    }
+
+    /// Like [`Self::call`], for a lease that has storage.
+    pub fn call_storage<T>(
+        &self,
+        lease: &Lease,
+        method: impl FnOnce(&dyn Storage, &Site) -> Result<T>,
+    ) -> Result<T> {
+        self.call(lease, |resource, site| {
+            let storage = resource
+                .storage()
+                .ok_or_else(|| err!(Usage, "it holds no data"))?;
+            method(storage, site)
+        })
+    }
+
+    /// Held by whoever makes or deletes anything in a lease's storage. The background does that without
+    /// the worktree's lock, so that no other command waits for it.
+    pub fn lock_storage(&self, lease: &Lease) -> Result<Lock> {
+        let file = self.engine.store.lock_file(&format!("{}.data", lease.id));
+        Lock::acquire(
+            &file,
+            &format!("the data of `{}`", self.record.checkout.name),
+            self.cx,
+        )
+    }
+
     pub fn release(&self, lease: &Lease) -> Result<()> {
+        let _lock = self
+            .has_storage(lease)
+            .then(|| self.lock_storage(lease))
+            .transpose()?;
         self.call(lease, |resource, site| resource.release(lease, site))
     }
 

@@ -1,7 +1,8 @@
 //! A worktree while an operation changes it. Each step's file adds its own methods to [`LockedWorktree`].
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use super::engine::Engine;
 use super::reserve;
@@ -20,6 +21,8 @@ pub(super) struct LockedWorktree<'a> {
     pub cx: Context,
     /// How many hooks had started when the worktree was last searched for dotenv files.
     pub searched_at: AtomicU64,
+    /// The longest that a copy of files or of data has taken in this operation, in milliseconds.
+    slowest_copy: AtomicU64,
 }
 
 impl<'a> LockedWorktree<'a> {
@@ -70,6 +73,7 @@ impl<'a> LockedWorktree<'a> {
             journal: Journal::new(&engine.store, lock, record),
             provider,
             searched_at: cx.hooks_started().into(),
+            slowest_copy: AtomicU64::new(0),
             cx,
         }
     }
@@ -86,6 +90,15 @@ impl<'a> LockedWorktree<'a> {
     /// Changes the record, on disk too.
     pub fn update(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         self.journal.update(&self.cx, change)
+    }
+
+    pub fn note_copy_time(&self, took: Duration) {
+        self.slowest_copy
+            .fetch_max(took.as_millis() as u64, Ordering::Relaxed);
+    }
+
+    pub fn slowest_copy(&self) -> Duration {
+        Duration::from_millis(self.slowest_copy.load(Ordering::Relaxed))
     }
 
     /// What a removal would lose now.

@@ -8,11 +8,12 @@
 //! |---|---|
 //! | Opening a project | `engine`, `registry`, `open` |
 //! | Finding and locking a worktree | `records`, `locked`, `holds` |
-//! | `new` | `request`, `create`, `reattach`, `draft`, `build`, `spares` |
+//! | `new` | `request`, `create`, `reattach`, `draft`, `build`, `spares`, `warm` |
 //! | `setup` | `setup`, `fill`, `resources`, `leases`, `quarantine`, `trust` |
 //! | Wiring | `wires`, `assignments`, `rewiring`, `environment`, `audit` |
-//! | `remove` | `remove`, `teardown`, `orphans`, `forget` |
+//! | `remove` | `remove`, `teardown`, `kept`, `orphans`, `forget` |
 //! | `restore` | `trash`, `tidy`, `restore` |
+//! | `db` | `databases`, `snapshots` |
 //! | After a kill or a move | `recovery`, `gc`, `verdict`, `repair`, `relocation` |
 //! | Looking | `show`, `logs`, `changes` |
 
@@ -23,6 +24,7 @@ mod audit;
 mod build;
 mod changes;
 mod create;
+mod databases;
 mod draft;
 mod engine;
 mod environment;
@@ -31,6 +33,7 @@ mod forget;
 mod gc;
 mod holds;
 mod jobs;
+mod kept;
 mod leases;
 mod locked;
 mod logs;
@@ -54,16 +57,19 @@ mod restore;
 mod rewiring;
 mod setup;
 mod show;
+mod snapshots;
 mod spares;
 mod teardown;
 mod tidy;
 mod trash;
 mod trust;
 mod verdict;
+mod warm;
 mod wires;
 
 pub use audit::Audited;
 pub use changes::Applied;
+pub use databases::{DataChange, DatabaseInfo, DatabaseList, Databases, SnapshotInfo};
 pub use engine::Engine;
 pub use environment::Runnable;
 #[cfg(feature = "cli")]
@@ -79,5 +85,5 @@ pub(crate) use repair::Problem;
 pub use request::{CreateOutcome, CreateRequest};
 pub use restore::{Restorable, RestoreRequest};
 pub use show::{Foreign, ListRequest, Listed};
-pub use spares::Warmed;
 pub use trust::Approval;
+pub use warm::Warmed;

@@ -62,6 +62,16 @@ impl Records<'_> {
         self.find(target)?.ok_or_else(|| self.not_found(target))
     }
 
+    /// The same, where the default is the worktree that the call comes from.
+    pub fn get_or_current(&self, target: Option<&str>) -> Result<Record> {
+        let outside =
+            || err!(Usage, "this is not a worktree").hint("Name one, or run `ramet list`.");
+        match target {
+            Some(target) => self.get(target),
+            None => self.current()?.ok_or_else(outside),
+        }
+    }
+
     /// The record of a target that must be ready to work in.
     pub fn ready(&self, target: &str) -> Result<Record> {
         let record = self.get(target)?;

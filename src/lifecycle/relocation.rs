@@ -69,8 +69,17 @@ pub(super) fn move_records_from(engine: &Engine, old_root: &Path) -> Result<()> 
         }
         old.orphans().delete(&key)?;
     }
-    // The seed templates are databases that only these files know of.
-    let _ = std::fs::rename(old.dir().join("templates"), store.dir().join("templates"));
+    for key in old.kept().keys()? {
+        if let Some(mut kept) = old.kept().get(&key)? {
+            kept.record = moved(kept.record);
+            store.kept().put(&key, &kept)?;
+        }
+        old.kept().delete(&key)?;
+    }
+    // Seed templates and spares are databases that only these files know of.
+    for name in ["templates", "spare-databases"] {
+        let _ = std::fs::rename(old.dir().join(name), store.dir().join(name));
+    }
     fs::remove(&old.dir().join("project.json"))
 }
 

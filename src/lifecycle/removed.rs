@@ -24,6 +24,9 @@ pub struct Removed {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     pub restorable_until: Option<SystemTime>,
+    /// The data that is kept until then, unless it has never changed.
+    #[serde(default)]
+    pub kept_data: Vec<String>,
     /// The data that went with its resources.
     pub dropped: Vec<String>,
     /// Resources that stay on record for `gc`.
@@ -73,8 +76,14 @@ impl Removed {
             };
             let time = humantime::format_rfc3339(until).to_string();
             let date = &time[.."YYYY-MM-DD".len()];
-            line +=
-                &format!("; kept {work} and any ignored files until {date} (ramet restore {name})");
+            let data = if self.kept_data.is_empty() {
+                ""
+            } else {
+                ", its data"
+            };
+            line += &format!(
+                "; kept {work}{data} and any ignored files until {date} (ramet restore {name})"
+            );
         }
         if !self.dropped.is_empty() {
             line += &format!("; dropped {}", self.dropped.join(", "));

@@ -121,6 +121,7 @@ impl Repairs<'_> {
             .damaged
             .into_iter()
             .chain(orphans.damaged)
+            .chain(store.kept().scan()?.damaged)
         {
             let hint = "Mend or delete that file. What it describes is never deleted meanwhile.";
             problems.push(Problem::Lasting(error.hint(hint)));

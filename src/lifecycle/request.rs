@@ -20,8 +20,10 @@ pub struct CreateRequest {
     /// Check out this local or remote branch, or make it.
     pub branch: Option<String>,
     pub provider: Option<String>,
-    /// Start from HEAD and bring the uncommitted changes along.
+    /// Start from HEAD and bring the uncommitted changes along, and from inside a worktree its data.
     pub carry: bool,
+    /// Start with this worktree's commits, uncommitted changes and data.
+    pub from: Option<String>,
     /// Check out only these folders.
     pub sparse: Vec<String>,
     /// Fetch first, or do not. Default: if the last fetch is old.
@@ -75,6 +77,13 @@ impl CreateRequest {
     /// Refuses options that contradict each other.
     pub(super) fn check(&self) -> Result<()> {
         let is_pull_request = self.pull_request().is_some();
+        if self.from.is_some() && (self.base.is_some() || is_pull_request) {
+            return Err(err!(
+                Usage,
+                "--from starts from that worktree, so it goes with no other base"
+            )
+            .hint("Leave one of the two out."));
+        }
         if self.carry && (self.base.is_some() || is_pull_request) {
             return Err(err!(
                 Usage,

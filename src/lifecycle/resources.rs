@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Instant;
 
 use super::engine::Engine;
 use super::leases::Leases;
@@ -9,7 +10,7 @@ use super::quarantine::Cleared;
 use crate::Result;
 use crate::resource::{self, Category, Resource, Site, Timing};
 use crate::settings::ResourceSettings;
-use crate::store::Lease;
+use crate::store::{Lease, Record, Start};
 use crate::sys::sync;
 
 /// How many are made at the same time. They mostly wait for servers and commands.
@@ -74,28 +75,79 @@ impl Cleared<'_> {
     fn make_resource(&self, name: &str, settings: &ResourceSettings) -> Result<()> {
         let record = self.record();
         let leases = Leases::new(self.engine, &record, &self.cx);
-        if let Some(unfinished) = record.resources.iter().find(|lease| lease.name == name) {
-            leases.release(unfinished)?;
+        let id = match record.resources.iter().find(|lease| lease.name == name) {
+            // With the same id, a restored worktree has the same URLs.
+            Some(unfinished) => {
+                leases.release(unfinished)?;
+                unfinished.id.clone()
+            }
+            None => resource::new_id(record.checkout.name.as_str(), record.lifetime.expiry()),
+        };
+        let mut lease = Lease::new(name, id, settings);
+        if let Some(theirs) = self.lease_to_fork(&record, &lease)? {
+            lease.start = Start::Fork(Box::new(theirs));
+            lease.holds_work = true;
         }
-        let id = resource::new_id(record.checkout.name.as_str(), record.lifetime.expiry());
-        let blank = Lease::new(name, id, settings);
-        leases.call(&blank, |resource, site| {
-            let mut lease = blank.clone();
-            lease.former_port = record.former_ports.get(name).copied();
+        leases.call(&lease.clone(), |resource, site| {
             resource.check(settings, &site.sources, site.cx)?;
             resource.plan(&mut lease, site)?;
             self.put_lease(&lease)?;
-            resource.create(&mut lease, site)?;
-            self.cx.step("resource made");
-            respell_variable(&mut lease, resource, site)?;
-            if let Some(address) = lease.address()
-                && let Ok(file) = Path::new(address).strip_prefix(&record.checkout.path)
-            {
-                self.journal.note(|record| record.placed.push(file.into()));
-            }
-            lease.made = true;
-            self.put_lease(&lease)
+            self.create(resource, lease, site)
         })
+    }
+
+    /// The lease of the same name and type in the worktree whose data this one is to have.
+    fn lease_to_fork(&self, record: &Record, lease: &Lease) -> Result<Option<Lease>> {
+        let leases = Leases::new(self.engine, record, &self.cx);
+        let Some(name) = record
+            .data_from
+            .as_ref()
+            .filter(|_| leases.has_storage(lease))
+        else {
+            return Ok(None);
+        };
+        let Some(other) = self.engine.store.record(name)? else {
+            self.cx.warn(format!(
+                "`{name}` is gone, so `{}` does not start with its data",
+                lease.name
+            ));
+            return Ok(None);
+        };
+        let theirs = other.made_lease(&lease.name).cloned();
+        Ok(theirs.filter(|theirs| theirs.settings.kind == lease.settings.kind))
+    }
+
+    /// Brings back the data that a removal has kept, whatever the settings say now.
+    pub fn bring_data_back(&self) -> Result<()> {
+        let record = self.record();
+        let mut kept = Vec::from_iter(&record.resources);
+        kept.retain(|lease| lease.start == Start::Kept);
+        let results = sync::each(&kept, AT_ONCE, |lease| {
+            Leases::new(self.engine, &record, &self.cx).call(lease, |resource, site| {
+                self.create(resource, (*lease).clone(), site)
+            })
+        });
+        results.into_iter().collect()
+    }
+
+    /// Makes a resource whose lease is on record.
+    fn create(&self, resource: &dyn Resource, mut lease: Lease, site: &Site) -> Result<()> {
+        lease.former_port = self.record().former_ports.get(&lease.name).copied();
+        let started = Instant::now();
+        resource.create(&mut lease, site)?;
+        if resource.storage().is_some() && lease.start != Start::Kept {
+            self.note_copy_time(started.elapsed());
+        }
+        self.cx.step("resource made");
+        respell_variable(&mut lease, resource, site)?;
+        if let Some(address) = lease.address()
+            && let Ok(file) = Path::new(address).strip_prefix(&site.checkout.path)
+        {
+            self.journal.note(|record| record.placed.push(file.into()));
+        }
+        lease.made = true;
+        lease.start = Start::Source;
+        self.put_lease(&lease)
     }
 
     fn put_lease(&self, lease: &Lease) -> Result<()> {

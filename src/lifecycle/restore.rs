@@ -12,7 +12,7 @@ use super::locked::LockedWorktree;
 use super::request::{CreateOutcome, CreateRequest};
 use super::{quarantine, recovery, setup, show};
 use crate::provider::{Base, Capabilities, Spec};
-use crate::store::{Phase, Record, Stage, TrashRecord};
+use crate::store::{self, Phase, Record, Stage, TrashRecord};
 use crate::sys::fs::Lock;
 use crate::{Audit, Code, Method, Name, Result, Unsaved, err};
 
@@ -67,7 +67,7 @@ impl Engine {
             .collect())
     }
 
-    /// Undoes the latest removal of a name. Its resources are made afresh.
+    /// Undoes the latest removal of a name. Its data comes back, and its other resources are made afresh.
     pub fn restore(&self, request: &RestoreRequest) -> Result<CreateOutcome> {
         let trash = self.trash();
         let restorable = |entry: Option<TrashRecord>| {
@@ -247,7 +247,8 @@ impl LockedWorktree<'_> {
             )),
             _ => error,
         })?;
-        self.update(|record| {
+        // Not before: until this phase, a failure would release the leases.
+        self.take_kept_data(&entry.id, |record| {
             record.checkout = checkout;
             record.phase = Phase::Restoring;
             record.stage = if entry.had_directory {
@@ -256,6 +257,7 @@ impl LockedWorktree<'_> {
                 Stage::CheckedOut
             };
         })?;
+        store::pass_applied_on(&entry.id, &self.record().checkout.id, &self.cx)?;
         let audit = self.fill_and_set_up(!request.no_setup)?;
         self.hand_out(Phase::Ready)?;
         Ok(audit)

@@ -127,7 +127,9 @@ impl Cleared<'_> {
         let wired_for = self.record().resources;
         self.follow_settings()?;
         self.revive_resources(|timing| timing < Timing::AfterSetup)?;
+        self.bring_data_back()?;
         self.make_resources(Timing::AfterCheckout)?;
+        self.journal.note(|record| record.data_from = None);
         if self.record().resources != wired_for {
             self.wire()?;
         }

@@ -13,7 +13,7 @@ use crate::resource::Category;
 use crate::store::{Lease, Record};
 use crate::sys::sync;
 use crate::{
-    Checkout, Error, Method, ResourceStatus, Result, SessionInfo, State, Vars, Work, Worktree, err,
+    Checkout, Error, Method, ResourceStatus, Result, SessionInfo, State, Vars, Work, Worktree,
     provider, settings, text,
 };
 
@@ -65,12 +65,7 @@ impl Engine {
 
     /// One worktree in full, with whether each resource is alive. Default: the one that the call comes from.
     pub fn status(&self, target: Option<&str>) -> Result<Worktree> {
-        let outside =
-            || err!(Usage, "this is not a worktree").hint("Name one, or run `ramet list`.");
-        let record = match target {
-            Some(target) => self.records().get(target)?,
-            None => self.records().current()?.ok_or_else(outside)?,
-        };
+        let record = self.records().get_or_current(target)?;
         let mut worktree = examine(self, &record);
         let leases = Leases::new(self, &record, &self.cx);
         for (status, lease) in worktree.resources.iter_mut().zip(&record.resources) {

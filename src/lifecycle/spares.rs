@@ -4,22 +4,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::draft::Draft;
 use super::engine::Engine;
 use super::request::CreateRequest;
-use crate::provider::{Created, Provider, Spare, SpareStorage, Spec};
+use crate::provider::{Provider, Spare, SpareStorage, Spec};
+use crate::resource::{Resource, Stock};
 use crate::settings::SpareCount;
 use crate::sys::fs::{self, Lock};
-use crate::{Context, JobKind, Method, Name, Result, populate, text};
+use crate::sys::sync;
+use crate::{Context, JobKind, Name, Result, populate, text};
 
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
 /// A cold create that takes this long can be felt.
 const SLOW: Duration = Duration::from_millis(250);
 /// `auto` begins to keep a spare only while this much is free, and ten times a worktree's size.
 const PLENTY: u64 = 10 << 30;
+/// A server does not say how much disk it has left, so `auto` keeps no spare of a larger database.
+const LARGEST_AUTOMATIC_DATABASE: u64 = 5 << 30;
 
 /// Holds the number that `warm` was asked for. Like the other stamps, it counts for a week.
 const WARMED: &str = "warmed";
@@ -28,50 +29,87 @@ const AUTOMATIC: &str = "auto-spare";
 /// Says when a cold create was last slow.
 const SLOW_CREATE: &str = "slow-create";
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Warmed {
-    /// How many are ready now.
-    pub spares: usize,
-}
-
 impl Engine {
-    /// Fills the spares now, to `count`, or else to what the settings say and at least one.
-    /// For a week, claims refill to that number.
-    pub fn warm(&self, count: Option<u8>) -> Result<Warmed> {
-        let count = match (count, self.approvals().settings()?.worktree.spares) {
-            (Some(count), _) => count,
-            (None, SpareCount::Count(configured)) => configured.max(1),
-            (None, SpareCount::Auto) => 1,
-        };
-        let pool = Pool::open(self)?;
-        pool.provider
-            .capabilities()
-            .require_spares(pool.provider.name())?;
-        self.store.register(&self.cx)?;
-        fs::replace(&self.store.stamp_file(WARMED), &[count])?;
-        let spares = pool.fill(count.into())?;
-        if spares < count.into() {
-            self.cx.warn("no spare can be made: the project has no commit, is sparse, or has config under which git must write every file");
-        }
-        Ok(Warmed { spares })
-    }
-
     /// The folders of the spares that are ready.
     pub(crate) fn spare_dirs(&self) -> Vec<PathBuf> {
         Pool::open(self)
             .map(|pool| pool.ready())
             .unwrap_or_default()
     }
+
+    /// The bytes that spare databases take. A server that is down adds none.
+    pub(crate) fn spare_data_bytes(&self) -> Result<u64> {
+        let sources = self.sources(&self.settings()?.env);
+        let storages = self.resource_types().all().filter_map(Resource::storage);
+        Ok(storages
+            .flat_map(|storage| storage.spare_bytes(&sources, &self.cx))
+            .sum())
+    }
+}
+
+/// How many spares are ready: checkouts, and copies of all databases together.
+pub(super) struct Ready {
+    pub checkouts: usize,
+    pub databases: usize,
+}
+
+/// Fills the spares to the number that the user asks for. For a week, claims refill to that.
+pub(super) fn fill_as_asked(engine: &Engine, count: u8) -> Result<Ready> {
+    engine.store.register(&engine.cx)?;
+    fs::replace(&engine.store.stamp_file(WARMED), &[count])?;
+    fill(engine, count.into(), true)
 }
 
 /// The job that follows a claim.
 pub(super) fn refill(engine: &Engine) -> Result<()> {
     engine.approvals().settings()?;
-    Pool::open(engine)?.fill(wanted(engine)).map(drop)
+    fill(engine, wanted(engine), false).map(drop)
 }
 
-/// Drops the spares that are not wanted any more. Returns a line if there were any.
+fn fill(engine: &Engine, count: usize, is_asked_for: bool) -> Result<Ready> {
+    let (databases, checkouts) = sync::both(
+        || stock_databases(engine, count, count, is_asked_for),
+        || Pool::open(engine)?.fill(count),
+    );
+    Ok(Ready {
+        checkouts: checkouts?,
+        databases: databases?,
+    })
+}
+
+/// Makes spares of each database until there are `wanted`, and drops those beyond `most`.
+fn stock_databases(engine: &Engine, wanted: usize, most: usize, refreshes: bool) -> Result<usize> {
+    let settings = engine.settings()?;
+    let is_automatic = settings.worktree.spares == SpareCount::Auto && warmed(engine).is_none();
+    let mut ready = 0;
+    for resource in engine.resource_types().all() {
+        let Some(storage) = resource.storage() else {
+            continue;
+        };
+        let of_its_type = settings
+            .resources
+            .values()
+            .filter(|declared| declared.kind.as_str() == resource.kind());
+        ready += storage.stock(&Stock {
+            sources: engine.sources(&settings.env),
+            resources: of_its_type.collect(),
+            wanted,
+            most: most.max(warmed(engine).unwrap_or_default()),
+            largest: if is_automatic {
+                LARGEST_AUTOMATIC_DATABASE
+            } else {
+                u64::MAX
+            },
+            refreshes,
+            cx: &engine.cx,
+        })?;
+    }
+    Ok(ready)
+}
+
+/// Drops the spares that are not wanted any more. Returns a line if there were any checkouts among them.
 pub(super) fn expire(engine: &Engine) -> Result<Vec<String>> {
+    stock_databases(engine, 0, wanted(engine), false)?;
     let Ok(pool) = Pool::open(engine) else {
         return Ok(Vec::new());
     };
@@ -86,23 +124,13 @@ pub(super) fn expire(engine: &Engine) -> Result<Vec<String>> {
     }
 }
 
-/// Learns from a creation whose files `took` this long, and asks for a refill if spares are wanted.
-pub(super) fn note_creation(
-    engine: &Engine,
-    provider: &dyn Provider,
-    spec: &Spec,
-    created: &Created,
-    took: Duration,
-) {
-    let Some(storage) = provider.capabilities().spares else {
-        return;
-    };
-    if let Some(claimed) = &created.stock {
-        storage.release(claimed);
-    }
-    let was_slow = created.method != Method::Spare && took >= SLOW;
-    if was_slow && spec.settings.spares == SpareCount::Auto && !is_ci(&engine.cx) {
-        note_slow_creation(engine, &created.checkout.path);
+/// Learns from a creation whose slowest copy `took` this long, and asks for a refill if spares are wanted.
+pub(super) fn note_creation(engine: &Engine, worktree: &Path, took: Duration) {
+    let is_automatic = engine
+        .settings()
+        .is_ok_and(|settings| settings.worktree.spares == SpareCount::Auto);
+    if took >= SLOW && is_automatic && !is_ci(&engine.cx) {
+        note_slow_creation(engine, worktree);
     }
     // Each use keeps the spares for another week.
     for stamp in [WARMED, AUTOMATIC] {
@@ -110,7 +138,11 @@ pub(super) fn note_creation(
             touch(engine, stamp);
         }
     }
-    if created.stock.is_some() || wanted(engine) > 0 {
+    refill_if_wanted(engine);
+}
+
+pub(super) fn refill_if_wanted(engine: &Engine) {
+    if wanted(engine) > 0 {
         engine.defer(JobKind::Refill);
     }
 }
@@ -125,7 +157,7 @@ fn note_slow_creation(engine: &Engine, worktree: &Path) {
     if is_undecided && is_recent(engine, SLOW_CREATE) && has_room() {
         touch(engine, AUTOMATIC);
         engine.cx.note(
-            "From now on ramet keeps one checkout ready in the background, so that `new` is instant. \
+            "From now on ramet keeps one spare of the checkout and of its databases ready in the background, so that `new` is instant. \
              `worktree.spares = 0` in the settings turns that off.",
         );
     }

@@ -8,7 +8,7 @@ use super::leases::Leases;
 use super::locked::LockedWorktree;
 use super::removed::Removed;
 use crate::provider::{Capabilities, Removal, Removes};
-use crate::store::{Phase, Record, Saving, Stage, Teardown, TeardownStep};
+use crate::store::{self, Phase, Record, Saving, Stage, Teardown, TeardownStep};
 use crate::sys::fs;
 use crate::sys::process::{self, Mark};
 use crate::{Checkout, Context, JobKind, Result, Work, err, hook};
@@ -29,7 +29,7 @@ impl LockedWorktree<'_> {
             return steps.leave(checkout, reason);
         }
         let mut removed = steps.report();
-        self.release_resources(&steps.before, &mut removed)?;
+        steps.settle_resources(&mut removed)?;
         removed.branch_deleted = steps.drop_branch()?;
         steps.delete_record()?;
         Ok(removed)
@@ -252,6 +252,7 @@ impl<'a> Steps<'a> {
         let Some(saving) = &self.teardown.saving else {
             return Ok(None);
         };
+        self.worktree.take_data_out(&self.before);
         let trash = self.worktree.engine.trash();
         trash
             .save(&self.before, saving, self.capabilities.trash, &self.cx)
@@ -328,6 +329,16 @@ impl<'a> Steps<'a> {
         removed
     }
 
+    /// Data is kept if the files are.
+    fn settle_resources(&self, report: &mut Removed) -> Result<()> {
+        match &self.teardown.saving {
+            Some(saving) => self
+                .worktree
+                .keep_data(&self.before, &saving.trash_id, report),
+            None => self.worktree.release_resources(&self.before, report),
+        }
+    }
+
     /// Returns whether the worktree's branch is gone.
     fn drop_branch(&self) -> Result<bool> {
         let Some(branches) = self.capabilities.branches else {
@@ -350,6 +361,9 @@ impl<'a> Steps<'a> {
     fn delete_record(&self) -> Result<()> {
         if self.before.stage > Stage::Planned {
             self.worktree.purge_restored_entry()?;
+        }
+        if let Some(saving) = &self.teardown.saving {
+            store::pass_applied_on(&self.before.checkout.id, &saving.trash_id, &self.cx)?;
         }
         self.worktree.delete()?;
         if self.teardown.saving.is_some() {

@@ -186,6 +186,7 @@ impl Trash<'_> {
         self.with_storage(entry, |storage, entry| {
             storage.purge(entry, &cx.uninterruptible())
         })?;
+        fs::remove(&store::data_dir(&entry.id, cx)?)?;
         self.engine.mirror().delete_removal(&entry.id)?;
         self.table.delete(&entry.id)
     }

@@ -95,12 +95,22 @@ impl Judge<'_> {
         if let Some(reason) = work.locked {
             return kept(reason);
         }
+        if let Some(path) = worktree
+            .capabilities()
+            .identity
+            .moved_to(&record.checkout, &self.engine.cx)
+        {
+            return kept(format!(
+                "it was moved to {}; `ramet doctor --fix` follows it",
+                path.display()
+            ));
+        }
         let is_doubtful = self.trigger == Trigger::Sweep || !self.engine.project.root.is_dir();
         if is_doubtful && !self.has_been_gone_for_long(&worktree)? {
             return kept("its directory has been gone for less than a day");
         }
         if self.trigger == Trigger::Sweep && worktree.capabilities().removes != Removes::Always {
-            worktree.release_resources(&record, &mut Removed::default())?;
+            worktree.keep_data(&record, &record.checkout.id, &mut Removed::default())?;
             worktree.journal.note(|record| record.resources.clear());
             worktree.finish(record.phase)?;
             return kept("only `ramet gc` fires the remove hook for a directory that is gone");

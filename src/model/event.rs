@@ -45,10 +45,12 @@ pub struct Job {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum JobKind {
-    /// Frees what can be made again in the trash.
+    /// Frees what can be made again in the trash, and the data that never changed.
     Tidy,
     /// Brings the number of spares up to what the settings ask for.
     Refill,
     /// The light, daily `gc`.
     Sweep,
+    /// Deletes the snapshots that are no longer wanted, and gets the next rollback ready.
+    Tend,
 }

@@ -6,16 +6,19 @@ mod database;
 mod port;
 mod redis;
 mod service;
+mod snapshot_files;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod storage;
 mod types;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+pub use self::storage::{Content, Review, Shell, Sizes, Stock, Storage};
 pub(crate) use self::types::{ResourceTypes, could_be_made};
 pub use crate::settings::{ResourceKind, ResourceSettings, Seed, Variable};
-pub use crate::store::Lease;
+pub use crate::store::{Lease, Start};
 use crate::text::Secrets;
 pub use crate::wiring::{Category, Clients, Server, Session, Source, Sources, System, Thing};
 use crate::{Checkout, Context, Result, Vars, err, hook, store};
@@ -77,8 +80,13 @@ pub trait Resource: Send + Sync {
         Ok(())
     }
 
-    /// Fails if a program that it may need is missing. Only `doctor` asks.
-    fn check_programs(&self, _project: &Path, _cx: &Context) -> Result<()> {
+    /// Fails if such a resource could not be made at all times. It may ask a server. Only `doctor` calls it.
+    fn diagnose(
+        &self,
+        _settings: &ResourceSettings,
+        _sources: &Sources,
+        _cx: &Context,
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -119,7 +127,12 @@ pub trait Resource: Send + Sync {
         None
     }
 
-    /// What a removal reports as dropped, if releasing it deletes data.
+    /// For a type whose data is work. Its `create` must then heed [`Lease::start`].
+    fn storage(&self) -> Option<&dyn Storage> {
+        None
+    }
+
+    /// What a removal reports as kept or dropped, if it holds data.
     fn data(&self, _lease: &Lease) -> Option<String> {
         None
     }
@@ -134,7 +147,7 @@ pub trait Resource: Send + Sync {
 #[non_exhaustive]
 pub struct Collection<'a> {
     pub sources: Sources<'a>,
-    /// The leases of all the project's worktrees.
+    /// The leases of all the project's worktrees, and those whose data is kept.
     pub leases: &'a [Lease],
     /// How long a template must have been unused.
     pub unused_for: Duration,
@@ -177,6 +190,16 @@ impl Site<'_> {
         store::data_dir(&lease.id, self.cx)
     }
 
+    /// The same site for a call with another context.
+    pub(crate) fn with_context<'c>(&'c self, cx: &'c Context) -> Site<'c> {
+        Site {
+            vars: self.vars.clone(),
+            sources: self.sources.clone(),
+            cx,
+            ..*self
+        }
+    }
+
     /// All the variables for a command of this resource.
     pub fn command_vars(&self, lease: &Lease) -> Vars {
         let mut vars = self.vars.clone();
@@ -197,6 +220,12 @@ impl Site<'_> {
         vars.insert("RAMET_RESOURCE".into(), lease.name.clone());
         vars
     }
+}
+
+/// The folder for the records and files of one type's spares.
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
+fn spares_dir(kind: &str, store: &store::Store) -> PathBuf {
+    store.dir().join("spare-databases").join(kind)
 }
 
 fn failed(cause: impl std::fmt::Display) -> crate::Error {

@@ -1,5 +1,7 @@
 //! The stored state of resources.
 
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Vars;
@@ -32,6 +34,60 @@ pub struct Lease {
     /// What it stood for in the main checkout when it was made.
     #[serde(default)]
     pub(crate) stands_for: Vec<Thing>,
+    /// Where the data comes from, until it is made.
+    #[serde(default, skip_serializing_if = "Start::is_source")]
+    pub start: Start,
+    /// Its data has come from a snapshot or from another worktree, and so is work even if it never changes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) holds_work: bool,
+    /// The oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) snapshots: Vec<Snapshot>,
+    /// The key of the snapshot that the next rollback most likely wants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) standby_for: Option<String>,
+}
+
+/// Where a resource's data comes from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Start {
+    /// The main checkout, or a seed.
+    #[default]
+    Source,
+    /// This lease of another worktree.
+    Fork(Box<Lease>),
+    /// It is there already, since a removal has kept it under this lease's id.
+    Kept,
+}
+
+impl Start {
+    fn is_source(&self) -> bool {
+        *self == Self::Source
+    }
+}
+
+/// One saved state of a lease's data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub key: String,
+    pub label: String,
+    #[serde(with = "humantime_serde")]
+    pub taken_at: SystemTime,
+    /// It is what a rollback or a reset has replaced.
+    pub is_undo: bool,
+    pub state: SnapshotState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SnapshotState {
+    Whole,
+    /// It is being taken or deleted. After a kill, whatever there is of it goes.
+    Partial,
+    /// The data is being replaced. After a kill, this snapshot is whole if it exists.
+    Expected,
 }
 
 impl Lease {
@@ -49,7 +105,34 @@ impl Lease {
             made: false,
             address: None,
             stands_for: Vec::new(),
+            start: Start::Source,
+            holds_work: false,
+            snapshots: Vec::new(),
+            standby_for: None,
         }
+    }
+
+    /// Whether the snapshot with this key must stay.
+    pub fn keeps_snapshot(&self, key: &str) -> bool {
+        let is_kept =
+            |snapshot: &Snapshot| snapshot.key == key && snapshot.state != SnapshotState::Partial;
+        self.snapshots.iter().any(is_kept)
+    }
+
+    pub(crate) fn has_whole_snapshot(&self, key: &str) -> bool {
+        let is_whole =
+            |snapshot: &Snapshot| snapshot.key == key && snapshot.state == SnapshotState::Whole;
+        self.snapshots.iter().any(is_whole)
+    }
+
+    /// Whether there is data under its id that somebody may have worked on.
+    pub(crate) fn has_data(&self) -> bool {
+        self.made || self.start == Start::Kept
+    }
+
+    /// Whether its data must be kept even if it has not changed.
+    pub fn is_precious(&self) -> bool {
+        self.holds_work || !self.snapshots.is_empty()
     }
 
     /// The URL, path or number of what it has made. Format 1 has that only in its variable.
@@ -70,4 +153,7 @@ pub struct SeedTemplate {
     /// A URL on its server.
     pub source: String,
     pub built: bool,
+    /// The seed's command. Format 1 may lack it.
+    #[serde(default)]
+    pub command: Option<String>,
 }

@@ -1,6 +1,7 @@
 //! Records and locks under `$XDG_STATE_HOME/ramet`. Reads take no lock, so hooks can call ramet.
 
 mod journal;
+mod kept;
 mod lease;
 mod lifetime;
 mod phase;
@@ -12,9 +13,11 @@ mod trash;
 use std::path::{Path, PathBuf};
 
 pub(crate) use journal::Journal;
-pub use lease::Lease;
+pub(crate) use kept::Kept;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub(crate) use lease::SeedTemplate;
+pub use lease::{Lease, Start};
+pub(crate) use lease::{Snapshot, SnapshotState};
 pub(crate) use lifetime::{Lifetime, Run};
 pub(crate) use phase::{Phase, Saving, Stage, Teardown, TeardownStep};
 pub(crate) use record::{Orphan, Record};
@@ -61,6 +64,17 @@ pub(crate) fn data_dir(id: &str, cx: &Context) -> Result<PathBuf> {
 /// What ramet remembers of a worktree's last `apply`. It exists only after one.
 pub(crate) fn applied_dir(id: &str, cx: &Context) -> Result<PathBuf> {
     Ok(data_dir(id, cx)?.join("applied"))
+}
+
+/// The memory of the last apply follows a worktree into the trash and out of it, each of which has its own id.
+pub(crate) fn pass_applied_on(from_id: &str, to_id: &str, cx: &Context) -> Result<()> {
+    let memory = applied_dir(from_id, cx)?;
+    let heir = applied_dir(to_id, cx)?;
+    if fs::exists(&memory) && !fs::exists(&heir) {
+        fs::create_private_dir(&data_dir(to_id, cx)?)?;
+        fs::rename(memory, heir)?;
+    }
+    Ok(())
 }
 
 /// The record of the worktree at exactly this resolved path, in whichever project.
@@ -160,6 +174,10 @@ impl Store {
         self.table("orphans", |orphan| &mut orphan.record)
     }
 
+    pub fn kept(&self) -> Table<Kept> {
+        self.table("kept", |kept| &mut kept.record)
+    }
+
     /// The folders whose entries change whenever a worktree is made, changed or removed.
     #[cfg(feature = "serve")]
     pub fn record_dirs(&self) -> [PathBuf; 2] {
@@ -252,6 +270,7 @@ impl Store {
             self.worktrees().dir(),
             self.trash().dir(),
             self.orphans().dir(),
+            self.kept().dir(),
         ] {
             for file in fs::children(dir)? {
                 let is_half_written = file == fs::staging_name(&file.with_extension(""));

@@ -14,7 +14,7 @@ use super::phase::{Phase, Stage};
 use crate::settings::{Hook, ProviderHooks, undo_commands};
 use crate::sys::fs;
 use crate::wiring::WiringState;
-use crate::{Checkout, PullRequest, State, Vars};
+use crate::{Checkout, Name, PullRequest, State, Vars};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,6 +61,9 @@ pub struct Record {
     pub placed: Vec<PathBuf>,
     #[serde(default)]
     pub wiring: WiringState,
+    /// The worktree whose data its resources start with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_from: Option<Name>,
     /// The id of the trash entry that it is being restored from.
     pub restored_from: Option<String>,
 }

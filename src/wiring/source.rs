@@ -91,6 +91,7 @@ pub struct MainCheckout {
 }
 
 /// Finds what each of a project's resources stands for.
+#[derive(Clone)]
 pub struct Sources<'a> {
     pub project: &'a Path,
     /// The variables of the settings and of the caller.

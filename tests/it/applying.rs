@@ -273,3 +273,75 @@ fn a_later_apply_loses_neither_a_committed_nor_an_ignored_result() {
         "precious"
     );
 }
+
+#[test]
+fn a_change_that_the_worktree_takes_back_leaves_a_file_that_was_edited_or_committed() {
+    for (meanwhile, line_14) in [
+        ("git commit -qam applied", "14"),
+        ("sed -i s/^14$/mine/ a.txt", "mine"),
+    ] {
+        let s = Sandbox::git();
+        s.sh(&format!(
+            "seq 30 > a.txt
+            git commit -qam lines
+            ramet new a
+            sed -i 's/^2$/debug/; s/^25$/fix/' $W/a/a.txt
+            ramet apply a
+            {meanwhile}
+            sed -i s/^debug$/2/ $W/a/a.txt
+            ramet apply a
+            ramet apply a"
+        ));
+        assert_eq!(
+            s.sh("sed -n '2p; 14p; 25p' a.txt | xargs"),
+            format!("2 {line_14} fix")
+        );
+    }
+}
+
+#[test]
+fn a_carried_file_that_the_worktree_comes_to_ignore_is_not_deleted() {
+    let s = Sandbox::git();
+    s.sh("echo KEY=1 > secrets.txt
+        ramet new a --carry
+        echo secrets.txt >> $W/a/.gitignore");
+    assert_eq!(s.sh(CHANGED), ".gitignore");
+    s.sh("ramet apply a
+        test -e secrets.txt");
+}
+
+#[test]
+fn the_last_apply_is_remembered_through_a_removal() {
+    let s = Sandbox::git();
+    s.sh("ramet new a
+        echo debug > $W/a/debug
+        echo fix > $W/a/a.txt
+        ramet apply a
+        ramet remove --discard a
+        ramet restore a
+        rm $W/a/debug
+        ramet apply a
+        test ! -e debug
+        ramet remove --discard a");
+    s.assert_no_debris();
+}
+
+#[test]
+fn carried_work_that_the_main_line_has_committed_is_the_main_lines() {
+    let s = Sandbox::git();
+    s.sh("echo carried > a.txt
+        echo new > first
+        echo stays > uncommitted
+        ramet new a --carry
+        git add a.txt first
+        git commit -qm carried
+        git -C $W/a add a.txt first
+        git -C $W/a commit -qm carried
+        git mv first second
+        echo one > a.txt
+        git commit -qam undone
+        git -C $W/a rebase -q main");
+    assert_eq!(s.sh("ramet diff a"), "");
+    s.sh("echo carried > $W/a/a.txt");
+    assert_eq!(s.sh(CHANGED), "a.txt");
+}

@@ -9,6 +9,7 @@ mod checkout;
 mod crashes;
 mod create;
 mod daemon;
+mod data;
 mod databases;
 mod disks;
 mod docs;

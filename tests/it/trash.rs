@@ -346,3 +346,56 @@ fn work_in_a_folder_whose_creation_was_killed_is_kept() {
         }
     }
 }
+
+#[test]
+fn what_a_filter_strips_from_a_carried_file_is_kept() {
+    let s = Sandbox::git();
+    s.commit(&[
+        (".gitattributes", "*.nb filter=strip\n"),
+        ("n.nb", "code\n"),
+    ]);
+    s.sh("git config filter.strip.clean 'sed /^OUT/d'
+        printf 'more code\nOUT precious\n' > n.nb
+        ramet new a --carry
+        git restore .
+        sleep 1.1
+        git -C $W/a commit -qam more
+        git merge -q worktree-a
+        ramet remove a
+        ramet gc
+        ramet restore a
+        grep precious $W/a/n.nb");
+}
+
+#[test]
+fn a_hooks_worktree_comes_back_on_the_branch_that_it_was_on() {
+    let s = Sandbox::git();
+    s.settings(crate::support::GIT_HOOKS);
+    s.sh("ramet new a
+        git -C $W/a switch -qc feature
+        git -C $W/a commit -qm work --allow-empty
+        ramet remove a
+        ramet restore a");
+    assert_eq!(
+        s.sh("git -C $W/a status -sb\ngit -C $W/a log -1 --format=%s"),
+        "## feature\nwork"
+    );
+}
+
+#[test]
+fn a_submodule_that_a_hook_checks_out_comes_back_at_its_own_commit() {
+    let s = Sandbox::git();
+    s.settings("[hooks]\nWorktreeCreate = 'git worktree add -q -b worktree-$RAMET_NAME $RAMET_PATH; git -C $RAMET_PATH submodule -q update --init; echo $RAMET_PATH'\nWorktreeRemove = 'git worktree remove --force $RAMET_PATH'");
+    s.sh("git clone -q . ../lib
+        git submodule -q add ../lib lib
+        git commit -qm lib
+        ramet new a
+        ramet remove a
+        echo newer | tee ../lib/a.txt > ../lib/added
+        git -C ../lib add .
+        git -C ../lib commit -qm newer
+        git -C lib pull -q
+        git commit -qam newer
+        ramet restore a");
+    assert_eq!(s.sh("git -C $W/a status -s\ncat $W/a/lib/a.txt"), "one");
+}

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::registration::Registration;
-use crate::provider::git::repo::{Git, Index, Layout, Scan, changes};
+use super::slimming::CARRIED;
+use crate::provider::git::repo::{Git, Index, Layout, Scan, changes, raw_diff};
 use crate::sys::fs;
 use crate::{Checkout, Context, Result, err};
 
@@ -63,6 +64,8 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
             .into_iter()
             .filter(|path| !fs::is_within(path, &placed)),
     );
+    let registration = Registration::of(checkout, cx)?;
+    fs::replace_durably(&registration.git_dir.join(CARRIED), &fs::join_nul(&paths))?;
     copy_state(from, &checkout.path, &paths, cx)?;
 
     target
@@ -87,7 +90,7 @@ pub fn carry(from: &Path, checkout: &Checkout, placed: &[PathBuf], cx: &Context)
             "--pathspec-file-nul",
         ])?;
     }
-    let baseline_ref = Registration::of(checkout, cx)?.baseline_ref();
+    let baseline_ref = registration.baseline_ref();
     let baseline = changes::whole_tree(&target)?;
     // Its new objects must be on disk before a ref names them.
     fs::flush_filesystem(&layout.common)?;
@@ -117,18 +120,9 @@ fn staged_changes(source: &Git, base: &str) -> Result<Staged> {
         "--",
     ])?;
     let mut staged = Staged::default();
-    // Each change is `:oldmode newmode oldid newid status`, then the path.
-    let mut parts = fs::split_nul(&listed);
-    while let Some(header) = parts.next()
-        && let Some(path) = parts.next()
-    {
-        let header = header.to_string_lossy();
-        let fields: Vec<&str> = header.split(' ').collect();
-        if let [_, mode, _, id, _] = fields[..] {
-            staged.index_info.extend(format!("{mode} {id}\t").bytes());
-            staged.index_info.extend(fs::join_nul([path]));
-            staged.paths.insert(path.into());
-        }
+    for change in raw_diff::parse(&listed) {
+        staged.index_info.extend(change.index_info());
+        staged.paths.insert(change.path.into());
     }
     Ok(staged)
 }

@@ -20,6 +20,9 @@ const BEING_WRITTEN: &str = "ramet-being-written";
 /// In the private git directory; says that no file of the tree is written yet.
 const UNWRITTEN: &str = "ramet-unwritten";
 
+/// In the private git directory; lists the files that `--carry` has written. Git might write them otherwise.
+pub const CARRIED: &str = "ramet-carried";
+
 pub struct TrackedFiles<'a> {
     /// Git in the tree.
     pub git: Git<'a>,
@@ -74,6 +77,8 @@ impl TrackedFiles<'_> {
         let kept_whole = [scan.nested.clone(), fs::mounts_below(self.tree)].concat();
         let usual_mode = Stamp::of(self.tree).unwrap_or_default().mode & 0o666;
 
+        let carried = self.read_list(CARRIED)?;
+
         let check = |entry: &gix_index::Entry| {
             let path = index.path(entry);
             // The attribute files decide how all others are written.
@@ -86,7 +91,9 @@ impl TrackedFiles<'_> {
             }
             let full = self.tree.join(path);
             let stamp = Stamp::of(&full)?;
-            let is_as_checked_out = index.is_untouched(entry, &stamp) && stamp.ctime < ready_at;
+            let is_as_checked_out = index.is_untouched(entry, &stamp)
+                && stamp.ctime < ready_at
+                && !carried.contains(path);
             let has_usual_mode = stamp.is_symlink() || stamp.mode & 0o666 == usual_mode;
             let can_go = is_as_checked_out || (has_usual_mode && has_content(entry, &full, &stamp));
             can_go.then(|| (path.into(), stamp))

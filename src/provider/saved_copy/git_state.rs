@@ -34,12 +34,14 @@ pub(super) fn save(
         saved.checkout.branch.as_deref(),
         !saved.unsaved.is_empty(),
     )?;
-    if layout.git_dir.is_dir()
-        && Refs::open(&git.inside(&layout.git_dir))
-            .current_branch()?
-            .is_none()
-    {
-        fs::touch(&places.detached)?;
+    if layout.git_dir.is_dir() {
+        match Refs::open(&git.inside(&layout.git_dir)).current_branch()? {
+            None => fs::touch(&places.detached)?,
+            Some(branch) if Some(&branch) != saved.checkout.branch.as_ref() => {
+                fs::replace(&places.switched_to, branch.as_bytes())?;
+            }
+            Some(_) => {}
+        }
     }
     let work = |entry: &fs::Entry| {
         !OF_THE_PLACE
@@ -119,10 +121,20 @@ pub(super) fn restore(
         "--exclude={}",
         Refs::open(git).current_branch()?.unwrap_or_default()
     );
-    if fs::exists(&places.detached) || !is_held("HEAD", &[&exclude])? {
+    let switched_to =
+        fs::read(&places.switched_to)?.map(|name| String::from_utf8_lossy(&name).into_owned());
+    if fs::exists(&places.detached) || switched_to.is_some() || !is_held("HEAD", &[&exclude])? {
         git.run(&["update-ref", "--no-deref", "HEAD", "HEAD"])?;
     }
-    git.run(&["reset", "--hard", "--quiet", head])?;
+    // The hook may have checked submodules out for another commit. One of those may lack this commit's.
+    let reset = |option: &str| git.run(&["reset", "--hard", "--quiet", option, head]);
+    let has_submodules = layout.git_dir.join("modules").is_dir();
+    if !has_submodules || reset("--recurse-submodules").is_err() {
+        reset("--no-recurse-submodules")?;
+    }
+    if let Some(branch) = switched_to {
+        return_to_branch(&branch, head, git, layout)?;
+    }
     lay_over(
         &places.git_dir,
         &layout.git_dir,
@@ -144,4 +156,21 @@ pub(super) fn restore(
             .note(format!("The commits of {branch} are now on {name}."));
     }
     Ok(())
+}
+
+/// Puts a detached HEAD on the branch that it was on, unless that has moved or is in use.
+fn return_to_branch(branch: &str, head: &str, git: &Git, layout: &Layout) -> Result<()> {
+    let refs = Refs::open(git);
+    let tip = refs.branch(branch)?;
+    if tip.as_ref().is_some_and(|tip| tip != head) || refs.checkout_of(branch, layout)?.is_some() {
+        git.cx().note(format!(
+            "HEAD is detached, since the branch {branch} has moved on or is checked out elsewhere."
+        ));
+        return Ok(());
+    }
+    let name = format!("refs/heads/{branch}");
+    if tip.is_none() {
+        git.run(&["update-ref", &name, head, ""])?;
+    }
+    git.run(&["symbolic-ref", "HEAD", &name]).map(drop)
 }

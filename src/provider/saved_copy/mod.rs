@@ -27,6 +27,8 @@ struct Places {
     git_dir: PathBuf,
     /// Exists if HEAD was on no branch.
     detached: PathBuf,
+    /// Names the branch that HEAD was on, if that was not the one which the hook gave.
+    switched_to: PathBuf,
     /// Names the repository that holds the pins.
     pinned_in: PathBuf,
     /// Exists if all files were saved, since the create hook may not give the same ones again.
@@ -45,6 +47,7 @@ impl Places {
             deleted: dir.join("deleted"),
             git_dir: dir.join("git"),
             detached: dir.join("detached"),
+            switched_to: dir.join("switched-to"),
             pinned_in: dir.join("pinned-in"),
             whole: dir.join("whole"),
             scrap: dir.join("scrap"),

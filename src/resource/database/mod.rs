@@ -1,169 +1,67 @@
 //! A private database on a server. What PostgreSQL and MySQL share is here; each has a [`Server`].
 
+mod contents;
+mod family;
 #[cfg(feature = "mysql")]
 mod mysql;
+mod note;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod server;
+mod spares;
+mod stocking;
+mod system;
 mod template;
 mod watched;
 
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
-
-use self::server::{Connect, Connected, Server};
-use self::watched::Watched;
+use self::family::Family;
+use self::server::{Connected, Server};
+use self::system::Database;
 use super::{
-    Category, Clients, Collection, Lease, Resource, ResourceSettings, Session, Site, Sources,
-    System, Timing, failed,
+    Category, Clients, Collection, Content, Lease, Resource, ResourceSettings, Review, Session,
+    Shell, Site, Sizes, Sources, Start, Stock, Storage, Timing, failed,
 };
-use crate::sys::process;
-use crate::wiring::spellings::{Store, store_in};
+use crate::wiring::spellings::Store;
 use crate::wiring::url::DatabaseUrl;
-use crate::{Context, Result, err};
+use crate::{Context, Result};
 
 #[cfg(feature = "postgres")]
 pub const POSTGRES: Database = Database {
     kind: "postgres",
     store: Store::Postgres,
     connect: postgres::connect,
+    shell: postgres::shell,
 };
 #[cfg(feature = "mysql")]
 pub const MYSQL: Database = Database {
     kind: "mysql",
     store: Store::MySql,
     connect: mysql::connect,
+    shell: mysql::shell,
 };
 
-pub struct Database {
-    kind: &'static str,
-    store: Store,
-    connect: Connect,
-}
-
-/// The note that a database carries on the server.
-#[derive(Serialize, Deserialize)]
-struct Owner {
-    ramet: String,
-    host: String,
-    project: String,
-    worktree: String,
-    #[serde(with = "humantime_serde")]
-    expires: Option<SystemTime>,
-}
-
-fn owner_note(database: &str, site: &Site) -> String {
-    let owner = Owner {
-        ramet: database.into(),
-        host: rustix::system::uname().nodename().to_string_lossy().into(),
-        project: site.checkout.project.to_string_lossy().into(),
-        worktree: site.checkout.name.to_string(),
-        expires: site.expires_at,
-    };
-    serde_json::json!(owner).to_string()
-}
-
-/// Only a name of exactly the form that ramet gives a database with a `--ttl` can expire.
-fn has_expired(database: &str, note: Option<&str>) -> bool {
-    let seconds = crate::text::regex(r"^ramet_\w+_[0-9a-f]{12}_x(\d{10})$")
-        .captures(database)
-        .and_then(|found| found[1].parse().ok());
-    let is_ours = note.is_none_or(|note| {
-        serde_json::from_str::<Owner>(note).is_ok_and(|owner| owner.ramet == database)
-    });
-    is_ours
-        && seconds.is_some_and(|seconds| {
-            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds) < SystemTime::now()
-        })
-}
-
 impl Database {
-    fn source(
-        &self,
-        settings: &ResourceSettings,
-        sources: &Sources,
-        cx: &Context,
-    ) -> Result<DatabaseUrl> {
-        let source = sources.find(settings, self.category())?;
-        let url = DatabaseUrl::parse(source.require_address()?)?;
-        if store_in(&url.scheme) != Some(self.store) {
-            return Err(err!(InvalidSettings, "{url} is not a {} URL", self.kind)
-                .hint("Correct the resource's `type` or `from`."));
-        }
-        let libpq_host = cx.var("PGHOST").and_then(|host| host.to_str());
-        let host = url.host.as_deref().or(libpq_host);
-        if settings.from.is_none() && super::Server::new(host, None).host.is_some() {
-            return Err(err!(
-                InvalidSettings,
-                "the main checkout's database {url} is not on this machine"
-            )
-            .hint(
-                "If ramet may make databases on that server, name it in the resource's `from`.",
-            ));
-        }
-        Ok(url)
-    }
-
-    fn server_of<'a>(
-        &self,
-        lease: &Lease,
-        site: &Site<'a>,
-    ) -> Result<Option<(DatabaseUrl, Watched<'a>)>> {
-        let Some(url) = &lease.source else {
-            return Ok(None);
-        };
-        let connected = self.reconnect(url, &lease.settings, &site.sources, site.cx)?;
-        Ok(Some(connected))
-    }
-
-    /// Connects by a recorded URL. If that fails, the password may have changed, so the main
-    /// checkout's current URL for the same database is tried.
-    fn reconnect<'a>(
-        &self,
-        recorded: &str,
-        settings: &ResourceSettings,
-        sources: &Sources,
-        cx: &'a Context,
-    ) -> Result<(DatabaseUrl, Watched<'a>)> {
-        let open = |url: DatabaseUrl| {
-            Watched::connect(self.connect, &url, settings, cx).map(|server| (url, server))
-        };
-        let recorded = DatabaseUrl::parse(recorded)?;
-        let error = match open(recorded.clone()) {
-            Ok(connected) => return Ok(connected),
-            Err(error) => error,
-        };
-        let current = sources.urls(settings, &self.category()).unwrap_or_default();
-        let renewed = current
-            .into_iter()
-            .filter_map(|value| DatabaseUrl::parse(&value).ok())
-            .find(|url| url.to_string() == recorded.to_string() && url.text != recorded.text);
-        if let Some(url) = renewed
-            && let Ok(connected) = open(url)
-        {
-            return Ok(connected);
-        }
-        Err(error)
-    }
-
     fn collect_expired(
         &self,
         settings: &ResourceSettings,
         collection: &Collection,
     ) -> Result<Vec<String>> {
         let url = self.source(settings, &collection.sources, collection.cx)?;
-        let mut server = Watched::connect(self.connect, &url, settings, collection.cx)?;
+        let mut reached = self.reach(url, settings, collection.cx)?;
         let mut dropped = Vec::new();
-        for (database, note) in server.list()? {
+        for database in reached.server.list("ramet_")? {
             // This machine's own go with their worktrees, which may hold unsaved work.
-            let is_leased = collection.leases.iter().any(|lease| lease.id == database);
-            if !is_leased && has_expired(&database, note.as_deref()) {
+            let is_leased = collection
+                .leases
+                .iter()
+                .any(|lease| lease.id == database.name);
+            if !is_leased && note::has_expired(&database) {
                 if !collection.dry_run {
-                    server.drop_database(&database)?;
+                    reached.drop_family(&database.name)?;
                 }
-                dropped.push(format!("the expired database {database}"));
+                dropped.push(format!("the expired database {}", database.name));
             }
         }
         Ok(dropped)
@@ -188,30 +86,23 @@ impl Resource for Database {
         Ok(())
     }
 
-    fn check_programs(&self, project: &Path, cx: &Context) -> Result<()> {
-        if self.store == Store::Postgres {
-            process::find("pg_dump".as_ref(), project, cx)
-                .map_err(|error| error.during("a database that is in use cannot be copied"))?;
-        }
-        Ok(())
+    fn diagnose(&self, settings: &ResourceSettings, sources: &Sources, cx: &Context) -> Result<()> {
+        let mut reached = self.reach(self.source(settings, sources, cx)?, settings, cx)?;
+        reached.server.diagnose(&reached.url.database)
     }
 
     fn category(&self) -> Category {
-        Category::Database(match self.store {
-            Store::Postgres => System::Postgres,
-            _ => System::MySql,
-        })
+        self.own_category()
     }
 
     fn clients(&self, lease: &Lease, site: &Site) -> Result<Option<Clients>> {
-        let Some((url, mut server)) = self.server_of(lease, site)? else {
-            return Ok(None);
-        };
+        let mut family = Family::of(self, lease, site)?;
         let Connected {
             port,
             socket,
             sessions,
-        } = server.connected()?;
+        } = family.server().connected()?;
+        let url = &family.reached.url;
         let session = |(port, database): (Option<u16>, String)| Session {
             port,
             database: self.category().own(&url.with_database(&database)).thing,
@@ -225,14 +116,26 @@ impl Resource for Database {
 
     /// A server that is down fails here, before there is anything on record to release.
     fn plan(&self, lease: &mut Lease, site: &Site) -> Result<()> {
-        let url = self.source(&lease.settings, &site.sources, site.cx)?;
-        let mut server = Watched::connect(self.connect, &url, &lease.settings, site.cx)?;
-        let needs_source = lease.settings.seed.is_none() && !lease.settings.scratch;
-        if needs_source && !server.exists(&url.database)? {
+        let settings = &lease.settings;
+        let (mut reached, needs_source) = match &lease.start {
+            Start::Fork(other) if let Some(url) = &other.source => (
+                self.reach_again(url, settings, &site.sources, site.cx)?,
+                false,
+            ),
+            _ => {
+                let url = self.source(settings, &site.sources, site.cx)?;
+                (
+                    self.reach(url, settings, site.cx)?,
+                    settings.seed.is_none() && !settings.scratch,
+                )
+            }
+        };
+        let url = reached.url;
+        if needs_source && !reached.server.exists(&url.database)? {
             return Err(failed(format!("the database {url} does not exist"))
                 .hint("Create it, correct `from`, give the resource a `seed`, or let it start empty with `scratch = true`."));
         }
-        if server.exists(&lease.id)? {
+        if reached.server.exists(&lease.id)? {
             return Err(failed(format!(
                 "a database {} exists already, and is not ramet's",
                 lease.id
@@ -243,61 +146,45 @@ impl Resource for Database {
     }
 
     fn create(&self, lease: &mut Lease, site: &Site) -> Result<()> {
-        let (url, mut server) = self
-            .server_of(lease, site)?
-            .ok_or_else(|| failed("it was not planned"))?;
-        server.lock(&lease.id)?;
-        let seeded = match &lease.settings.seed {
-            Some(seed) => Some(template::obtain(
-                self,
-                seed,
-                &url,
-                &mut server,
-                lease,
-                site,
-            )?),
-            None => None,
-        };
-        lease.template = seeded.as_ref().map(|seeded| seeded.database.clone());
-        let from = lease.template.as_ref().unwrap_or(&url.database);
-        let owner = owner_note(&lease.id, site);
-        if lease.settings.scratch && !server.exists(from)? {
-            server.create_empty(&lease.id, from, &owner)?;
-        } else {
-            server.copy(from, &lease.id, &owner, &site.dir(lease)?)?;
-        }
-        lease.provide(url.with_database(&lease.id));
+        let mut family = Family::of(self, lease, site)?;
+        let template = family.create()?;
+        let url = family.reached.url.with_database(&lease.id);
+        lease.template = template;
+        lease.provide(url);
         Ok(())
     }
 
     fn release(&self, lease: &Lease, site: &Site) -> Result<()> {
-        crate::sys::fs::remove(&site.dir(lease)?)?;
-        let Some((_, mut server)) = self.server_of(lease, site)? else {
-            return Ok(());
-        };
-        server.lock(&lease.id)?;
-        server.drop_database(&lease.id)
+        if lease.source.is_some() {
+            Family::of(self, lease, site)?
+                .reached
+                .drop_family(&lease.id)?;
+        }
+        crate::sys::fs::remove(&site.dir(lease)?)
     }
 
     /// Makes the database again if somebody has dropped it.
     fn revive(&self, lease: &Lease, site: &Site) -> Result<()> {
-        let Some((_, mut server)) = self.server_of(lease, site)? else {
-            return Ok(());
-        };
-        if server.exists(&lease.id)? {
-            return Ok(());
+        let mut family = Family::of(self, lease, site)?;
+        if family.server().exists(&lease.id)? {
+            return family.server().open(&lease.id);
         }
-        drop(server);
-        let created = self.create(&mut lease.clone(), site);
-        if created.is_err() {
-            let _ = self.release(lease, site);
-        }
-        created
+        family.make_again().map(drop)
     }
 
     fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
-        let server = self.server_of(lease, site).ok().flatten();
-        Some(server.is_some_and(|(_, mut server)| server.exists(&lease.id).unwrap_or(false)))
+        let is_usable = |mut family: Family| {
+            Ok(family.server().exists(&lease.id)? && !family.server().is_sealed(&lease.id)?)
+        };
+        Some(
+            Family::of(self, lease, site)
+                .and_then(is_usable)
+                .unwrap_or(false),
+        )
+    }
+
+    fn storage(&self) -> Option<&dyn Storage> {
+        Some(self)
     }
 
     fn data(&self, lease: &Lease) -> Option<String> {
@@ -314,5 +201,47 @@ impl Resource for Database {
             dropped.extend(self.collect_expired(settings, collection)?);
         }
         Ok(dropped)
+    }
+}
+
+impl Storage for Database {
+    fn snapshot(&self, lease: &Lease, key: &str, site: &Site) -> Result<()> {
+        Family::of(self, lease, site)?.snapshot(key)
+    }
+
+    fn prepare(&self, lease: &Lease, content: Content, site: &Site) -> Result<()> {
+        Family::of(self, lease, site)?.prepare(content)
+    }
+
+    fn replace(&self, lease: &Lease, content: Content, aside: &str, site: &Site) -> Result<bool> {
+        Family::of(self, lease, site)?.replace(content, aside)
+    }
+
+    fn tidy(&self, lease: &Lease, site: &Site) -> Result<()> {
+        Family::of(self, lease, site)?.tidy()
+    }
+
+    fn sizes(&self, lease: &Lease, site: &Site) -> Result<Sizes> {
+        Family::of(self, lease, site)?.sizes()
+    }
+
+    fn shell(&self, lease: &Lease, site: &Site) -> Result<Shell> {
+        let url = Family::of(self, lease, site)?
+            .reached
+            .url
+            .with_database(&lease.id);
+        (self.shell)(&DatabaseUrl::parse(&url)?, site.cx)
+    }
+
+    fn review(&self, lease: &Lease, until: SystemTime, site: &Site) -> Result<Review> {
+        Family::of(self, lease, site)?.review(until)
+    }
+
+    fn stock(&self, stock: &Stock) -> Result<usize> {
+        stocking::stock(self, stock)
+    }
+
+    fn spare_bytes(&self, sources: &Sources, cx: &Context) -> Result<u64> {
+        stocking::spare_bytes(self, sources, cx)
     }
 }

@@ -4,9 +4,12 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::{Database, Server, owner_note};
+use super::note::Owner;
+use super::server::Server;
+use super::spares::Pool;
+use super::system::{Database, Reached};
 use crate::hook::Call;
-use crate::resource::{Collection, Lease, Resource, ResourceSettings, Seed, Site, new_id};
+use crate::resource::{Collection, Lease, ResourceSettings, Seed, Site, new_id};
 use crate::settings::{DEFAULT_TIMEOUT, Hook};
 use crate::store::{SeedTemplate, Store, Table};
 use crate::sys::fs::{self, Lock};
@@ -28,11 +31,11 @@ fn open(kind: &str, project: &Path, cx: &Context) -> Result<(Store, Table<SeedTe
 pub fn obtain(
     database: &Database,
     seed: &Seed,
-    url: &DatabaseUrl,
-    server: &mut dyn Server,
+    reached: &mut Reached,
     lease: &Lease,
     site: &Site,
 ) -> Result<Seeded> {
+    let Reached { url, server } = reached;
     let (store, table) = open(database.kind, &site.checkout.project, site.cx)?;
     let key = content_key(seed, url, &site.checkout.path)?;
     let in_use = Lock::acquire_shared(
@@ -60,16 +63,20 @@ pub fn obtain(
         database: new_id("seed", site.expires_at),
         source: url.text.clone(),
         built: false,
+        command: Some(seed.command.clone()),
     };
     table.put(&key, &template)?;
     site.cx.step("template recorded");
-    server.create_empty(
-        &template.database,
-        &url.database,
-        &owner_note(&template.database, site),
-    )?;
+    let owner = Owner {
+        project: &site.checkout.project,
+        worktree: site.checkout.name.as_str(),
+    };
+    let note = owner.note(&template.database, site.expires_at);
+    server.create_empty(&template.database, &url.database, &note)?;
     // The dotenv files name no database yet, so every variable for this one is exported.
-    let source = site.sources.find(&lease.settings, database.category())?;
+    let source = site
+        .sources
+        .find(&lease.settings, database.own_category())?;
     let mut vars = site.own_vars(lease);
     vars.extend(source.followers_for(&url.with_database(&template.database)));
     let event = format!("seed {}", lease.name);
@@ -96,6 +103,29 @@ pub fn obtain(
         database: template.database,
         _in_use: in_use,
     })
+}
+
+/// The template of this seed that was used last.
+pub fn latest(
+    database: &Database,
+    seed: &Seed,
+    url: &DatabaseUrl,
+    project: &Path,
+    cx: &Context,
+) -> Result<Option<String>> {
+    let (_, table) = open(database.kind, project, cx)?;
+    let mut keys = table.keys()?;
+    keys.sort_by_key(|key| std::cmp::Reverse(fs::modified(&table.file(key))));
+    let is_its = |template: &SeedTemplate| {
+        template.built
+            && template.source == url.text
+            && template
+                .command
+                .as_ref()
+                .is_none_or(|command| *command == seed.command)
+    };
+    let mut templates = keys.iter().filter_map(|key| table.get(key).ok()?);
+    Ok(templates.find(is_its).map(|template| template.database))
 }
 
 fn content_key(seed: &Seed, url: &DatabaseUrl, root: &Path) -> Result<String> {
@@ -148,19 +178,29 @@ pub fn collect(database: &Database, collection: &Collection) -> Result<Vec<Strin
             .leases
             .iter()
             .any(|lease| lease.template.as_ref() == Some(&template.database));
+        let url = DatabaseUrl::parse(&template.source)?;
+        let spares = Pool::of(
+            database,
+            &url,
+            &template.database,
+            collection.sources.project,
+            collection.cx,
+        )?;
         if template.built
-            && (has_clones || fs::touched_within(&table.file(&key), collection.unused_for))
+            && (has_clones
+                || !spares.is_empty()
+                || fs::touched_within(&table.file(&key), collection.unused_for))
         {
             continue;
         }
         if !collection.dry_run {
-            let (_, mut server) = database.reconnect(
+            let mut reached = database.reach_again(
                 &template.source,
                 &ResourceSettings::default(),
                 &collection.sources,
                 collection.cx,
             )?;
-            server.drop_database(&template.database)?;
+            reached.drop_family(&template.database)?;
             table.delete(&key)?;
         }
         dropped.push(format!("the unused template {}", template.database));

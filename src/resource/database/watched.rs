@@ -1,14 +1,16 @@
 //! A connection that cannot hang its caller. The drivers block for as long as a frozen server is
 //! silent, so each works on a thread of its own, which can be given up.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use super::server::{CONNECT_LIMIT, Connect, Connected, Server};
-use crate::resource::failed;
+use super::contents::Contents;
+use super::server::{
+    CONNECT_LIMIT, Connect, Connected, Copied, Listed, Order, Server, Spare, Swap,
+};
+use crate::resource::{Review, failed};
 use crate::settings::{DEFAULT_TIMEOUT, ResourceSettings};
 use crate::wiring::url::DatabaseUrl;
 use crate::{Context, Error, Result};
@@ -108,6 +110,14 @@ impl<'a> Watched<'a> {
         self.call_within(self.settings.timeout_or(DEFAULT_TIMEOUT), call)
     }
 
+    /// For a call that reads a whole database. That takes as long as it takes, unless the user has set a limit.
+    fn call_long<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut dyn Server) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.call_within(self.settings.timeout_or(Duration::MAX), call)
+    }
+
     fn call_within<T: Send + 'static>(
         &self,
         limit: Duration,
@@ -155,29 +165,70 @@ impl<'a> Watched<'a> {
 }
 
 impl Server for Watched<'_> {
-    fn lock(&mut self, database: &str) -> Result<()> {
-        let database = database.to_owned();
-        self.call(move |server| server.lock(&database))
-    }
-
     fn exists(&mut self, database: &str) -> Result<bool> {
         let database = database.to_owned();
         self.call(move |server| server.exists(&database))
     }
 
-    fn create_empty(&mut self, database: &str, like: &str, owner: &str) -> Result<()> {
-        let [database, like, owner] = [database, like, owner].map(String::from);
-        self.call(move |server| server.create_empty(&database, &like, &owner))
+    fn is_sealed(&mut self, database: &str) -> Result<bool> {
+        let database = database.to_owned();
+        self.call(move |server| server.is_sealed(&database))
     }
 
-    /// A large database takes as long as it takes, unless the user has set a limit.
-    fn copy(&mut self, from: &str, to: &str, owner: &str, scratch: &Path) -> Result<()> {
-        let [from, to, owner] = [from, to, owner].map(String::from);
-        let scratch = scratch.to_owned();
-        let limit = self.settings.timeout_or(Duration::MAX);
-        self.call_within(limit, move |server| {
-            server.copy(&from, &to, &owner, &scratch)
-        })
+    fn size(&mut self, database: &str) -> Result<u64> {
+        let database = database.to_owned();
+        self.call(move |server| server.size(&database))
+    }
+
+    fn list(&mut self, containing: &str) -> Result<Vec<Listed>> {
+        let containing = containing.to_owned();
+        self.call(move |server| server.list(&containing))
+    }
+
+    fn create_empty(&mut self, database: &str, like: &str, note: &str) -> Result<()> {
+        let database = database.to_owned();
+        let like = like.to_owned();
+        let note = note.to_owned();
+        self.call(move |server| server.create_empty(&database, &like, &note))
+    }
+
+    fn set_note(&mut self, database: &str, note: &str) -> Result<()> {
+        let database = database.to_owned();
+        let note = note.to_owned();
+        self.call(move |server| server.set_note(&database, &note))
+    }
+
+    fn copy(&mut self, order: &Order) -> Result<Copied> {
+        let order = order.to_owned();
+        self.call_long(move |server| server.copy(&order))
+    }
+
+    fn catch_up(&mut self, order: &Order, spare: &Spare) -> Result<Option<Copied>> {
+        let order = order.to_owned();
+        let spare = spare.to_owned();
+        self.call_long(move |server| server.catch_up(&order, &spare))
+    }
+
+    fn swap(&mut self, swap: &Swap) -> Result<bool> {
+        let swap = swap.to_owned();
+        self.call(move |server| server.swap(&swap))
+    }
+
+    fn open(&mut self, database: &str) -> Result<()> {
+        let database = database.to_owned();
+        self.call(move |server| server.open(&database))
+    }
+
+    fn review(&mut self, database: &str, made_with: &Contents, source: &str) -> Result<Review> {
+        let database = database.to_owned();
+        let made_with = made_with.to_owned();
+        let source = source.to_owned();
+        self.call_long(move |server| server.review(&database, &made_with, &source))
+    }
+
+    fn end_statements(&mut self, naming: &str) -> Result<()> {
+        let naming = naming.to_owned();
+        self.call(move |server| server.end_statements(&naming))
     }
 
     fn drop_database(&mut self, database: &str) -> Result<()> {
@@ -185,11 +236,12 @@ impl Server for Watched<'_> {
         self.call(move |server| server.drop_database(&database))
     }
 
-    fn list(&mut self) -> Result<Vec<(String, Option<String>)>> {
-        self.call(|server| server.list())
-    }
-
     fn connected(&mut self) -> Result<Connected> {
         self.call(|server| server.connected())
+    }
+
+    fn diagnose(&mut self, source: &str) -> Result<()> {
+        let source = source.to_owned();
+        self.call(move |server| server.diagnose(&source))
     }
 }

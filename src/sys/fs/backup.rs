@@ -89,7 +89,7 @@ impl Backup {
     pub fn part_as_left(&self, root: &Path, wanted: impl Fn(&PathBuf) -> bool) -> Self {
         let left = Listing::load(&self.dir.join("result"));
         let now = Listing::of(root, &self.paths);
-        let is_as_left = |path: &&PathBuf| {
+        let is_as_left = |path: &PathBuf| {
             let Some(left) = &left else {
                 return false;
             };
@@ -99,25 +99,18 @@ impl Backup {
                 _ => false,
             }
         };
-        let paths: BTreeSet<PathBuf> = self
-            .paths
-            .iter()
-            .filter(|path| wanted(path))
-            .filter(is_as_left)
-            .cloned()
-            .collect();
-        let files = Listing(
-            self.files
-                .0
-                .iter()
-                .filter(|(path, _)| paths.contains(path))
-                .cloned()
-                .collect(),
-        );
+        self.part(|path| wanted(path) && is_as_left(path))
+    }
+
+    pub fn part(&self, wanted: impl Fn(&PathBuf) -> bool) -> Self {
+        let mut paths = self.paths.clone();
+        paths.retain(wanted);
+        let mut files = self.files.0.clone();
+        files.retain(|(path, _)| paths.contains(path));
         Self {
             dir: self.dir.clone(),
             paths,
-            files,
+            files: Listing(files),
         }
     }
 

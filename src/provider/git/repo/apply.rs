@@ -28,7 +28,7 @@ pub struct Application<'a> {
 }
 
 /// Applies the changes in `git`'s directory. They take the place of the last ones from the same
-/// worktree, in the files that have not been edited since.
+/// worktree, as far as that leaves what has been edited since.
 pub fn apply(git: &Git, application: &Application) -> Result<()> {
     let Application {
         patch,
@@ -82,13 +82,26 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
             redone.put_back(root, cx)?;
             cx.step("earlier apply undone");
         }
+        let conflicts = |fitted: &Result<_>| {
+            fitted
+                .as_ref()
+                .is_err_and(|error| error.code == Code::Conflict)
+        };
+        let mut taken_out = last.merge_out_of(&paths, redone.as_ref())?;
         let mut fitted = fit_all();
-        let conflicts = fitted
-            .as_ref()
-            .is_err_and(|error| error.code == Code::Conflict);
-        let replaced_commits = committed.as_ref().filter(|_| conflicts);
-        if let Some(committed) = replaced_commits {
+        if conflicts(&fitted) && !taken_out.is_empty() {
+            before
+                .part(|path| taken_out.contains(path))
+                .put_back(root, cx)?;
+            taken_out.clear();
+            fitted = fit_all();
+        }
+        taken_out.retain(|path| last.is_committed(path));
+        if conflicts(&fitted)
+            && let Some(committed) = &committed
+        {
             committed.put_back(root, cx)?;
+            taken_out.clone_from(&committed.paths);
             fitted = fit_all();
         }
         let (patch, large_files) = fitted?;
@@ -103,10 +116,11 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
 
         if let Some(redone) = &redone {
             report_undone(git, redone.paths.difference(&paths), &before)?;
-            last.warn_of_what_stays(&paths, redone, worktree);
+            last.warn_of_what_stays(&paths, redone);
         }
-        for path in replaced_commits.iter().flat_map(|part| &part.paths) {
-            if root.join(path).is_file() {
+        for path in &taken_out {
+            let file = root.join(path);
+            if file.is_file() && !fs::same_content(&file, &before.files_dir().join(path)) {
                 cx.note(format!(
                     "In {}, this takes the place of an earlier apply that was committed.",
                     path.display()
@@ -115,7 +129,7 @@ pub fn apply(git: &Git, application: &Application) -> Result<()> {
         }
         keep_uncommitted_versions(git, &uncommitted, &before, application.keep_in)?;
         replaced.note_result(root)?;
-        last.replace_with(&replaced, replaced_commits)
+        last.replace_with(&replaced, &taken_out)
     };
     let result = attempt();
     if result.is_err() {

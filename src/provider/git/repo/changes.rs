@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use gix_index::entry::Flags;
 
 use super::Baseline;
+use super::raw_diff::{self, RawChange};
 use super::{Git, Index, Layout, large_files};
 use crate::provider::LargeFile;
 use crate::sys::fs;
@@ -112,12 +113,31 @@ pub(super) fn paths_in_numstat(listed: &[u8]) -> impl Iterator<Item = &Path> {
 pub fn write_patch(git: &Git, baseline: &Baseline, out: &mut dyn Write) -> Result<Vec<LargeFile>> {
     let scratch = fs::Scratch::new(git.cx())?;
     let git = with_scratch_objects(git, scratch.path())?;
+    let carried = baseline.carried_additions(&git)?;
     let baseline = baseline.resolve(&git)?;
     let (git, skipped) = with_scratch_index(&git, scratch.path(), true)?;
     if let Some(cause) = skipped {
         git.cx().warn(format!("the diff is not complete:\n{cause}"));
     }
-    let large = large_files::find(&git, &baseline)?;
+    let listed = git.bytes(&[
+        "diff-index",
+        "--raw",
+        "-z",
+        "--no-renames",
+        "--ignore-submodules",
+        &baseline,
+        "--",
+    ])?;
+    // A carried file that the checkout now ignores is still there.
+    let is_only_ignored = |change: &RawChange| {
+        change.is_deletion()
+            && carried.contains(change.path)
+            && git.dir().join(change.path).is_file()
+    };
+    let (ignored, changes): (Vec<_>, Vec<_>) = raw_diff::parse(&listed)
+        .into_iter()
+        .partition(is_only_ignored);
+    let large = large_files::find(&git, &changes)?;
     let options = [
         "diff-index",
         "--patch",
@@ -128,9 +148,10 @@ pub fn write_patch(git: &Git, baseline: &Baseline, out: &mut dyn Write) -> Resul
         "--",
     ];
     let mut args = Vec::from(options.map(OsString::from));
-    for file in &large {
+    let large_paths = large.iter().map(|file| file.path.as_path());
+    for path in large_paths.chain(ignored.iter().map(|change| change.path)) {
         let mut exclusion = OsString::from(":(exclude,literal)");
-        exclusion.push(&file.path);
+        exclusion.push(path);
         args.push(exclusion);
     }
     stream(&git, &args, &[0], out)?;

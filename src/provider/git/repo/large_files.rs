@@ -3,32 +3,22 @@
 use std::path::Path;
 
 use super::Git;
+use super::raw_diff::RawChange;
 use crate::provider::{LargeFile, Original};
 use crate::sys::fs::{self, Stamp};
 use crate::{Result, err};
 
-/// The large files among those that differ from `baseline`.
-pub fn find(git: &Git, baseline: &str) -> Result<Vec<LargeFile>> {
-    let listed = git.bytes(&[
-        "diff-index",
-        "--raw",
-        "-z",
-        "--no-renames",
-        "--ignore-submodules",
-        baseline,
-        "--",
-    ])?;
-    // Each change is `:oldmode newmode oldid newid status`, then the path.
-    let fields: Vec<&Path> = fs::split_nul(&listed).collect();
-    let mut changes = Vec::new();
-    for [header, path] in fields.as_chunks().0 {
-        let old_id = header.to_str().and_then(|header| header.split(' ').nth(2));
-        changes.push((
-            *path,
-            old_id.filter(|id| id.bytes().any(|digit| digit != b'0')),
-        ));
-    }
-
+/// The large files among these changes.
+pub fn find(git: &Git, changes: &[RawChange]) -> Result<Vec<LargeFile>> {
+    let changes: Vec<(&Path, Option<&str>)> = changes
+        .iter()
+        .map(|change| {
+            (
+                change.path,
+                (!change.is_addition()).then_some(change.old_id),
+            )
+        })
+        .collect();
     let old_ids: String = changes
         .iter()
         .filter_map(|(_, id)| Some(format!("{}\n", (*id)?)))

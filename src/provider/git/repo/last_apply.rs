@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::{Git, Layout, Refs};
 use crate::Result;
+use crate::provider::LargeFile;
 use crate::sys::fs::{self, Backup};
 
 /// The files as they were before it.
 const FILES: &str = "last";
+/// In that folder: the files as it left them.
+const RESULTS: &str = "results";
 const MAIN_HEAD: &str = "head";
 pub(super) const WORKTREE_HEAD: &str = "worktree-head";
 /// The last commit that the worktree and the main checkout shared.
@@ -20,6 +23,7 @@ const COMMITTED: &str = "committed";
 pub(super) struct LastApply<'a> {
     git: &'a Git<'a>,
     memory: &'a Path,
+    worktree: &'a Path,
     main_head: String,
     worktree_head: String,
     fork: Vec<u8>,
@@ -36,13 +40,18 @@ fn head_of(git: &Git) -> Result<String> {
     Ok(Refs::open(git).commit("HEAD")?.unwrap_or_default())
 }
 
+fn is_mergeable(file: &Path) -> bool {
+    fs::Stamp::of(file).is_some_and(|stamp| stamp.is_file() && stamp.size <= LargeFile::LIMIT)
+}
+
 impl<'a> LastApply<'a> {
-    pub fn open(git: &'a Git<'a>, memory: &'a Path, worktree: &Path) -> Result<Self> {
+    pub fn open(git: &'a Git<'a>, memory: &'a Path, worktree: &'a Path) -> Result<Self> {
         let main_head = head_of(git)?;
         let worktree_head = head_of(&git.at(worktree))?;
         let mut last = Self {
             git,
             memory,
+            worktree,
             fork: git
                 .output(&["merge-base", &main_head, &worktree_head])?
                 .stdout,
@@ -106,24 +115,80 @@ impl<'a> LastApply<'a> {
         Ok(part.filter(|part| !part.paths.is_empty()))
     }
 
-    /// Names the files that it changed, that the worktree has taken back since, and that stay as they are.
-    pub fn warn_of_what_stays(
+    /// Takes it out of the patched files that were edited or committed since, where that merges cleanly.
+    /// Otherwise a change that the worktree has taken back would stay in them. Returns those files.
+    pub fn merge_out_of(
         &self,
         patched: &BTreeSet<PathBuf>,
-        undone: &Backup,
-        worktree: &Path,
-    ) {
+        undone: Option<&Backup>,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let mut merged = BTreeSet::new();
+        let Some(files) = &self.files else {
+            return Ok(merged);
+        };
+        if self.read(FORK)? != self.fork {
+            return Ok(merged);
+        }
+        let is_undone = |path: &PathBuf| undone.is_some_and(|undone| undone.paths.contains(path));
+        for path in patched
+            .intersection(&files.paths)
+            .filter(|path| !is_undone(path))
+        {
+            let versions = [
+                self.git.dir().join(path),
+                files.dir.join(RESULTS).join(path),
+                files.files_dir().join(path),
+            ];
+            if !versions.iter().all(|file| is_mergeable(file)) {
+                continue;
+            }
+            let [now, after, before] = &versions;
+            let without_it = |file: &Path| {
+                let output = self.git.output(&[
+                    Path::new("merge-file"),
+                    Path::new("--stdout"),
+                    file,
+                    after,
+                    before,
+                ])?;
+                Result::<_>::Ok(output.exit.success().then_some(output.stdout))
+            };
+            // A worktree that has nothing left of what was committed has been reset for another task.
+            let theirs = self.worktree.join(path);
+            if self.is_committed(path)
+                && is_mergeable(&theirs)
+                && without_it(&theirs)? == fs::read(&theirs)?
+            {
+                self.warn_that_it_stays(path);
+            } else if let Some(content) = without_it(now)? {
+                fs::replace(now, &content)?;
+                merged.insert(path.clone());
+            }
+        }
+        Ok(merged)
+    }
+
+    pub fn is_committed(&self, path: &Path) -> bool {
+        self.committed.contains(path)
+    }
+
+    /// Names the files that it changed, that the worktree has taken back since, and that stay as they are.
+    pub fn warn_of_what_stays(&self, patched: &BTreeSet<PathBuf>, undone: &Backup) {
         let earlier = self.files.iter().flat_map(|files| &files.paths);
         for path in earlier.filter(|path| !patched.contains(*path) && !undone.paths.contains(*path))
         {
-            let (here, theirs) = (self.git.dir().join(path), worktree.join(path));
+            let (here, theirs) = (self.git.dir().join(path), self.worktree.join(path));
             if (here.is_file() || theirs.is_file()) && !fs::same_content(&here, &theirs) {
-                self.git.cx().warn(format!(
-                    "the worktree no longer changes {}, but an earlier apply of it was committed or edited here, and stays",
-                    path.display()
-                ));
+                self.warn_that_it_stays(path);
             }
         }
+    }
+
+    fn warn_that_it_stays(&self, path: &Path) {
+        self.git.cx().warn(format!(
+            "the worktree no longer has its earlier change to {}, but that was committed or edited here, and stays",
+            path.display()
+        ));
     }
 
     /// A place for the files as they are before the application under way.
@@ -132,8 +197,16 @@ impl<'a> LastApply<'a> {
     }
 
     /// Remembers the application that has just succeeded in this one's place.
-    pub fn replace_with(&self, next: &Backup, committed_part: Option<&Backup>) -> Result<()> {
-        let undone_commits = committed_part.iter().flat_map(|part| &part.paths);
+    /// `undone_commits` are the committed files that this one was taken out of.
+    pub fn replace_with(&self, next: &Backup, undone_commits: &BTreeSet<PathBuf>) -> Result<()> {
+        let root = self.git.dir();
+        let edited = next
+            .files
+            .0
+            .iter()
+            .map(|(path, _)| path)
+            .filter(|path| is_mergeable(&root.join(path)));
+        fs::copy_files(root, &next.dir.join(RESULTS), edited, self.git.cx())?;
         next.flush()?;
         fs::remove(&self.memory.join(FILES))?;
         fs::replace_durably(&self.memory.join(COMMITTED), &fs::join_nul(undone_commits))?;

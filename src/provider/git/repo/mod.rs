@@ -18,6 +18,7 @@ mod layout;
 mod lfs;
 mod nested;
 pub mod pins;
+pub mod raw_diff;
 mod refs;
 mod scan;
 pub mod submodule_links;

@@ -1,0 +1,287 @@
+//! The three ways to a copy: a clone of the files, a dump, and a spare that catches up.
+
+use std::collections::BTreeSet;
+
+use super::cluster::{Cluster, noting, opening, renaming, sealing};
+use super::dump::{Dump, Tools};
+use super::observation::{Observation, of_clone};
+use super::refill::Refill;
+use super::session::{Session, table_array};
+use crate::Result;
+use crate::resource::database::contents::Contents;
+use crate::resource::database::server::{Copied, Order, Purpose, Spare};
+
+/// Up to this size, refilling tables is quicker than any other copy.
+const ALWAYS_WORTH_REFILLING: u64 = 4 << 20;
+/// How many times faster than a refill these two copy the same bytes.
+const CLONE_SPEED: u64 = 32;
+const DUMP_SPEED: u64 = 4;
+
+pub struct Copying<'a, 'b> {
+    pub cluster: &'a mut Cluster<'b>,
+    pub order: &'a Order,
+}
+
+impl Copying<'_, '_> {
+    pub fn copy(mut self) -> Result<Copied> {
+        let copied = if self.cluster.is_sealed(&self.order.from)? {
+            self.clone_sealed()?
+        } else if let Some(cloned) = self.clone_open()? {
+            cloned
+        } else {
+            self.dump()?
+        };
+        self.finish()?;
+        Ok(copied)
+    }
+
+    fn clone_sealed(&mut self) -> Result<Copied> {
+        let Order {
+            from, to, known, ..
+        } = self.order;
+        self.cluster.clone_own(from, to)?;
+        self.note_clone()?;
+        let contents = known
+            .as_ref()
+            .map(|known| of_clone(known, self.cluster, to));
+        Ok(Copied {
+            contents: contents.transpose()?,
+            source: None,
+        })
+    }
+
+    /// Returns `None` if the source is in use. Asking first matters: the statement would wait five
+    /// seconds, and keep the source's new connections out meanwhile.
+    fn clone_open(&mut self) -> Result<Option<Copied>> {
+        let Order {
+            from, to, purpose, ..
+        } = self.order;
+        let mut source = None;
+        if self.cluster.is_in_use(from)? {
+            if !self.may_disconnect()? {
+                return Ok(None);
+            }
+            self.cluster.clone_own(from, to)?;
+            self.cluster.cx.note(format!(
+                "The idle connections to {from} were closed, which makes the copy quick."
+            ));
+        } else {
+            if *purpose == Purpose::Spare {
+                source = Some(Observation::begin(self.cluster, from, None)?.contents);
+                if self.cluster.is_in_use(from)? {
+                    return Ok(None);
+                }
+            }
+            if !self.cluster.clone_unused(from, to)? {
+                return Ok(None);
+            }
+        }
+        self.note_clone()?;
+
+        let contents = self.look_at_copy()?;
+        // The clone's marks are those that the source had at that moment.
+        if let (Some(source), Some(clone)) = (&mut source, &contents) {
+            source.schema.mark.clone_from(&clone.schema.mark);
+            for (name, part) in &mut source.tables {
+                part.mark = clone
+                    .tables
+                    .get(name)
+                    .and_then(|cloned| cloned.mark.clone());
+            }
+        }
+        Ok(Some(Copied { contents, source }))
+    }
+
+    /// A session that is at work, or that this role cannot see, would lose something.
+    fn may_disconnect(&mut self) -> Result<bool> {
+        let is_busy = "state IS DISTINCT FROM 'idle'";
+        Ok(self.order.purpose == Purpose::Snapshot
+            && !self.cluster.has_sessions(&self.order.from, is_busy)?)
+    }
+
+    fn note_clone(&mut self) -> Result<()> {
+        self.cluster.cx.step("database cloned");
+        self.cluster
+            .admin
+            .execute(&noting(&self.order.to, &self.order.note))
+    }
+
+    fn dump(&mut self) -> Result<Copied> {
+        let Order { from, to, note, .. } = self.order;
+        let tools = Tools::choose(self.cluster)?;
+        self.cluster.create_empty(to, from, note)?;
+        // Before the long part, in case no URL leads to it.
+        drop(self.cluster.session_on(to)?);
+
+        let (mut holder, source) = self.hold_a_moment()?;
+        let snapshot: String = holder.value("SELECT pg_export_snapshot()", &[])?;
+        let dump = Dump {
+            from,
+            to,
+            snapshot: &snapshot,
+            scratch: &self.order.scratch,
+        };
+        tools.run(&dump, self.cluster)?;
+        holder.execute("COMMIT")?;
+
+        if self.order.purpose == Purpose::Spare {
+            // Its clones count no writes, so autovacuum would never gather statistics for them.
+            self.cluster.session_on(to)?.execute("ANALYZE")?;
+        }
+        // The sessions that have filled it report their counts as they go.
+        self.cluster.wait_for_sessions(to, "true")?;
+        let mut contents = self.look_at_copy()?;
+        if let (Some(contents), Some(source)) = (&mut contents, &source) {
+            contents.schema.note_filled_from(&source.schema);
+            for (name, part) in &mut contents.tables {
+                part.note_filled_from(source.tables.get(name).unwrap_or(&Default::default()));
+            }
+        }
+        Ok(Copied { contents, source })
+    }
+
+    /// A transaction on the source and, for a spare, what it sees.
+    fn hold_a_moment(&self) -> Result<(Session, Option<Contents>)> {
+        if self.order.purpose != Purpose::Spare {
+            let mut session = self.cluster.session_on(&self.order.from)?;
+            session.begin_reading()?;
+            return Ok((session, None));
+        }
+        let mut source = Observation::begin(self.cluster, &self.order.from, None)?;
+        source.mark_schema()?;
+        source.mark_tables()?;
+        Ok((source.session, Some(source.contents)))
+    }
+
+    /// Connects to the copy, which proves its URL, and reads what it holds.
+    fn look_at_copy(&self) -> Result<Option<Contents>> {
+        let to = &self.order.to;
+        let session = self.cluster.session_on(to)?;
+        let observation = Observation::begin_in(session, self.cluster, to, None);
+        if self.order.purpose != Purpose::Spare {
+            return Ok(observation.ok().map(|observation| observation.contents));
+        }
+        let mut observation = observation?;
+        observation.mark_schema()?;
+        observation.mark_tables()?;
+        Ok(Some(observation.contents))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let Order {
+            from, to, purpose, ..
+        } = self.order;
+        if *purpose != Purpose::Spare {
+            self.cluster.copy_properties(from, to)?;
+        }
+        if *purpose != Purpose::Use {
+            self.cluster.admin.execute(&sealing(to))?;
+        }
+        Ok(())
+    }
+
+    pub fn catch_up(mut self, spare: &Spare) -> Result<Option<Copied>> {
+        let order = self.order;
+        let (mut source, unlike) = match self.compare_with(spare) {
+            Ok(Some(compared)) => compared,
+            Ok(None) => return Ok(None),
+            Err(error) => {
+                tracing::debug!("{} cannot be compared with its spare: {error}", order.from);
+                return Ok(None);
+            }
+        };
+        let Some(mut contents) = self.take(spare)? else {
+            return Ok(None);
+        };
+        let mut target = self.cluster.session_on(&order.to)?;
+        let refill = Refill {
+            source: &mut source,
+            target: &mut target,
+            contents: &mut contents,
+            is_superuser: self.cluster.is_superuser,
+        };
+        if let Err(error) = refill.run(&unlike) {
+            tracing::debug!("the spare cannot catch up: {error}");
+            drop(target);
+            self.cluster.drop_database(&order.to)?;
+            return Ok(None);
+        }
+        self.cluster.cx.step("spare caught up");
+        self.finish()?;
+        Ok(Some(Copied {
+            contents: Some(contents),
+            source: Some(source.contents),
+        }))
+    }
+
+    /// The source as it is now, and its tables that differ from the spare's. `None` if those are too much.
+    fn compare_with<'o>(
+        &mut self,
+        spare: &Spare,
+    ) -> Result<Option<(Observation<'o>, BTreeSet<String>)>>
+    where
+        Self: 'o,
+    {
+        let order = self.order;
+        let mut source = Observation::begin(self.cluster, &order.from, order.known.as_ref())?;
+        source.mark_schema()?;
+        if !source.contents.schema.is_same_as(&spare.contents.schema) {
+            return Ok(None);
+        }
+        source.mark_tables()?;
+        match source.contents.tables_unlike(&spare.contents) {
+            Some(unlike) if self.is_worth_refilling(&mut source.session, &unlike)? => {
+                Ok(Some((source, unlike)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn is_worth_refilling(
+        &mut self,
+        source: &mut Session,
+        tables: &BTreeSet<String>,
+    ) -> Result<bool> {
+        if tables.is_empty() {
+            return Ok(true);
+        }
+        let sql = format!(
+            "SELECT sum(pg_total_relation_size(each))::int8 FROM unnest({}) each",
+            table_array(tables)
+        );
+        let bytes = source.value::<i64>(&sql, &[])?.unsigned_abs();
+        if bytes <= ALWAYS_WORTH_REFILLING {
+            return Ok(true);
+        }
+        let from = &self.order.from;
+        let in_the_way = match self.order.purpose {
+            Purpose::Snapshot => "application_name <> 'ramet' AND state IS DISTINCT FROM 'idle'",
+            _ => "application_name <> 'ramet'",
+        };
+        let speed = if self.cluster.has_sessions(from, in_the_way)? {
+            DUMP_SPEED
+        } else {
+            CLONE_SPEED
+        };
+        Ok(bytes * speed <= self.cluster.size(from)?)
+    }
+
+    /// Gives the spare, or a clone of it, the copy's name. Returns what it holds, or `None` if it is gone.
+    fn take(&mut self, spare: &Spare) -> Result<Option<Contents>> {
+        let Order { to, note, .. } = self.order;
+        // One that somebody has opened may have been changed.
+        if !self.cluster.is_sealed(&spare.database)? {
+            return Ok(None);
+        }
+        if spare.stays {
+            self.cluster.clone_own(&spare.database, to)?;
+            self.note_clone()?;
+            return of_clone(&spare.contents, self.cluster, to).map(Some);
+        }
+        let statements = [renaming(&spare.database, to), noting(to, note), opening(to)];
+        self.cluster
+            .execute_alone(&spare.database, &statements.concat())?;
+        self.cluster.cx.step("spare renamed");
+        Ok(Some(spare.contents.clone()))
+    }
+}

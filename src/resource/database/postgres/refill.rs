@@ -1,0 +1,204 @@
+//! Brings a spare up to date: the tables that differ get the source's rows, and the sequences its positions.
+
+use std::collections::BTreeSet;
+
+use super::observation::{Observation, Relations, require_not_rewritten, schema_mark, table_marks};
+use super::session::{Session, literal, sql_error, table_array};
+use crate::Result;
+use crate::resource::database::contents::Contents;
+use crate::resource::failed;
+
+pub struct Refill<'a, 'b> {
+    pub source: &'a mut Observation<'b>,
+    pub target: &'a mut Session,
+    /// What the target holds. It is kept up to date.
+    pub contents: &'a mut Contents,
+    pub is_superuser: bool,
+}
+
+/// A table whose rows are to be replaced.
+struct Table {
+    name: String,
+    /// Those that can be written, with commas between.
+    columns: String,
+}
+
+/// A change to the schema that lasts while the rows are written.
+struct Pause {
+    begin: String,
+    end: String,
+}
+
+impl Refill<'_, '_> {
+    pub fn run(mut self, unlike: &BTreeSet<String>) -> Result<()> {
+        let sequences = self.sequence_statements();
+        if unlike.is_empty() && sequences.is_empty() {
+            return Ok(());
+        }
+        self.target.begin_writing()?;
+        if !unlike.is_empty() {
+            self.replace_rows(unlike)?;
+        }
+        self.target.execute(&format!("{sequences} COMMIT"))?;
+        self.contents
+            .sequences
+            .clone_from(&self.source.contents.sequences);
+        Ok(())
+    }
+
+    fn sequence_statements(&self) -> String {
+        let mut statements = String::new();
+        for (name, position) in &self.source.contents.sequences {
+            if self.contents.sequences.get(name) != Some(position) {
+                statements += &format!(
+                    "SELECT setval({}, {}, {});",
+                    literal(name),
+                    position.value,
+                    position.is_called
+                );
+            }
+        }
+        statements
+    }
+
+    fn replace_rows(&mut self, unlike: &BTreeSet<String>) -> Result<()> {
+        let tables = self.tables_among(unlike)?;
+        let mut written: Vec<String> = tables.iter().map(|table| table.name.clone()).collect();
+        let pauses = self.pauses(&table_array(&written))?;
+        for pause in &pauses {
+            self.target.execute(&pause.begin)?;
+        }
+        for table in &tables {
+            self.copy_rows(table)?;
+        }
+        require_not_rewritten(&mut self.source.session, &written)?;
+        self.target.execute("SET CONSTRAINTS ALL IMMEDIATE")?;
+        for pause in &pauses {
+            self.target.execute(&pause.end)?;
+        }
+        written.extend(self.refresh_views(unlike)?);
+        self.note_written(&written)
+    }
+
+    /// Leaves out the materialized views, which take no rows.
+    fn tables_among(&mut self, names: &BTreeSet<String>) -> Result<Vec<Table>> {
+        let sql = format!(
+            "SELECT oid::regclass::text,
+                    (SELECT coalesce(string_agg(quote_ident(attname), ',' ORDER BY attnum), '') FROM pg_attribute
+                      WHERE attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '')
+               FROM pg_class WHERE oid = ANY ({}) AND relkind = 'r'",
+            table_array(names)
+        );
+        let rows = self.target.rows(&sql, &[])?;
+        Ok(rows
+            .iter()
+            .map(|row| Table {
+                name: row.get(0),
+                columns: row.get(1),
+            })
+            .collect())
+    }
+
+    /// What keeps triggers, rules and foreign keys from acting on the rows. They have acted in the source.
+    fn pauses(&mut self, tables: &str) -> Result<Vec<Pause>> {
+        let acts_anyway = format!(
+            "EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY ({tables}) AND tgenabled IN ('A', 'R'))
+             OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ANY ({tables}))
+             OR EXISTS (SELECT FROM pg_event_trigger WHERE evtenabled IN ('A', 'R') OR (evtenabled = 'O' AND NOT {}))",
+            self.is_superuser
+        );
+        if self.target.holds(&acts_anyway, &[])? {
+            return Err(failed("a rule or a trigger would act on the rows"));
+        }
+        if self.is_superuser {
+            self.target
+                .execute("SET LOCAL session_replication_role = replica")?;
+            return Ok(Vec::new());
+        }
+        // Any other role can only take a foreign key away, and add it again.
+        let sql = format!(
+            "WITH family AS (SELECT unnest({tables}) UNION SELECT pg_partition_ancestors(unnest({tables})))
+             SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
+                    format('ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
+                           conrelid::regclass, conname, pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint'))
+               FROM pg_constraint
+              WHERE contype = 'f' AND conparentid = 0 AND (conrelid IN (TABLE family) OR confrelid IN (TABLE family))
+             UNION ALL
+             SELECT format('ALTER TABLE %s DISABLE TRIGGER %I', tgrelid::regclass, tgname),
+                    format('ALTER TABLE %s ENABLE TRIGGER %I', tgrelid::regclass, tgname)
+               FROM pg_trigger WHERE tgrelid = ANY ({tables}) AND tgenabled = 'O' AND (NOT tgisinternal OR tgconstraint = 0)"
+        );
+        let rows = self.target.rows(&sql, &[])?;
+        Ok(rows
+            .iter()
+            .map(|row| Pause {
+                begin: row.get(0),
+                end: row.get(1),
+            })
+            .collect())
+    }
+
+    fn copy_rows(&mut self, table: &Table) -> Result<()> {
+        let Table { name, columns } = table;
+        self.target.execute(&format!("DELETE FROM ONLY {name}"))?;
+        let mut reader = self
+            .source
+            .session
+            .client
+            .copy_out(&format!("COPY {name} ({columns}) TO STDOUT"))
+            .map_err(sql_error)?;
+        let mut writer = self
+            .target
+            .client
+            .copy_in(&format!("COPY {name} ({columns}) FROM STDIN"))
+            .map_err(sql_error)?;
+        std::io::copy(&mut reader, &mut writer)?;
+        writer.finish().map_err(sql_error)?;
+        Ok(())
+    }
+
+    /// Materialized views stay only while they have the very rows that the source's have. Otherwise all
+    /// are computed again, as after a dump. Returns those that were.
+    fn refresh_views(&mut self, unlike: &BTreeSet<String>) -> Result<Vec<String>> {
+        let sql = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated ORDER BY oid";
+        let views: Vec<String> = self.target.column(sql, &[])?;
+        let was_computed = |name: &String| {
+            self.contents
+                .tables
+                .get(name)
+                .is_none_or(|part| part.filled_from.is_some())
+        };
+        if !views
+            .iter()
+            .any(|name| unlike.contains(name) || was_computed(name))
+        {
+            return Ok(Vec::new());
+        }
+        for view in &views {
+            self.target
+                .execute(&format!("REFRESH MATERIALIZED VIEW {view}"))?;
+        }
+        Ok(views)
+    }
+
+    /// The counts do not have these writes yet, so a later look must go by the marks.
+    fn note_written(&mut self, written: &[String]) -> Result<()> {
+        let source = &self.source.contents;
+        let relations = Relations::read(self.target)?;
+        let schema = &mut self.contents.schema;
+        schema.mark = Some(schema_mark(
+            self.target,
+            &relations.catalogs,
+            self.is_superuser,
+        )?);
+        schema.note_filled_from(&source.schema);
+        schema.writes = None;
+        for (name, mark) in table_marks(self.target, written)? {
+            let part = self.contents.tables.entry(name.clone()).or_default();
+            part.mark = Some(mark);
+            part.note_filled_from(&source.tables[&name]);
+            part.writes = None;
+        }
+        Ok(())
+    }
+}
