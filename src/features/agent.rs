@@ -181,7 +181,7 @@ fn for_subagent(name: &str) -> CreateRequest {
     }
 }
 
-/// The user's own worktree is not for a model to take over, since its databases would go with it.
+/// The user's own worktree is not for a model to take over, since it would go when the model is done.
 fn refuse_lasting(engine: &Engine, target: &str, hint: &str) -> Result<()> {
     match engine.worktree(target) {
         Ok(worktree) if !worktree.ephemeral => {

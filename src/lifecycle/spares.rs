@@ -109,7 +109,13 @@ fn stock_databases(engine: &Engine, wanted: usize, most: usize, refreshes: bool)
 
 /// Drops the spares that are not wanted any more. Returns a line if there were any checkouts among them.
 pub(super) fn expire(engine: &Engine) -> Result<Vec<String>> {
+    // The files come first, since a database server may be down.
+    let dropped = expire_checkouts(engine)?;
     stock_databases(engine, 0, wanted(engine), false)?;
+    Ok(dropped)
+}
+
+fn expire_checkouts(engine: &Engine) -> Result<Vec<String>> {
     let Ok(pool) = Pool::open(engine) else {
         return Ok(Vec::new());
     };

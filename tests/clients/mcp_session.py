@@ -13,8 +13,11 @@ async def main() -> None:
     async with stdio_client(server) as streams, ClientSession(*streams) as session:
         await session.initialize()
         tools = {tool.name: tool.input_schema for tool in (await session.list_tools()).tools}
-        assert set(tools) == {"enter_worktree", "exit_worktree", "create_worktree", "list_worktrees", "diff_worktree", "remove_worktree"}
-        assert list(tools["enter_worktree"]["properties"]) == ["name"]
+        assert set(tools) == {
+            "enter_worktree", "exit_worktree", "create_worktree", "list_worktrees", "diff_worktree", "remove_worktree",
+            "list_databases", "snapshot_databases", "rollback_databases", "reset_databases",
+        }
+        assert list(tools["enter_worktree"]["properties"]) == ["name", "from"]
         assert tools["exit_worktree"]["required"] == ["action"]
 
         entered = await session.call_tool("enter_worktree", {"name": "task"})

@@ -52,14 +52,10 @@ fn postgres_copies_are_isolated_faithful_and_dropped() {
     s.wait_until(
         "psql -At $PG/postgres -c 'select query from pg_stat_activity' | grep ^select.pg_sleep",
     );
-    s.says(
-        0,
-        "dropped the database ramet_xxx",
-        &format!("ramet remove {long}1"),
-    );
+    s.says(0, "its data", &format!("ramet remove {long}1"));
     s.settings("").sh("git -C $W/*2 branch -m renamed
             rm -rf $W/*
-            ramet gc");
+            ramet gc --empty-trash");
     assert_eq!(server.databases(&s), [""; 0]);
 }
 
@@ -76,13 +72,6 @@ fn a_postgres_source_in_use_is_copied_and_never_stalled() {
     assert_eq!(
         s.sh("grep -o 'TEMPLATE [^ ]*' $ROOT/pg.log"),
         "TEMPLATE template0"
-    );
-    s.says(
-        1,
-        "client tools",
-        "mkdir ../few
-        ln -s $(command -v git ramet) ../few
-        PATH=$ROOT/few ramet new b",
     );
 }
 
@@ -111,7 +100,7 @@ fn postgres_urls_work_as_people_write_them() {
             given,
             url.replace("/app?", &format!("/{}?", server.databases(&s)[0]))
         );
-        s.sh("ramet remove a");
+        s.sh("ramet remove a\nramet gc");
     }
     s.says(1, "certificate", &format!("echo \"DATABASE_URL=postgres://{login}@localhost:{port}/app?sslmode=verify-full\" > .env
         ramet new a"));
@@ -142,7 +131,7 @@ fn a_server_that_is_down_rolls_a_create_back_and_keeps_a_removal_on_record() {
     );
     s.says(
         0,
-        "stays on record",
+        "its data",
         "ramet status a | grep 'db: postgres, down'
         ramet remove a",
     );
@@ -285,6 +274,7 @@ fn a_mariadb_copy_is_faithful_while_the_source_is_being_written() {
             s.sh(&format!(
                 "ramet new a >&2
                 ramet remove a
+                ramet gc >&2
                 {copies}"
             )),
             ""
@@ -341,6 +331,7 @@ fn the_example_app_runs_in_three_worktrees_on_either_database() {
         );
         s.sh("ramet remove a b c");
     }
+    s.sh("ramet gc --empty-trash");
     assert_eq!(server.databases(&s), [""; 0]);
 }
 
@@ -365,13 +356,15 @@ fn a_database_is_made_again_by_setup_and_dropped_after_a_change_of_password() {
     );
     s.sh("psql $PG/postgres -c \"alter role dev password 'new'\"
         sed -i 's|a/b|new|' .env
-        ramet remove a");
+        ramet remove a
+        ramet gc");
     assert_eq!(server.databases(&s).len(), 1);
     server.stop();
     s.says(
         0,
         "is now yours to release",
         "ramet remove b
+        fails ramet gc --empty-trash
         ramet forget b",
     );
     s.assert_no_debris();
@@ -415,7 +408,7 @@ fn a_statement_that_never_ends_yields_to_the_timeout_and_to_a_signal() {
         )
     };
     s.wait_until(&has_backend("wait_event = 'PgSleep'"));
-    s.says(0, "has not finished within 4s", "ramet remove a");
+    s.says(1, "has not finished within 4s", "ramet remove a\nramet gc");
     s.says(1, "has not finished within 4s", "ramet new b");
 
     let mut creating = s.spawn("ramet new c 2>$ROOT/said");

@@ -195,7 +195,7 @@ fn sqlite_is_copied_with_the_rows_that_are_still_in_its_log() {
                 .unwrap(),
             1
         );
-        s.says(0, "dropped the SQLite database", "ramet remove a");
+        s.says(0, "its data", "ramet remove a");
     }
     s.says(
         1,

@@ -147,7 +147,7 @@ fn auto_keeps_one_for_repeated_slow_creates_but_never_in_ci_needs_free_disk() {
     s.env.remove("CI");
     s.says(
         0,
-        "keeps one checkout ready",
+        "keeps one spare of the checkout",
         "ramet new c
         ramet new d",
     );

@@ -11,7 +11,8 @@ pub struct Contents {
     pub schema: Part,
     /// By each table's name, as it stands in a statement.
     pub tables: BTreeMap<String, Part>,
-    pub sequences: BTreeMap<String, Position>,
+    /// Where each stands, as the arguments of `setval`.
+    pub sequences: BTreeMap<String, String>,
     /// Present if the parts have the server's counts of writes.
     pub counting: Option<Counting>,
 }
@@ -21,8 +22,8 @@ pub struct Contents {
 #[serde(default, rename_all = "camelCase")]
 pub struct Part {
     /// A hash that any change alters. `None` if the part has not been read.
-    pub mark: Option<String>,
-    /// The identity of the part that this one was filled from, if that has another mark.
+    pub fingerprint: Option<String>,
+    /// The identity of the part that this one was filled from, if that has another fingerprint.
     pub filled_from: Option<String>,
     /// The number of its file on the server. Emptying or rewriting a table gives it another.
     pub file: u32,
@@ -30,37 +31,34 @@ pub struct Part {
     pub writes: Option<i64>,
 }
 
-/// Where a sequence stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Position {
-    pub value: i64,
-    pub is_called: bool,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Counting {
+    /// The number of the database, which a rename keeps.
+    pub database: u32,
     /// Counts can be compared only within one era. A crash or a reset of the statistics begins another.
     pub era: String,
     /// When the parts were read, in seconds on the server's clock.
     pub at: f64,
+    /// Every transaction with a lower number had ended by then.
+    pub horizon: i64,
 }
 
 impl Part {
     /// Parts with the same identity have the same content, in whichever databases they are.
     pub fn identity(&self) -> Option<&String> {
-        self.filled_from.as_ref().or(self.mark.as_ref())
+        self.filled_from.as_ref().or(self.fingerprint.as_ref())
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.identity().is_some() && self.identity() == other.identity()
     }
 
-    /// Takes a new mark. If that is the earlier one, the part is still what it was filled from.
-    pub fn set_mark(&mut self, mark: String, earlier: Option<&Self>) {
-        let unchanged = earlier.filter(|earlier| earlier.mark.as_ref() == Some(&mark));
+    /// Takes a new fingerprint. If that is the earlier one, the part is still what it was filled from.
+    pub fn set_fingerprint(&mut self, fingerprint: String, earlier: Option<&Self>) {
+        let unchanged =
+            earlier.filter(|earlier| earlier.fingerprint.as_ref() == Some(&fingerprint));
         self.filled_from = unchanged.and_then(|earlier| earlier.filled_from.clone());
-        self.mark = Some(mark);
+        self.fingerprint = Some(fingerprint);
     }
 
     pub fn note_filled_from(&mut self, original: &Self) {

@@ -87,7 +87,7 @@ pub enum Purpose {
     Snapshot,
     /// It will take the place of a worktree's database.
     Standby,
-    /// Each of its parts gets a mark. It gets the source's settings and grants only when it is claimed.
+    /// Each of its parts gets a fingerprint. It gets the source's settings and grants only when it is claimed.
     Spare,
 }
 

@@ -1,6 +1,6 @@
 //! The spares of one source database: sealed copies, which a claim renames and brings up to date.
 //!
-//! Where clones are quick there is also a *base*, which is never used up. The spares are cloned from it,
+//! Where clones are quick there is also a *master copy*, which is never used up. The spares are cloned from it,
 //! so that the source is dumped only when its schema changes or much of it has.
 
 use std::path::{Path, PathBuf};
@@ -36,14 +36,14 @@ struct Entry {
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Spare,
-    Base,
+    Master,
 }
 
 impl Role {
     fn word(self) -> &'static str {
         match self {
             Self::Spare => "spare",
-            Self::Base => "base",
+            Self::Master => "master",
         }
     }
 }
@@ -60,7 +60,7 @@ pub struct Pool<'a> {
 pub struct Filling<'a> {
     pub database: &'a str,
     pub wanted: usize,
-    pub has_base: bool,
+    pub has_master: bool,
     pub refreshes: bool,
 }
 
@@ -131,12 +131,12 @@ impl<'a> Pool<'a> {
         self.table.dir().join(format!("{database}.dump"))
     }
 
-    /// Shared by those who clone the base.
-    fn base_lock(&self) -> PathBuf {
-        self.store.lock_file(&format!("{}.base", self.key))
+    /// Shared by those who clone the master copy.
+    fn master_lock(&self) -> PathBuf {
+        self.store.lock_file(&format!("{}.master", self.key))
     }
 
-    /// Fills an order from a spare, or from the base. Returns `None` if neither will do.
+    /// Fills an order from a spare, or from the master copy. Returns `None` if neither will do.
     pub fn claim(&self, server: &mut dyn Server, order: &Order) -> Result<Option<Copied>> {
         for name in self.names(Role::Spare)? {
             if let Some(_lock) = Lock::try_acquire(&self.spare_lock(&name))?
@@ -150,11 +150,11 @@ impl<'a> Pool<'a> {
             }
         }
         // A snapshot is cloned from its own database just as quickly.
-        if order.purpose == Purpose::Snapshot || self.names(Role::Base)?.is_empty() {
+        if order.purpose == Purpose::Snapshot || self.names(Role::Master)?.is_empty() {
             return Ok(None);
         }
-        let _lock = Lock::acquire_shared(&self.base_lock(), "a copy of the database", self.cx)?;
-        match self.base()? {
+        let _lock = Lock::acquire_shared(&self.master_lock(), "a copy of the database", self.cx)?;
+        match self.master()? {
             Some((name, entry)) => catch_up(server, &name, entry, true, order),
             None => Ok(None),
         }
@@ -166,8 +166,8 @@ impl<'a> Pool<'a> {
         Ok(entry.filter(|entry| entry.contents.is_some()))
     }
 
-    fn base(&self) -> Result<Option<(String, Entry)>> {
-        for name in self.names(Role::Base)? {
+    fn master(&self) -> Result<Option<(String, Entry)>> {
+        for name in self.names(Role::Master)? {
             if let Some(entry) = self.whole(&name)? {
                 return Ok(Some((name, entry)));
             }
@@ -206,7 +206,7 @@ impl<'a> Pool<'a> {
             .sum())
     }
 
-    /// Drops what is not whole, and the spares beyond `most`. With none wanted, the base goes too.
+    /// Drops what is not whole, and the spares beyond `most`. With none wanted, the master copy goes too.
     pub fn shrink(&self, reached: &mut Reached, most: usize) -> Result<()> {
         let mut kept = 0;
         for name in self.names(Role::Spare)? {
@@ -219,9 +219,9 @@ impl<'a> Pool<'a> {
                 self.discard(reached, &name)?;
             }
         }
-        for name in self.names(Role::Base)? {
+        for name in self.names(Role::Master)? {
             if most == 0 || !self.is_usable(reached, &name)? {
-                let _lock = Lock::acquire(&self.base_lock(), "a copy of the database", self.cx)?;
+                let _lock = Lock::acquire(&self.master_lock(), "a copy of the database", self.cx)?;
                 self.discard(reached, &name)?;
             }
         }
@@ -241,8 +241,8 @@ impl<'a> Pool<'a> {
 
     /// Makes spares until there are as many as are wanted. Returns how many there are.
     pub fn fill(&self, reached: &mut Reached, filling: &Filling) -> Result<usize> {
-        if filling.has_base {
-            self.renew_base(reached, filling)?;
+        if filling.has_master {
+            self.renew_master(reached, filling)?;
         }
         if filling.refreshes {
             for name in self.names(Role::Spare)? {
@@ -254,17 +254,17 @@ impl<'a> Pool<'a> {
         // A claim meanwhile asks for a refill of its own.
         for _ in self.names(Role::Spare)?.len()..filling.wanted {
             self.make(reached, Role::Spare, filling, |server, order| {
-                match self.base()? {
-                    Some((name, base)) => {
+                match self.master()? {
+                    Some((name, master)) => {
                         let order = Order {
                             from: name,
-                            known: base.contents,
+                            known: master.contents,
                             ..order
                         };
                         let contents = server.copy(&order)?.contents;
                         Ok(Some(Copied {
                             contents,
-                            source: base.source,
+                            source: master.source,
                         }))
                     }
                     None => server.copy(&order).map(Some),
@@ -274,11 +274,11 @@ impl<'a> Pool<'a> {
         Ok(self.names(Role::Spare)?.len())
     }
 
-    /// Brings the base up to date. If it cannot catch up, neither can the spares that came from it.
-    fn renew_base(&self, reached: &mut Reached, filling: &Filling) -> Result<()> {
-        let _lock = Lock::acquire(&self.base_lock(), "a copy of the database", self.cx)?;
-        if let Some((name, _)) = self.base()?
-            && self.refresh(reached, Role::Base, &name, filling)?
+    /// Brings the master copy up to date. If it cannot catch up, neither can the spares that came from it.
+    fn renew_master(&self, reached: &mut Reached, filling: &Filling) -> Result<()> {
+        let _lock = Lock::acquire(&self.master_lock(), "a copy of the database", self.cx)?;
+        if let Some((name, _)) = self.master()?
+            && self.refresh(reached, Role::Master, &name, filling)?
         {
             return Ok(());
         }
@@ -287,7 +287,7 @@ impl<'a> Pool<'a> {
                 self.discard(reached, &name)?;
             }
         }
-        self.make(reached, Role::Base, filling, |server, order| {
+        self.make(reached, Role::Master, filling, |server, order| {
             server.copy(&order).map(Some)
         })?;
         Ok(())

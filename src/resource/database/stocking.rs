@@ -87,8 +87,8 @@ fn fill(system: &Database, wanted: &Wanted, stock: &Stock) -> Result<usize> {
     let filling = Filling {
         database,
         wanted: stock.wanted,
-        // Nobody uses a seed's template, so that is a base already.
-        has_base: system.clones_quickly() && settings.seed.is_none(),
+        // Nobody uses a seed's template, so that is a master copy already.
+        has_master: system.clones_quickly() && settings.seed.is_none(),
         refreshes: stock.refreshes,
     };
     pool.fill(&mut reached, &filling)

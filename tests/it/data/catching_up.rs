@@ -165,6 +165,39 @@ fn what_cannot_be_proven_or_caught_up_is_copied() {
 }
 
 #[test]
+fn of_a_large_table_only_the_changed_rows_are_brought() {
+    let (s, _server) = project(Postgres::start);
+    run(&s, "create table large (id int generated always as identity, part int default 0, name text unique, primary key (id, part));
+        insert into large (name) select md5(g::text) from generate_series(1, 40000) g;
+        create table events as select name, repeat(name, 3) as more from large");
+    // This one commits only after the spare is made, with an older number than those that came between.
+    let mut slow = connected(
+        &s,
+        "$PG/app",
+        "begin; update large set name = 'slow' where id = 9",
+    );
+    run(&s, "update large set name = 'quick' where id = 10");
+    assert!(is_claimed_after(&s, || {
+        slow.0.stdin.take().unwrap().write_all(b"commit;").unwrap();
+        assert_eq!(slow.wait(), Some(0));
+    }));
+    for change in [
+        "insert into large (name) values ('new'); insert into events values ('new', null)",
+        "delete from large where id < 5; insert into large (name) select 'in place ' || g from generate_series(1, 4) g",
+        "update large set part = 1 where id = 20",
+        "update large set name = 'was slow' where id = 9; update large set name = 'slow' where id = 11",
+    ] {
+        assert!(is_claimed_after(&s, || run(&s, change)), "{change}");
+    }
+    for change in [
+        "update events set more = '' where name = 'new'",
+        "update large set name = name || 'x'",
+    ] {
+        assert!(!is_claimed_after(&s, || run(&s, change)), "{change}");
+    }
+}
+
+#[test]
 fn a_materialized_view_follows_the_source() {
     let (s, _server) = project(Postgres::start);
     run(
@@ -254,7 +287,7 @@ fn many_at_once_each_get_their_own() {
         project.assert_notes(name, &format!("main {name}"));
     }
     s.sh("ramet warm");
-    assert_eq!(s.sh("on_server | grep -c -e _spare_ -e _base_"), "3");
+    assert_eq!(s.sh("on_server | grep -c -e _spare_ -e _master_"), "3");
     assert!(s.json("ramet doctor --json")["spareDataBytes"].as_u64() > Some(15 << 20));
 }
 

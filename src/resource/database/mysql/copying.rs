@@ -42,17 +42,17 @@ impl Source {
 
     /// Whether it holds what it did then. That takes reading every row.
     pub fn is_as(&mut self, earlier: &Contents) -> mysql::Result<bool> {
-        if earlier.schema.mark != Some(self.programs.mark())
+        if earlier.schema.fingerprint != Some(self.programs.fingerprint())
             || earlier.tables.len() != self.tables.len()
         {
             return Ok(false);
         }
         for table in &self.tables {
-            let mark = table.mark(table.digest(&mut self.session)?);
+            let fingerprint = table.fingerprint(table.digest(&mut self.session)?);
             if earlier
                 .tables
                 .get(&table.name)
-                .is_none_or(|part| part.mark != Some(mark))
+                .is_none_or(|part| part.fingerprint != Some(fingerprint))
             {
                 return Ok(false);
             }
@@ -75,7 +75,7 @@ impl Source {
                 .known
                 .as_ref()
                 .and_then(|known| known.tables.get(&table.name));
-            part.set_mark(table.mark(rows), earlier);
+            part.set_fingerprint(table.fingerprint(rows), earlier);
             seen.tables.insert(table.name.clone(), part.clone());
             part
         };
@@ -91,7 +91,8 @@ impl Source {
                 let (own_rows, rows) =
                     sync::both(|| own.digest(writer), || table.digest(&mut self.session));
                 let (own_rows, rows) = (own_rows.map_err(sql_error)?, rows.map_err(sql_error)?);
-                if held.mark == Some(own.mark(own_rows)) && note_seen(table, rows).is_same_as(held)
+                if held.fingerprint == Some(own.fingerprint(own_rows))
+                    && note_seen(table, rows).is_same_as(held)
                 {
                     digests.insert(table.name.clone(), rows);
                     present.remove(&table.name);
@@ -120,7 +121,7 @@ impl Source {
         let mut contents = Contents::default();
         for (name, table) in tables_of(writer).map_err(sql_error)? {
             let mut part = Part::default();
-            part.set_mark(table.mark(digests[&name]), None);
+            part.set_fingerprint(table.fingerprint(digests[&name]), None);
             part.note_filled_from(&seen.tables[&name]);
             contents.tables.insert(name, part);
         }

@@ -161,7 +161,8 @@ impl MySql<'_> {
         }
         if let Some(contents) = &mut copied.contents {
             let relations = writer.relations().map_err(sql_error)?;
-            contents.schema.mark = Some(Programs::read(&mut writer, &relations, self.cx)?.mark());
+            contents.schema.fingerprint =
+                Some(Programs::read(&mut writer, &relations, self.cx)?.fingerprint());
         }
         Ok(copied)
     }

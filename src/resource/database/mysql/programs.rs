@@ -108,7 +108,7 @@ impl Programs {
         Ok(Self(programs))
     }
 
-    pub fn mark(&self) -> String {
+    pub fn fingerprint(&self) -> String {
         short_hash(format!("{:?}", self.0))
     }
 

@@ -39,7 +39,10 @@ impl Table {
         for name in &relations.tables {
             let mut definition = session.show("TABLE", name)?.definition;
             for (_, _, default) in &defaults {
-                definition = definition.replace(&format!(" DEFAULT {default}"), "");
+                // As the server spells a column that was made without a default.
+                definition = definition
+                    .replace(&format!("NOT NULL DEFAULT {default}"), "NOT NULL")
+                    .replace(&format!("DEFAULT {default}"), "DEFAULT NULL");
             }
             let table = Self {
                 name: name.clone(),
@@ -62,7 +65,7 @@ impl Table {
     }
 
     /// Covers its definition and its rows.
-    pub fn mark(&self, rows: Digest) -> String {
+    pub fn fingerprint(&self, rows: Digest) -> String {
         format!("{:x}:{:x}", xxh3_128(self.definition.as_bytes()), rows.0)
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::cluster::{Cluster, noting, opening, renaming, sealing};
 use super::dump::{Dump, Tools};
 use super::observation::{Observation, of_clone};
-use super::refill::Refill;
+use super::refill::{Refill, Unlike};
+use super::row_changes::RowChanges;
 use super::session::{Session, table_array};
 use crate::Result;
 use crate::resource::database::contents::Contents;
@@ -79,14 +80,17 @@ impl Copying<'_, '_> {
         self.note_clone()?;
 
         let contents = self.look_at_copy()?;
-        // The clone's marks are those that the source had at that moment.
+        // The clone's fingerprints are those that the source had at that moment.
         if let (Some(source), Some(clone)) = (&mut source, &contents) {
-            source.schema.mark.clone_from(&clone.schema.mark);
+            source
+                .schema
+                .fingerprint
+                .clone_from(&clone.schema.fingerprint);
             for (name, part) in &mut source.tables {
-                part.mark = clone
+                part.fingerprint = clone
                     .tables
                     .get(name)
-                    .and_then(|cloned| cloned.mark.clone());
+                    .and_then(|cloned| cloned.fingerprint.clone());
             }
         }
         Ok(Some(Copied { contents, source }))
@@ -148,8 +152,8 @@ impl Copying<'_, '_> {
             return Ok((session, None));
         }
         let mut source = Observation::begin(self.cluster, &self.order.from, None)?;
-        source.mark_schema()?;
-        source.mark_tables()?;
+        source.fingerprint_schema()?;
+        source.fingerprint_tables()?;
         Ok((source.session, Some(source.contents)))
     }
 
@@ -162,8 +166,8 @@ impl Copying<'_, '_> {
             return Ok(observation.ok().map(|observation| observation.contents));
         }
         let mut observation = observation?;
-        observation.mark_schema()?;
-        observation.mark_tables()?;
+        observation.fingerprint_schema()?;
+        observation.fingerprint_tables()?;
         Ok(Some(observation.contents))
     }
 
@@ -215,41 +219,36 @@ impl Copying<'_, '_> {
     }
 
     /// The source as it is now, and its tables that differ from the spare's. `None` if those are too much.
-    fn compare_with<'o>(
-        &mut self,
-        spare: &Spare,
-    ) -> Result<Option<(Observation<'o>, BTreeSet<String>)>>
+    fn compare_with<'o>(&mut self, spare: &Spare) -> Result<Option<(Observation<'o>, Unlike)>>
     where
         Self: 'o,
     {
         let order = self.order;
         let mut source = Observation::begin(self.cluster, &order.from, order.known.as_ref())?;
-        source.mark_schema()?;
+        source.fingerprint_schema()?;
         if !source.contents.schema.is_same_as(&spare.contents.schema) {
             return Ok(None);
         }
-        source.mark_tables()?;
-        match source.contents.tables_unlike(&spare.contents) {
-            Some(unlike) if self.is_worth_refilling(&mut source.session, &unlike)? => {
-                Ok(Some((source, unlike)))
+        source.fingerprint_tables()?;
+        let Some(tables) = source.contents.tables_unlike(&spare.contents) else {
+            return Ok(None);
+        };
+        let mut unlike = Unlike::new();
+        let mut bytes_to_write = 0;
+        for (table, bytes) in sizes(&mut source.session, &tables)? {
+            let changes = RowChanges::of(&table, &source, &spare.contents)
+                .filter(|_| bytes > ALWAYS_WORTH_REFILLING);
+            if changes.is_none() {
+                bytes_to_write += bytes;
             }
-            _ => Ok(None),
+            unlike.insert(table, changes);
         }
+        Ok(self
+            .is_worth_refilling(bytes_to_write)?
+            .then_some((source, unlike)))
     }
 
-    fn is_worth_refilling(
-        &mut self,
-        source: &mut Session,
-        tables: &BTreeSet<String>,
-    ) -> Result<bool> {
-        if tables.is_empty() {
-            return Ok(true);
-        }
-        let sql = format!(
-            "SELECT sum(pg_total_relation_size(each))::int8 FROM unnest({}) each",
-            table_array(tables)
-        );
-        let bytes = source.value::<i64>(&sql, &[])?.unsigned_abs();
+    fn is_worth_refilling(&mut self, bytes: u64) -> Result<bool> {
         if bytes <= ALWAYS_WORTH_REFILLING {
             return Ok(true);
         }
@@ -284,4 +283,20 @@ impl Copying<'_, '_> {
         self.cluster.cx.step("spare renamed");
         Ok(Some(spare.contents.clone()))
     }
+}
+
+/// The bytes that each of these tables takes, with its indexes.
+fn sizes(session: &mut Session, tables: &BTreeSet<String>) -> Result<Vec<(String, u64)>> {
+    if tables.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql = format!(
+        "SELECT pg_total_relation_size(each) FROM unnest({}) each",
+        table_array(tables)
+    );
+    let bytes = session
+        .column::<i64>(&sql, &[])?
+        .into_iter()
+        .map(i64::unsigned_abs);
+    Ok(tables.iter().cloned().zip(bytes).collect())
 }

@@ -6,6 +6,7 @@ mod copying;
 mod dump;
 mod observation;
 mod refill;
+mod row_changes;
 mod session;
 
 use self::cluster::{Cluster, noting, opening, renaming, sealing};

@@ -1,6 +1,6 @@
 //! Reads what a database holds at one moment, without writing to it or locking a row.
 //!
-//! A part's mark is a hash of where each of its rows lies and of the transaction that wrote it. Any
+//! A part's fingerprint is a hash of where each of its rows lies and of the transaction that wrote it. Any
 //! change alters that, and a clone of the files has the same. Reading it takes a scan.
 //!
 //! The server's counts of written rows spare that scan, but only while they are provably complete: a
@@ -11,13 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cluster::{Cluster, SESSIONS};
 use super::session::{Session, literal, table_array};
 use crate::Result;
-use crate::resource::database::contents::{Contents, Counting, Part, Position};
+use crate::resource::database::contents::{Contents, Counting, Part};
 use crate::resource::failed;
 
-/// One statement reads this many tables or sequences.
-const AT_ONCE: usize = 250;
-
-const ROWS_MARK: &str =
+const ROWS_FINGERPRINT: &str =
     "count(*) || ':' || coalesce(sum(hashtidextended(ctid, xmin::text::int8)), 0)";
 
 /// Each relation of the user's, and each catalog, with its kind, its file and its count of writes.
@@ -50,9 +47,9 @@ const LARGE_OBJECTS: &str = "pg_catalog.pg_largeobject";
 /// A look at a database, in a transaction that stays open for whoever wants to copy from that moment.
 pub struct Observation<'a> {
     pub session: Session,
-    /// A part has its earlier mark if the counts prove it unchanged, and else none until it is read.
+    /// A part has its earlier fingerprint if the counts prove it unchanged, and else none until it is read.
     pub contents: Contents,
-    earlier: Option<&'a Contents>,
+    pub earlier: Option<&'a Contents>,
     catalogs: Vec<String>,
     is_superuser: bool,
     is_schema_in_doubt: bool,
@@ -108,8 +105,8 @@ impl<'a> Observation<'a> {
         database: &str,
         earlier: Option<&'a Contents>,
     ) -> Result<Self> {
-        // Counts from before the moment have no write that the marks lack, and so suit a later look.
-        // Counts from after it have every write that the marks would, and so suit this one.
+        // Counts from before the moment have no write that the fingerprints lack, and so suit a later look.
+        // Counts from after it have every write that the fingerprints would, and so suit this one.
         let before = Relations::read(&mut session)?;
         session.begin_reading()?;
         let earlier_counting = earlier.and_then(|earlier| earlier.counting.as_ref());
@@ -166,33 +163,34 @@ impl<'a> Observation<'a> {
         })
     }
 
-    pub fn mark_schema(&mut self) -> Result<()> {
-        if self.contents.schema.mark.is_none() {
-            let mark = schema_mark(&mut self.session, &self.catalogs, self.is_superuser)?;
+    pub fn fingerprint_schema(&mut self) -> Result<()> {
+        if self.contents.schema.fingerprint.is_none() {
+            let fingerprint =
+                schema_fingerprint(&mut self.session, &self.catalogs, self.is_superuser)?;
             let earlier = self.earlier.map(|earlier| &earlier.schema);
-            self.contents.schema.set_mark(mark, earlier);
+            self.contents.schema.set_fingerprint(fingerprint, earlier);
         }
         Ok(())
     }
 
-    pub fn mark_tables(&mut self) -> Result<()> {
-        let unmarked = self
+    pub fn fingerprint_tables(&mut self) -> Result<()> {
+        let unread = self
             .contents
             .tables
             .iter()
-            .filter(|(_, part)| part.mark.is_none());
-        let unmarked: Vec<String> = unmarked.map(|(name, _)| name.clone()).collect();
-        self.mark_these(&unmarked)
+            .filter(|(_, part)| part.fingerprint.is_none());
+        let unread: Vec<String> = unread.map(|(name, _)| name.clone()).collect();
+        self.fingerprint_these(&unread)
     }
 
-    fn mark_these(&mut self, tables: &[String]) -> Result<()> {
-        for (name, mark) in table_marks(&mut self.session, tables)? {
+    fn fingerprint_these(&mut self, tables: &[String]) -> Result<()> {
+        for (name, fingerprint) in table_fingerprints(&mut self.session, tables)? {
             let earlier = self.earlier.and_then(|earlier| earlier.tables.get(&name));
             self.contents
                 .tables
                 .entry(name)
                 .or_default()
-                .set_mark(mark, earlier);
+                .set_fingerprint(fingerprint, earlier);
         }
         require_not_rewritten(&mut self.session, tables)
     }
@@ -208,17 +206,17 @@ impl<'a> Observation<'a> {
             return Ok(false);
         }
         if self.is_schema_in_doubt {
-            self.mark_schema()?;
-            if self.contents.schema.mark != earlier.schema.mark {
+            self.fingerprint_schema()?;
+            if self.contents.schema.fingerprint != earlier.schema.fingerprint {
                 return Ok(false);
             }
         }
         for name in self.tables_in_doubt.clone() {
-            let Some(earlier_mark) = &earlier.tables[&name].mark else {
+            let Some(earlier_fingerprint) = &earlier.tables[&name].fingerprint else {
                 return Ok(false);
             };
-            self.mark_these(std::slice::from_ref(&name))?;
-            if self.contents.tables[&name].mark.as_ref() != Some(earlier_mark) {
+            self.fingerprint_these(std::slice::from_ref(&name))?;
+            if self.contents.tables[&name].fingerprint.as_ref() != Some(earlier_fingerprint) {
                 return Ok(false);
             }
         }
@@ -260,7 +258,7 @@ fn counting(session: &mut Session, database: &str) -> Result<Counting> {
     // A crash resets the statistics of the background writer too, and sets their time.
     let sql = "SELECT concat_ws(' ', oid, extract(epoch FROM pg_stat_get_db_stat_reset_time(oid)),
                                 extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time())),
-                      extract(epoch FROM now())::float8
+                      extract(epoch FROM now())::float8, txid_snapshot_xmin(txid_current_snapshot()), oid
                  FROM pg_database WHERE datname = $1";
     let row = session
         .rows(sql, &[database])?
@@ -269,6 +267,8 @@ fn counting(session: &mut Session, database: &str) -> Result<Counting> {
     Ok(Counting {
         era: row.get(0),
         at: row.get(1),
+        horizon: row.get(2),
+        database: row.get(3),
     })
 }
 
@@ -282,52 +282,43 @@ pub fn of_clone(template: &Contents, cluster: &mut Cluster, database: &str) -> R
     Ok(contents)
 }
 
-/// Runs one query for each name, all in few statements. Each row starts with the position of its name.
+/// The text that a query gives for each name.
 fn query_each(
     session: &mut Session,
     names: &[String],
-    columns_and_source: impl Fn(&str) -> String,
-) -> Result<Vec<(String, postgres::Row)>> {
-    let mut found = Vec::new();
-    for chunk in names.chunks(AT_ONCE) {
-        let query = |(index, name): (usize, &String)| {
-            format!("SELECT {index}, {}", columns_and_source(name))
-        };
-        let queries: Vec<String> = chunk.iter().enumerate().map(query).collect();
-        for row in session.rows(&queries.join(" UNION ALL "), &[])? {
-            found.push((chunk[row.get::<_, i32>(0) as usize].clone(), row));
-        }
-    }
-    Ok(found)
-}
-
-fn positions(session: &mut Session, sequences: &[String]) -> Result<BTreeMap<String, Position>> {
-    let rows = query_each(session, sequences, |name| {
-        format!("last_value, is_called FROM {name}")
-    })?;
-    let position = |row: postgres::Row| Position {
-        value: row.get(1),
-        is_called: row.get(2),
-    };
-    Ok(rows
-        .into_iter()
-        .map(|(name, row)| (name, position(row)))
+    query: impl Fn(&str) -> String,
+) -> Result<BTreeMap<String, String>> {
+    let queries: Vec<String> = names.iter().map(|name| query(name)).collect();
+    Ok(names
+        .iter()
+        .cloned()
+        .zip(session.texts(&queries)?)
         .collect())
 }
 
-pub fn table_marks(session: &mut Session, tables: &[String]) -> Result<BTreeMap<String, String>> {
+fn positions(session: &mut Session, sequences: &[String]) -> Result<BTreeMap<String, String>> {
+    query_each(session, sequences, |name| {
+        format!("SELECT last_value || ', ' || is_called FROM {name}")
+    })
+}
+
+pub fn table_fingerprints(
+    session: &mut Session,
+    tables: &[String],
+) -> Result<BTreeMap<String, String>> {
     // Rewriting a table moves its rows, so the same places in another file prove nothing.
-    let rows = query_each(session, tables, |name| {
+    query_each(session, tables, |name| {
         let file = format!("pg_relation_filenode({})", literal(name));
-        format!("{file} || ':' || {ROWS_MARK} FROM ONLY {name}")
-    })?;
-    Ok(rows
-        .into_iter()
-        .map(|(name, row)| (name, row.get(1)))
-        .collect())
+        format!("SELECT {ROWS_FINGERPRINT} || ':' || {file} FROM ONLY {name}")
+    })
 }
 
-pub fn schema_mark(
+/// The number of a table's rows, with which its fingerprint begins.
+pub fn row_count(table: &Part) -> Option<u64> {
+    table.fingerprint.as_ref()?.split(':').next()?.parse().ok()
+}
+
+pub fn schema_fingerprint(
     session: &mut Session,
     catalogs: &[String],
     is_superuser: bool,
@@ -341,19 +332,15 @@ pub fn schema_mark(
         }
         readable.retain(|name| name != LARGE_OBJECTS);
     }
-    let rows = query_each(session, &readable, |name| {
+    let fingerprints = query_each(session, &readable, |name| {
         match BY_CONTENT.iter().find(|(catalog, _)| *catalog == name) {
-            Some((_, query)) => format!(
-                "coalesce(sum(hashtextextended(content, 0)), 0)::text FROM ({query}) each (content)"
-            ),
-            None => format!("{ROWS_MARK} FROM {name}"),
+            Some((_, query)) => {
+                format!("SELECT sum(hashtextextended(content, 0)) FROM ({query}) each (content)")
+            }
+            None => format!("SELECT {ROWS_FINGERPRINT} FROM {name}"),
         }
     })?;
-    let marks: BTreeMap<String, String> = rows
-        .into_iter()
-        .map(|(name, row)| (name, row.get(1)))
-        .collect();
-    Ok(crate::text::short_hash(format!("{marks:?}")))
+    Ok(crate::text::short_hash(format!("{fingerprints:?}")))
 }
 
 /// A table that was emptied or rewritten after the transaction's moment looks empty to it. Call this

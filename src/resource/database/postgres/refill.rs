@@ -1,12 +1,18 @@
 //! Brings a spare up to date: the tables that differ get the source's rows, and the sequences its positions.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use super::observation::{Observation, Relations, require_not_rewritten, schema_mark, table_marks};
-use super::session::{Session, literal, sql_error, table_array};
+use super::observation::{
+    Observation, Relations, require_not_rewritten, schema_fingerprint, table_fingerprints,
+};
+use super::row_changes::{RowChanges, Table};
+use super::session::{Session, literal, table_array};
 use crate::Result;
 use crate::resource::database::contents::Contents;
 use crate::resource::failed;
+
+/// The tables that differ. One that is not to be written whole has what tells its changed rows.
+pub type Unlike = BTreeMap<String, Option<RowChanges>>;
 
 pub struct Refill<'a, 'b> {
     pub source: &'a mut Observation<'b>,
@@ -16,13 +22,6 @@ pub struct Refill<'a, 'b> {
     pub is_superuser: bool,
 }
 
-/// A table whose rows are to be replaced.
-struct Table {
-    name: String,
-    /// Those that can be written, with commas between.
-    columns: String,
-}
-
 /// A change to the schema that lasts while the rows are written.
 struct Pause {
     begin: String,
@@ -30,7 +29,7 @@ struct Pause {
 }
 
 impl Refill<'_, '_> {
-    pub fn run(mut self, unlike: &BTreeSet<String>) -> Result<()> {
+    pub fn run(mut self, unlike: &Unlike) -> Result<()> {
         let sequences = self.sequence_statements();
         if unlike.is_empty() && sequences.is_empty() {
             return Ok(());
@@ -50,18 +49,13 @@ impl Refill<'_, '_> {
         let mut statements = String::new();
         for (name, position) in &self.source.contents.sequences {
             if self.contents.sequences.get(name) != Some(position) {
-                statements += &format!(
-                    "SELECT setval({}, {}, {});",
-                    literal(name),
-                    position.value,
-                    position.is_called
-                );
+                statements += &format!("SELECT setval({}, {position});", literal(name));
             }
         }
         statements
     }
 
-    fn replace_rows(&mut self, unlike: &BTreeSet<String>) -> Result<()> {
+    fn replace_rows(&mut self, unlike: &Unlike) -> Result<()> {
         let tables = self.tables_among(unlike)?;
         let mut written: Vec<String> = tables.iter().map(|table| table.name.clone()).collect();
         let pauses = self.pauses(&table_array(&written))?;
@@ -69,7 +63,12 @@ impl Refill<'_, '_> {
             self.target.execute(&pause.begin)?;
         }
         for table in &tables {
-            self.copy_rows(table)?;
+            match unlike.get(&table.name) {
+                Some(Some(changes)) => {
+                    changes.bring_over(table, &mut self.source.session, self.target)?
+                }
+                _ => self.copy_rows(table)?,
+            }
         }
         require_not_rewritten(&mut self.source.session, &written)?;
         self.target.execute("SET CONSTRAINTS ALL IMMEDIATE")?;
@@ -81,13 +80,15 @@ impl Refill<'_, '_> {
     }
 
     /// Leaves out the materialized views, which take no rows.
-    fn tables_among(&mut self, names: &BTreeSet<String>) -> Result<Vec<Table>> {
+    fn tables_among(&mut self, unlike: &Unlike) -> Result<Vec<Table>> {
         let sql = format!(
             "SELECT oid::regclass::text,
                     (SELECT coalesce(string_agg(quote_ident(attname), ',' ORDER BY attnum), '') FROM pg_attribute
-                      WHERE attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '')
+                      WHERE attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),
+                    (SELECT string_agg(quote_ident(attname), ',') FROM pg_index, pg_attribute
+                      WHERE indrelid = pg_class.oid AND indisprimary AND attrelid = indrelid AND attnum = ANY (indkey))
                FROM pg_class WHERE oid = ANY ({}) AND relkind = 'r'",
-            table_array(names)
+            table_array(unlike.keys())
         );
         let rows = self.target.rows(&sql, &[])?;
         Ok(rows
@@ -95,6 +96,7 @@ impl Refill<'_, '_> {
             .map(|row| Table {
                 name: row.get(0),
                 columns: row.get(1),
+                key: row.get(2),
             })
             .collect())
     }
@@ -139,27 +141,18 @@ impl Refill<'_, '_> {
     }
 
     fn copy_rows(&mut self, table: &Table) -> Result<()> {
-        let Table { name, columns } = table;
+        let Table { name, columns, .. } = table;
         self.target.execute(&format!("DELETE FROM ONLY {name}"))?;
-        let mut reader = self
-            .source
+        let rows = format!("{name} ({columns})");
+        self.source
             .session
-            .client
-            .copy_out(&format!("COPY {name} ({columns}) TO STDOUT"))
-            .map_err(sql_error)?;
-        let mut writer = self
-            .target
-            .client
-            .copy_in(&format!("COPY {name} ({columns}) FROM STDIN"))
-            .map_err(sql_error)?;
-        std::io::copy(&mut reader, &mut writer)?;
-        writer.finish().map_err(sql_error)?;
-        Ok(())
+            .send_rows(&rows, self.target, &rows)
+            .map(drop)
     }
 
     /// Materialized views stay only while they have the very rows that the source's have. Otherwise all
     /// are computed again, as after a dump. Returns those that were.
-    fn refresh_views(&mut self, unlike: &BTreeSet<String>) -> Result<Vec<String>> {
+    fn refresh_views(&mut self, unlike: &Unlike) -> Result<Vec<String>> {
         let sql = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated ORDER BY oid";
         let views: Vec<String> = self.target.column(sql, &[])?;
         let was_computed = |name: &String| {
@@ -170,7 +163,7 @@ impl Refill<'_, '_> {
         };
         if !views
             .iter()
-            .any(|name| unlike.contains(name) || was_computed(name))
+            .any(|name| unlike.contains_key(name) || was_computed(name))
         {
             return Ok(Vec::new());
         }
@@ -181,21 +174,21 @@ impl Refill<'_, '_> {
         Ok(views)
     }
 
-    /// The counts do not have these writes yet, so a later look must go by the marks.
+    /// The counts do not have these writes yet, so a later look must go by the fingerprints.
     fn note_written(&mut self, written: &[String]) -> Result<()> {
         let source = &self.source.contents;
         let relations = Relations::read(self.target)?;
         let schema = &mut self.contents.schema;
-        schema.mark = Some(schema_mark(
+        schema.fingerprint = Some(schema_fingerprint(
             self.target,
             &relations.catalogs,
             self.is_superuser,
         )?);
         schema.note_filled_from(&source.schema);
         schema.writes = None;
-        for (name, mark) in table_marks(self.target, written)? {
+        for (name, fingerprint) in table_fingerprints(self.target, written)? {
             let part = self.contents.tables.entry(name.clone()).or_default();
-            part.mark = Some(mark);
+            part.fingerprint = Some(fingerprint);
             part.note_filled_from(&source.tables[&name]);
             part.writes = None;
         }

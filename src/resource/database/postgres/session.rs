@@ -5,7 +5,7 @@
 
 use postgres::error::SqlState;
 use postgres::types::{FromSqlOwned, ToSql, Type};
-use postgres::{Client, Row};
+use postgres::{Client, Row, SimpleQueryMessage};
 
 use crate::resource::failed;
 use crate::{Error, Result};
@@ -36,6 +36,11 @@ impl Session {
         self.client.query_typed(sql, &parameters).map_err(sql_error)
     }
 
+    /// Runs a statement, and returns the number of rows that it has changed.
+    pub fn count(&mut self, sql: &str) -> Result<u64> {
+        self.client.execute_typed(sql, &[]).map_err(sql_error)
+    }
+
     /// The first column of each row.
     pub fn column<T: FromSqlOwned>(&mut self, sql: &str, texts: &[&str]) -> Result<Vec<T>> {
         let rows = self.rows(sql, texts)?;
@@ -50,6 +55,38 @@ impl Session {
 
     pub fn holds(&mut self, condition: &str, texts: &[&str]) -> Result<bool> {
         self.value(&format!("SELECT {condition}"), texts)
+    }
+
+    /// Runs queries that each give one text, all in one exchange. A union of them would take far longer to plan.
+    pub fn texts(&mut self, queries: &[String]) -> Result<Vec<String>> {
+        let mut texts = Vec::new();
+        if !queries.is_empty() {
+            for message in self
+                .client
+                .simple_query(&queries.join(";"))
+                .map_err(sql_error)?
+            {
+                if let SimpleQueryMessage::Row(row) = message {
+                    texts.push(row.get(0).unwrap_or_default().to_owned());
+                }
+            }
+        }
+        Ok(texts)
+    }
+
+    /// Sends the rows of `from`, a table or a query of this session, to `to`, a table of another.
+    /// Returns their number.
+    pub fn send_rows(&mut self, from: &str, other: &mut Self, to: &str) -> Result<u64> {
+        let mut reader = self
+            .client
+            .copy_out(&format!("COPY {from} TO STDOUT"))
+            .map_err(sql_error)?;
+        let mut writer = other
+            .client
+            .copy_in(&format!("COPY {to} FROM STDIN"))
+            .map_err(sql_error)?;
+        std::io::copy(&mut reader, &mut writer)?;
+        writer.finish().map_err(sql_error)
     }
 
     /// Begins a transaction that sees one moment, and can write nothing.

@@ -108,7 +108,7 @@ function ask(name, unsaved) {
     el("h3", { id: "confirm-title" }, `${name} has unsaved work`),
     el("p", null, [unsaved.files.length && `You have ${count(unsaved.files.length, "uncommitted file")}.`, unsaved.commits && `You have ${count(unsaved.commits, "commit")}.`].filter(Boolean).join(" ")),
     el("pre.mono", null, [...unsaved.other, ...unsaved.log, ...unsaved.files.slice(0, 100)].join("\n")),
-    el("p.muted", null, "A removal can be restored, but its databases start afresh."),
+    el("p.muted", null, "A removal can be restored, with its data."),
     el("div.actions", null, choice("Keep", "keep", "primary"), choice("Remove", "remove", "danger")));
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
