@@ -23,7 +23,7 @@ fn replaced_dir(engine: &Engine) -> PathBuf {
     engine.store.dir().join("replaced")
 }
 
-fn place_to_keep(engine: &Engine) -> PathBuf {
+pub(super) fn place_to_keep(engine: &Engine) -> PathBuf {
     replaced_dir(engine).join(text::random_hex(4))
 }
 

@@ -126,9 +126,13 @@ impl<'a> LockedWorktree<'a> {
 
     /// Like [`Self::finish`]. From here on, whatever changes in the worktree is the user's work.
     pub fn hand_out(&self, phase: Phase) -> Result<()> {
-        self.capabilities()
-            .changes
-            .mark_ready(&self.record().checkout, &self.cx)?;
+        let record = self.record();
+        let changes = self.capabilities().changes;
+        if record.phase.is_handed_out() {
+            changes.mark_ready_again(&record.checkout, &self.cx)?;
+        } else {
+            changes.mark_ready(&record.checkout, &self.cx)?;
+        }
         self.finish(phase)?;
         self.engine.mirror().put_worktree(&Record {
             restored_from: None,

@@ -9,7 +9,7 @@
 //! | Opening a project | `engine`, `registry`, `open` |
 //! | Finding and locking a worktree | `records`, `locked`, `holds` |
 //! | `new` | `request`, `create`, `reattach`, `draft`, `build`, `spares`, `warm` |
-//! | `setup` | `setup`, `fill`, `resources`, `leases`, `quarantine`, `trust` |
+//! | `setup` | `setup`, `fill`, `overwritten`, `resources`, `leases`, `quarantine`, `trust` |
 //! | Wiring | `wires`, `assignments`, `rewiring`, `environment`, `audit` |
 //! | `remove` | `remove`, `teardown`, `kept`, `orphans`, `forget` |
 //! | `restore` | `trash`, `tidy`, `restore` |
@@ -40,6 +40,7 @@ mod logs;
 mod mirror;
 mod open;
 mod orphans;
+mod overwritten;
 mod providers;
 mod quarantine;
 mod reattach;

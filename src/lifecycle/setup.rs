@@ -147,7 +147,7 @@ impl Cleared<'_> {
         }
         self.update(start)?;
         if !settings.setup.is_empty() {
-            self.run_setup_hooks(&settings.setup)?;
+            self.keeping_what_is_overwritten(|| self.run_setup_hooks(&settings.setup))?;
             audit = audit::after_setup(self.engine, &self.record())?;
         }
         self.cx.step("setup hooks done");

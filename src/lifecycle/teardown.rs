@@ -120,11 +120,11 @@ impl<'a> Steps<'a> {
         let leases = self.before.resources.iter();
         let mut own: Vec<Mark> = leases.map(|lease| Mark::service(&lease.id)).collect();
         own.extend(self.before.run.mark().map(Mark::operation));
-        match process::working_in(path, &own).first() {
+        match process::writing_in(path, &own).first() {
             None => Ok(()),
             Some(process) => Err(err!(
                 InUse,
-                "`{name}` stays as it is, since {process} is running in it, and your remove hook could delete what that writes"
+                "`{name}` stays as it is, since {process} is at work in it, and your remove hook could delete what that writes"
             )
             .hint(format!("End it, or run `ramet remove --discard {name}`."))),
         }
@@ -158,7 +158,7 @@ impl<'a> Steps<'a> {
         } else {
             ""
         };
-        for process in process::working_in(&self.before.checkout.path, &[]) {
+        for process in process::working_in(&self.before.checkout.path) {
             self.cx.warn(format!(
                 "{process} is still running in `{name}`{consequence}"
             ));

@@ -14,11 +14,18 @@ use crate::{Checkout, Context, Result, Unsaved, Work, err, store};
 /// Beside the inventory: the unsaved files of a restore, which the inventory taken after its setup must leave as they are.
 const RESTORED: &str = "restored";
 
+/// Beside the inventory. Its time is when the create hook ended.
+const CREATED: &str = "created";
+
 /// The default way to tell the user's changes.
 pub struct Inventory;
 
 impl Changes for Inventory {
     fn mark_ready(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        take(checkout, cx)
+    }
+
+    fn mark_ready_again(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
         take(checkout, cx)
     }
 
@@ -68,6 +75,19 @@ fn take(checkout: &Checkout, cx: &Context) -> Result<()> {
     listing.save(&file)?;
     listing.settle();
     fs::remove(&file.with_extension(RESTORED))
+}
+
+/// Notes that the create hook has ended. What is written from now on, another run of it would not give.
+pub fn mark_created(checkout: &Checkout, cx: &Context) -> Result<()> {
+    let marker = file(checkout, cx)?.with_extension(CREATED);
+    fs::create_parent(&marker)?;
+    fs::touch(&marker)
+}
+
+/// When the create hook ended, in nanoseconds, if that is known.
+pub fn created_at(checkout: &Checkout, cx: &Context) -> Option<i64> {
+    let marker = file(checkout, cx).ok()?.with_extension(CREATED);
+    Some(Stamp::of(&marker)?.ctime)
 }
 
 /// The inventory, if one was taken.

@@ -31,7 +31,7 @@ pub(crate) use git::{
 };
 pub(crate) use hook::Configuration;
 pub use inventory::inspect_by_listing;
-pub(crate) use inventory::write_as_original;
+pub(crate) use inventory::{own_files, write_as_original};
 pub use parts::{
     Branches, Carrying, Changes, Hiding, Identity, IgnoreRules, Preparation, Requirements,
 };

@@ -70,9 +70,14 @@ pub trait IgnoreRules {
 
 /// Tells the user's changes from what ramet and the setup have written.
 pub trait Changes {
-    /// Called when the worktree is handed out: whatever changes from now on is the user's work.
+    /// Called when the worktree is first handed out: whatever changes from now on is the user's work.
     /// A later call for the same worktree must not move that moment.
     fn mark_ready(&self, checkout: &Checkout, cx: &Context) -> Result<()>;
+
+    /// Called instead after a restore or a further setup. The user may have worked in it before that.
+    fn mark_ready_again(&self, _checkout: &Checkout, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
 
     /// Writes the changes as a patch that `git apply` takes, less the paths that ramet has `placed`.
     /// Returns the files that were too large for it.

@@ -279,6 +279,10 @@ fn a_change_that_the_worktree_takes_back_leaves_a_file_that_was_edited_or_commit
     for (meanwhile, line_14) in [
         ("git commit -qam applied", "14"),
         ("sed -i s/^14$/mine/ a.txt", "mine"),
+        (
+            "sed -i s/^14$/mine/ a.txt; git commit -qm other --allow-empty; git -C $W/a rebase -q --autostash main",
+            "mine",
+        ),
     ] {
         let s = Sandbox::git();
         s.sh(&format!(

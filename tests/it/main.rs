@@ -31,6 +31,7 @@ mod providers;
 mod removal;
 mod requests;
 mod resources;
+mod restoring;
 mod rpc;
 mod secrets;
 mod sessions;

@@ -172,7 +172,8 @@ impl Identity for GitProvider {
             ));
         }
         registration.link(git_dir, &checkout.path)?;
-        repo::submodule_links::relink(git_dir, &checkout.path, cx)
+        repo::submodule_links::relink(git_dir, &checkout.path, cx)?;
+        repo::mend_nested_links(&checkout.path)
     }
 
     fn forget(&self, checkout: &Checkout, cx: &Context) -> Result<()> {

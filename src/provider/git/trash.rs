@@ -7,7 +7,7 @@ use super::registration::{Registration, holding_dir_beside};
 use super::slimming::TrackedFiles;
 use crate::provider::git::repo::pins::Pins;
 use crate::provider::git::repo::{
-    Config, Git, Index, NestedWorktrees, Refs, Scan, nested_repositories,
+    Config, Git, Index, NestedWorktrees, Refs, Scan, nested_repositories, registered_inside,
 };
 use crate::provider::{Provider, Spec, TrashEntry, TrashStorage};
 use crate::sys::fs::{self, Stamp};
@@ -176,7 +176,10 @@ impl<'a> Places<'a> {
         let inside = self.registration.main().inside(&self.git_dir).durably();
         let refs = Refs::open(&restored.main());
         let Some(was_on) = Refs::open(&inside).current_branch()? else {
-            return self.rename_rebased(saved, restored);
+            if let (Some(old), Some(new)) = (&saved.checkout.branch, &restored.checkout.branch) {
+                super::repo::rename_branch_under_way(&self.git_dir, old, new)?;
+            }
+            return Ok(());
         };
         let is_own =
             Some(&was_on) == saved.checkout.branch.as_ref() || refs.branch(&was_on)?.is_none();
@@ -197,24 +200,6 @@ impl<'a> Places<'a> {
                 restored.cx.note(format!(
                     "The branch {was_on} is gone, has moved or is in use, so HEAD is detached."
                 ));
-            }
-        }
-        Ok(())
-    }
-
-    /// A rebase under way has HEAD detached, and names the branch that it will move at its end.
-    fn rename_rebased(&self, saved: &TrashEntry, restored: &Registration) -> Result<()> {
-        let line = |checkout: &Checkout| {
-            Some(format!("refs/heads/{}\n", checkout.branch.as_ref()?).into_bytes())
-        };
-        let Some((old, new)) = line(saved.checkout).zip(line(restored.checkout)) else {
-            return Ok(());
-        };
-        for file in
-            ["rebase-merge/head-name", "rebase-apply/head-name"].map(|name| self.git_dir.join(name))
-        {
-            if fs::read(&file)?.as_ref() == Some(&old) {
-                fs::replace(&file, &new)?;
             }
         }
         Ok(())
@@ -253,9 +238,9 @@ impl TrashStorage for GitTrash {
             _ => None,
         });
         let untracked = saved.unsaved.files.iter().map(PathBuf::from);
-        places
-            .nested()
-            .hold(&Vec::from_iter(with_work.chain(untracked)))
+        let of_the_project = registered_inside(&places.registration.layout, &saved.checkout.path)?;
+        let nested = with_work.chain(untracked).chain(of_the_project);
+        places.nested().hold(&Vec::from_iter(nested))
     }
 
     fn slim(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {

@@ -6,7 +6,7 @@ use super::HookProvider;
 use super::answer::Answer;
 use crate::hook::{self, Outcome};
 use crate::provider::git::repo::{self, Git, Layout, Refs, vcs_at};
-use crate::provider::{Base, Created, Spec};
+use crate::provider::{Base, Created, Spec, inventory};
 use crate::settings::Hook;
 use crate::sys::process::Exit;
 use crate::{Checkout, Code, Context, Error, Method, Result, Vcs, err};
@@ -31,6 +31,7 @@ pub fn create(
     if vcs_at(&checkout.path) == Some(Vcs::Git) {
         read_git_state(&mut checkout, spec, cx);
     }
+    inventory::mark_created(&checkout, cx)?;
     Ok(Created::new(checkout, Method::Hook, started))
 }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use answer::Answer;
 
-use super::git::repo::{Git, changes, vcs_at};
+use super::git::repo::{Baseline, Git, Layout, changes, vcs_at};
 use super::inventory::Inventory;
 use super::refusals::require_vacant;
 use super::{
@@ -20,7 +20,6 @@ use super::{
 };
 use crate::hook::{self, Call, scripts};
 use crate::provider::LargeFile;
-use crate::provider::git::repo::Baseline;
 use crate::settings::{Hook, ProviderHooks};
 use crate::sys::{fs, process};
 use crate::{Checkout, Context, Result, Vars, Vcs, Work, virtualenv};
@@ -193,6 +192,13 @@ impl Identity for HookProvider {
     fn moved_to(&self, checkout: &Checkout, cx: &Context) -> Option<PathBuf> {
         super::git::GitProvider::default().moved_to(checkout, cx)
     }
+
+    fn relocate(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        if Layout::registered(checkout).is_some_and(|layout| layout.git_dir.is_dir()) {
+            super::git::GitProvider::default().relocate(checkout, cx)?;
+        }
+        Ok(())
+    }
 }
 
 impl IgnoreRules for HookProvider {
@@ -209,6 +215,10 @@ impl IgnoreRules for HookProvider {
 impl Changes for HookProvider {
     fn mark_ready(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
         Inventory.mark_ready(checkout, cx)
+    }
+
+    fn mark_ready_again(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        Inventory.mark_ready_again(checkout, cx)
     }
 
     fn write_diff(

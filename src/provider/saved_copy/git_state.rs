@@ -10,15 +10,7 @@ use crate::sys::fs::{self, Listing};
 use crate::{Checkout, Code, Context, Result};
 
 /// The parts of a linked git worktree's private directory that belong to its place, not its work.
-const OF_THE_PLACE: [&str; 7] = [
-    "HEAD",
-    "commondir",
-    "gitdir",
-    "locked",
-    "logs",
-    "reftable",
-    "refs",
-];
+const OF_THE_PLACE: [&str; 4] = ["HEAD", "commondir", "gitdir", "locked"];
 
 /// A linked git worktree has its commits, index and unfinished operations outside its directory.
 pub(super) fn save(
@@ -117,13 +109,12 @@ pub(super) fn restore(
             &[&[head], but, &["--branches", "--tags", "--remotes"]].concat(),
         )
     };
-    let exclude = format!(
-        "--exclude={}",
-        Refs::open(git).current_branch()?.unwrap_or_default()
-    );
+    let given_branch = Refs::open(git).current_branch()?;
+    let exclude = format!("--exclude={}", given_branch.as_deref().unwrap_or_default());
+    let may_move_branch = is_held("HEAD", &[&exclude])?;
     let switched_to =
         fs::read(&places.switched_to)?.map(|name| String::from_utf8_lossy(&name).into_owned());
-    if fs::exists(&places.detached) || switched_to.is_some() || !is_held("HEAD", &[&exclude])? {
+    if fs::exists(&places.detached) || switched_to.is_some() || !may_move_branch {
         git.run(&["update-ref", "--no-deref", "HEAD", "HEAD"])?;
     }
     // The hook may have checked submodules out for another commit. One of those may lack this commit's.
@@ -135,25 +126,41 @@ pub(super) fn restore(
     if let Some(branch) = switched_to {
         return_to_branch(&branch, head, git, layout)?;
     }
-    lay_over(
-        &places.git_dir,
-        &layout.git_dir,
-        &Listing::take(&places.git_dir, Path::new(""), |_| true)?,
-        git.cx(),
-    )?;
+    restore_private_files(head, git, layout, places)?;
     if !saved.had_directory {
         git.run(&["checkout-index", "--force", "-u", "--all"])?;
     }
+
     // HEAD may have left the branch, whose commits only the trash holds.
-    if let (Some(tip), Some(branch)) = (
-        Pins::new(git, saved.id).branch_tip()?,
-        &saved.checkout.branch,
-    ) && !is_held(&tip, &[])?
+    let tip = Pins::new(git, saved.id).branch_tip()?;
+    let (Some(tip), Some(branch)) = (tip, &saved.checkout.branch) else {
+        return Ok(());
+    };
+    if let Some(given) = given_branch.filter(|_| may_move_branch)
+        && repo::rename_branch_under_way(&layout.git_dir, branch, &given)?
     {
+        git.run(&["update-ref", &format!("refs/heads/{given}"), &tip])?;
+    } else if !is_held(&tip, &[])? {
         let name = repo::restored_name(branch);
         git.run(&["branch", &name, &tip])?;
         git.cx()
             .note(format!("The commits of {branch} are now on {name}."));
+        repo::rename_branch_under_way(&layout.git_dir, branch, &name)?;
+    }
+    Ok(())
+}
+
+/// Brings back the index, the reflog, private refs and unfinished operations. HEAD stays as it is.
+fn restore_private_files(head: &str, git: &Git, layout: &Layout, places: &Places) -> Result<()> {
+    let branch = Refs::open(git).current_branch()?;
+    let files = Listing::take(&places.git_dir, Path::new(""), |_| true)?;
+    lay_over(&places.git_dir, &layout.git_dir, &files, git.cx())?;
+    // There HEAD lies among the other refs, and has come back with them.
+    if layout.uses_reftable() {
+        match branch {
+            Some(branch) => git.run(&["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")])?,
+            None => git.run(&["update-ref", "--no-deref", "HEAD", head])?,
+        };
     }
     Ok(())
 }

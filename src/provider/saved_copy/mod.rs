@@ -361,16 +361,21 @@ fn worth_keeping(
         precious
             .extend(fs::split_nul(&Git::new(root, cx).output(&args)?.stdout).map(PathBuf::from));
     }
-    if vcs_at(root).is_none() {
-        // With no history to come from, a file can be made again only while the project still has it.
-        let is_in_project = |(path, stamp): &&(PathBuf, fs::Stamp)| {
-            fs::Stamp::of(&saved.checkout.project.join(path))
-                .is_some_and(|twin| stamp.is_dir() || stamp.is_copy_of(&twin))
-        };
-        changed
-            .0
-            .extend(now.0.iter().filter(|entry| !is_in_project(entry)).cloned());
-    }
+    // The inventory also has what the setup wrote, or the user during it. And with no history to come
+    // from, any file can be made again only while the project still has it.
+    let given_until = match vcs_at(root) {
+        Some(_) => inventory::created_at(saved.checkout, cx).unwrap_or(i64::MAX),
+        None => i64::MIN,
+    };
+    let is_in_project = |path: &Path, stamp: &fs::Stamp| {
+        fs::Stamp::of(&saved.checkout.project.join(path))
+            .is_some_and(|twin| stamp.is_dir() || stamp.is_copy_of(&twin))
+    };
+    let added = now
+        .0
+        .iter()
+        .filter(|(path, stamp)| stamp.ctime > given_until && !is_in_project(path, stamp));
+    changed.0.extend(added.cloned());
     // Version control keeps no empty folder.
     changed.0.extend(
         now.0

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub use open::{Connection, Opened, opened_in};
 pub use pump::Stream;
-pub use table::{Mark, OPERATION, SERVICE, directories_in_use, working_in};
+pub use table::{Mark, OPERATION, SERVICE, directories_in_use, working_in, writing_in};
 
 use crate::{Context, Result, err};
 

@@ -158,19 +158,44 @@ pub fn directories_in_use(services: &[Mark]) -> Result<Vec<PathBuf>> {
     for process in others {
         used.extend(process.cwd().map(PathBuf::from));
         used.extend(process.exe().map(PathBuf::from));
-        if let Ok(descriptors) = std::fs::read_dir(format!("/proc/{}/fd", process.pid())) {
-            let open_files = descriptors
-                .flatten()
-                .filter_map(|link| link.path().read_link().ok());
-            used.extend(open_files);
-        }
+        used.extend(descriptors(process).filter_map(|link| link.read_link().ok()));
     }
     Ok(used)
 }
 
-/// The name and id of each process whose directory is in `dir`, but for this one, those that started
-/// it, and those with one of the `spared` marks.
-pub fn working_in(dir: &Path, spared: &[Mark]) -> Vec<String> {
+/// A link to each file that a process has open. Its mode says how the file was opened.
+fn descriptors(process: &sysinfo::Process) -> impl Iterator<Item = PathBuf> {
+    let links = std::fs::read_dir(format!("/proc/{}/fd", process.pid()));
+    links
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|link| link.path())
+}
+
+/// The name and id of each process whose directory is in `dir`, but for this one and those that started it.
+pub fn working_in(dir: &Path) -> Vec<String> {
+    others(&[], |process| is_in(process, dir))
+}
+
+/// The same, and each that has a file there open for writing. It leaves out those with a `spared` mark.
+pub fn writing_in(dir: &Path, spared: &[Mark]) -> Vec<String> {
+    let writes_there = |link: PathBuf| {
+        link.read_link().is_ok_and(|file| file.starts_with(dir))
+            && link
+                .symlink_metadata()
+                .is_ok_and(|link| !link.permissions().readonly())
+    };
+    others(spared, |process| {
+        is_in(process, dir) || descriptors(process).any(writes_there)
+    })
+}
+
+fn is_in(process: &sysinfo::Process, dir: &Path) -> bool {
+    process.cwd().is_some_and(|cwd| cwd.starts_with(dir))
+}
+
+fn others(spared: &[Mark], fits: impl Fn(&sysinfo::Process) -> bool) -> Vec<String> {
     let mut details = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
     if !spared.is_empty() {
         details = details.with_environ(UpdateKind::Always);
@@ -182,7 +207,7 @@ pub fn working_in(dir: &Path, spared: &[Mark]) -> Vec<String> {
     let mut found = Vec::new();
     for (pid, process) in table.processes() {
         let is_spared = callers.contains(pid) || spared.iter().any(|mark| mark.is_on(process));
-        if !is_spared && process.cwd().is_some_and(|cwd| cwd.starts_with(dir)) {
+        if !is_spared && fits(process) {
             let name = crate::text::printable(&process.name().to_string_lossy());
             found.push(format!("{name} (process {pid})"));
         }

@@ -126,13 +126,13 @@ impl<'a> LastApply<'a> {
         let Some(files) = &self.files else {
             return Ok(merged);
         };
-        if self.read(FORK)? != self.fork {
-            return Ok(merged);
-        }
+        // After a rebase or a merge, what was committed is the worktree's start, and no part of its patch.
+        let has_moved_on = self.read(FORK)? != self.fork;
+        let is_taken_in = |path: &PathBuf| has_moved_on && self.is_committed(path);
         let is_undone = |path: &PathBuf| undone.is_some_and(|undone| undone.paths.contains(path));
         for path in patched
             .intersection(&files.paths)
-            .filter(|path| !is_undone(path))
+            .filter(|path| !is_undone(path) && !is_taken_in(path))
         {
             let versions = [
                 self.git.dir().join(path),

@@ -22,6 +22,7 @@ pub mod raw_diff;
 mod refs;
 mod scan;
 pub mod submodule_links;
+mod under_way;
 mod work;
 
 use std::ffi::{OsStr, OsString};
@@ -36,9 +37,10 @@ pub use config::Config;
 pub use history::{ahead_behind, is_held, is_stacked};
 pub use index::{Index, has_content};
 pub use layout::{Layout, vcs_at};
-pub use nested::NestedWorktrees;
+pub use nested::{NestedWorktrees, mend_nested_links, registered_inside};
 pub use refs::Refs;
 pub use scan::{Scan, ignored, ignored_and_untracked, nested_repositories};
+pub use under_way::rename_branch_under_way;
 pub use work::{Inspection, inspect_gone, lock_reason};
 
 use crate::sys::process::{Output, Process};

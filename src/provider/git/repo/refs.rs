@@ -124,18 +124,9 @@ impl<'a> Refs<'a> {
             let read = |file| std::fs::read_to_string(git_dir.join(file)).unwrap_or_default();
             match read("HEAD").strip_prefix("ref: ") {
                 Some(target) => target.trim_end() == full,
-                None => {
-                    let files = [
-                        "rebase-merge/head-name",
-                        "rebase-apply/head-name",
-                        "BISECT_START",
-                    ];
-                    files.iter().any(|file| {
-                        let text = read(file);
-                        let name = text.trim_end();
-                        name == full || name == branch
-                    })
-                }
+                None => super::under_way::BRANCH_FILES.iter().any(|(file, prefix)| {
+                    read(file).trim_end().strip_prefix(prefix) == Some(branch)
+                }),
             }
         };
         if holds(&layout.common) {

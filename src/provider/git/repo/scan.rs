@@ -213,6 +213,13 @@ fn check_ignore(git: &Git, paths: &[PathBuf], options: &[&str]) -> Result<BTreeS
 
 /// The outermost repositories of any system at or below `root/start`, bare ones too, other than `root`.
 pub fn nested_repositories(root: &Path, start: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = all_repositories(root, start)?;
+    found.dedup_by(|inner, outer| inner.starts_with(outer));
+    Ok(found)
+}
+
+/// The same with those inside them, each after the one around it.
+pub(super) fn all_repositories(root: &Path, start: &Path) -> Result<Vec<PathBuf>> {
     if !fs::is_real_dir(&root.join(start)) {
         return Ok(Vec::new());
     }
@@ -234,6 +241,6 @@ pub fn nested_repositories(root: &Path, start: &Path) -> Result<Vec<PathBuf>> {
     })?;
     found.retain(|dir| !dir.as_os_str().is_empty());
     found.sort();
-    found.dedup_by(|inner, outer| inner.starts_with(outer));
+    found.dedup();
     Ok(found)
 }

@@ -1,0 +1,185 @@
+//! What a restore must give back besides the files: git's own state, and what a setup would overwrite.
+
+use crate::support::{GIT_HOOKS, Sandbox};
+
+/// With the git provider, and with hooks that call git.
+fn with_either_provider(test: impl Fn(Sandbox)) {
+    for settings in ["", GIT_HOOKS] {
+        let s = Sandbox::git();
+        s.settings(settings);
+        test(s);
+    }
+}
+
+#[test]
+fn a_setup_does_not_make_an_adopted_worktrees_files_its_own() {
+    let s = Sandbox::git();
+    s.commit(&[(".gitignore", "node_modules\n")]);
+    s.sh("git worktree add -q ../x
+        mkdir -p ../x/node_modules/p
+        echo patched > ../x/node_modules/p/index.js
+        sleep 0.05
+        ramet adopt ../x
+        ramet setup x
+        ramet remove x
+        ramet gc
+        ramet restore x");
+    assert_eq!(s.sh("cat ../x/node_modules/p/index.js"), "patched");
+}
+
+#[test]
+fn what_a_further_setup_overwrites_is_kept() {
+    let s = Sandbox::git();
+    s.settings("hooks.WorktreeSetup = 'echo KEY= > .env'");
+    let kept = "grep -rh KEY $STATE --include=.env | sort | xargs";
+    s.sh("ramet new a");
+    assert!(!s.sh("ramet setup a 2>&1").contains("earlier versions"));
+
+    s.sh("echo KEY=first > $W/a/.env
+        ramet remove a");
+    s.says(
+        0,
+        "such as .env; the earlier versions are in",
+        "ramet restore a",
+    );
+    s.sh("echo KEY=second > $W/a/.env
+        ramet setup a");
+    assert_eq!(s.sh(kept), "KEY=first KEY=second");
+}
+
+#[test]
+fn an_ignored_file_that_was_written_during_the_setup_comes_back() {
+    let s = Sandbox::git();
+    s.settings(&format!(
+        "{GIT_HOOKS}WorktreeSetup = 'touch $ROOT/begun; until [ -e $ROOT/done ]; do sleep 0.01; done'"
+    ));
+    s.sh("ramet new a &
+        timeout 60 sh -c 'until [ -e $ROOT/begun ]; do sleep 0.01; done'
+        sleep 0.05
+        echo KEY=mine > $W/a/.env
+        touch $ROOT/done
+        wait $!
+        ramet remove a
+        ramet restore a");
+    assert_eq!(s.read("a", ".env"), "KEY=mine\n");
+}
+
+#[test]
+fn the_reflog_and_private_refs_come_back() {
+    for format in ["files", "reftable"] {
+        with_either_provider(|s| {
+            s.sh(&format!("git refs migrate --ref-format={format} || true"));
+            s.sh("cd $(ramet new a)
+                git commit -qm logged --allow-empty
+                git reset -q --hard HEAD~
+                git commit -qm held --allow-empty
+                git update-ref refs/worktree/keep HEAD
+                git reset -q --hard HEAD~
+                cd $P
+                ramet remove a
+                ramet restore a --as b
+                git gc -q --prune=now");
+            assert_eq!(
+                s.sh("git -C $W/b log -1 --format=%s refs/worktree/keep"),
+                "held"
+            );
+            assert!(s.sh("git -C $W/b log -g --format=%s").contains("logged"));
+            assert!(s.sh("git -C $W/b branch --show-current").ends_with("-b"));
+        });
+    }
+}
+
+#[test]
+fn a_rebase_and_a_bisection_can_be_finished() {
+    with_either_provider(|s| {
+        s.sh("ramet new a
+            echo theirs > $W/a/a.txt
+            git -C $W/a commit -qam theirs
+            echo ours > a.txt
+            git commit -qam ours
+            fails git -C $W/a rebase main
+            ramet remove --discard a
+            cd $(ramet restore a)
+            git add a.txt
+            GIT_EDITOR=true git rebase --continue
+            for n in 1 2 3 4; do git commit -qm $n --allow-empty; done
+            git bisect start HEAD HEAD~4
+            cd $P
+            ramet remove --discard a
+            cd $(ramet restore a --as b)
+            git rev-parse refs/bisect/bad
+            git bisect reset");
+        assert_eq!(
+            s.sh("git -C $W/b log -6 --format=%s | xargs"),
+            "4 3 2 1 theirs ours"
+        );
+        assert!(s.sh("git -C $W/b branch --show-current").ends_with("-b"));
+    });
+}
+
+/// Worktrees in `a`: one of the project, another inside that, and one of a clone. Each has a commit of its own.
+const NEST: &str = "cd $(ramet new a)
+    git worktree add -q --detach ignored/outer
+    git -C ignored/outer worktree add -q --detach ignored/inner
+    git clone -q $P ignored/clone
+    git -C ignored/clone worktree add -q --detach ../of-clone
+    for dir in outer outer/ignored/inner of-clone; do git -C ignored/$dir commit -q --allow-empty -m ${dir##*/}; done
+    cd $P";
+
+fn assert_nested_work(s: &Sandbox, worktree: &str) {
+    let subjects = s.sh(&format!(
+        "cd {worktree}/ignored
+        for dir in clone outer; do git -C $dir worktree prune; git -C $dir gc -q --prune=now; done
+        for dir in outer outer/ignored/inner of-clone; do git -C $dir log -1 --format=%s; done"
+    ));
+    assert_eq!(subjects, "outer\ninner\nof-clone");
+}
+
+#[test]
+fn nested_worktrees_come_back_at_any_depth_and_under_another_name() {
+    with_either_provider(|s| {
+        s.sh(NEST);
+        s.sh("ramet remove --discard a
+            git worktree prune
+            git gc -q --prune=now
+            ramet restore a --as b");
+        assert_nested_work(&s, "$W/b");
+    });
+}
+
+#[test]
+fn nested_worktrees_follow_a_project_that_moves() {
+    with_either_provider(|s| {
+        s.sh(NEST);
+        s.sh("mv $P $P-moved
+            cd $P-moved
+            ramet doctor --fix
+            git -C $W/a status
+            mkdir $P");
+        assert_nested_work(&s, "$W/a");
+    });
+}
+
+#[test]
+fn a_clean_nested_worktree_is_locked_before_the_removal_returns() {
+    let s = Sandbox::git();
+    s.sh("ramet new a
+        git worktree add -q --detach $W/a/ignored/clean");
+    let engine = ramet::Engine::open(&s.context()).unwrap();
+    engine.remove(&ramet::RemoveRequest::named("a")).unwrap();
+    s.sh("git worktree prune
+        ramet restore a
+        git -C $W/a/ignored/clean status");
+}
+
+#[test]
+fn a_remove_hook_does_not_run_while_a_file_is_open_for_writing() {
+    let s = Sandbox::git();
+    s.settings(GIT_HOOKS).sh("ramet new a");
+    let writer = s.spawn("sleep 300 > $W/a/.env");
+    s.wait_until("test -e $W/a/.env");
+    s.says(3, "is at work in it", "ramet remove a");
+    drop(writer);
+    let _reader = s.spawn("sleep 300 < $W/a/.env");
+    s.sh("ramet remove a");
+}
