@@ -77,7 +77,7 @@ impl App {
             let address = Cell::new(database.address.as_deref().unwrap_or_default());
             rows.push(vec![
                 Cell::new(&database.resource),
-                Cell::new("(in use)"),
+                Cell::new("(current)"),
                 size(database.bytes),
                 address,
             ]);

@@ -80,12 +80,11 @@ impl App {
     pub(super) fn forget(&self, name: &str) -> Exit {
         let outcome = self.engine_of(name)?.forget(name)?;
         let mut data = String::new();
-        if let Some(until) = outcome.restorable_until {
-            let time = humantime::format_rfc3339_seconds(until);
-            data += &format!(
-                "; unless it has never changed, {} stays until {time}",
-                outcome.kept_data.join(" and ")
-            );
+        if let Some(date) = outcome
+            .kept_until()
+            .filter(|_| !outcome.kept_data.is_empty())
+        {
+            data += &format!("; its data stays until {date} if that has changed (ramet adopt)");
         }
         for dropped in &outcome.dropped {
             data += &format!("; dropped {dropped}");

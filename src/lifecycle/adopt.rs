@@ -6,13 +6,14 @@ use super::draft::Draft;
 use super::engine::Engine;
 use super::locked::LockedWorktree;
 use super::request::CreateRequest;
-use super::show;
+use super::{kept, show};
 use crate::store::{self, Phase, Record, Stage};
 use crate::sys::fs;
 use crate::{Checkout, Name, Result, Vars, Worktree, err};
 
 impl Engine {
     /// Nothing in it changes, and its branch is never deleted. Default name: that of its folder.
+    /// One that was forgotten gets its data back at its next setup.
     pub fn adopt(&self, path: &Path, name: Option<&str>) -> Result<Worktree> {
         let path = fs::resolve(&self.cx.cwd().join(path));
         let found = self.repository().identify(&path)?;
@@ -47,6 +48,9 @@ impl Engine {
         };
         self.store.register(&self.cx)?;
         let worktree = LockedWorktree::begin(self, lock, record)?;
+        if let Some(key) = kept::of_forgotten(self, &worktree.record().checkout.path)? {
+            worktree.take_kept_data(&key, |_| {})?;
+        }
         worktree.finish(Phase::Ready)?;
         Ok(show::describe(self, &worktree.record()))
     }

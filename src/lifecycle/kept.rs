@@ -4,6 +4,7 @@
 //! drops those that nobody has worked on. A restore takes the leases back.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::SystemTime;
 
 use super::engine::Engine;
@@ -106,6 +107,15 @@ impl LockedWorktree<'_> {
             .map(|kept| kept.record.resources)
             .unwrap_or_default();
         let declared = &self.engine.settings()?.resources;
+        for lease in leases
+            .iter()
+            .filter(|lease| !lease.has_data() && !lease.settings.scratch)
+        {
+            self.cx.note(format!(
+                "`{}` had never changed, and so starts afresh.",
+                lease.name
+            ));
+        }
         leases.retain(|lease| {
             lease.has_data() || lease.source.is_some() || declared.contains_key(&lease.name)
         });
@@ -122,6 +132,20 @@ impl LockedWorktree<'_> {
         })?;
         table.delete(trash_id)
     }
+}
+
+/// The key of the data that was kept last for a worktree at `path`, which was forgotten and not removed.
+pub(super) fn of_forgotten(engine: &Engine, path: &Path) -> Result<Option<String>> {
+    let mut all = engine.store.kept().all()?;
+    all.sort_by_key(|kept| kept.until);
+    let checkouts = all.into_iter().map(|kept| kept.record.checkout);
+    let mut keys = checkouts
+        .filter(|checkout| checkout.path == path)
+        .map(|checkout| checkout.id);
+    let is_under_own_id = |id: &String| {
+        fs::exists(&engine.store.kept().file(id)) && !fs::exists(&engine.store.trash().file(id))
+    };
+    Ok(keys.rfind(is_under_own_id))
 }
 
 fn lock(engine: &Engine, key: &str) -> Result<Lock> {

@@ -56,6 +56,12 @@ impl Removed {
         }
     }
 
+    /// The date of `restorable_until`.
+    pub fn kept_until(&self) -> Option<String> {
+        let time = humantime::format_rfc3339(self.restorable_until?).to_string();
+        Some(time[.."YYYY-MM-DD".len()].into())
+    }
+
     /// One line on what was kept and what was dropped.
     pub fn summary(&self) -> String {
         let name = &self.name;
@@ -66,7 +72,7 @@ impl Removed {
             return format!("`{name}` is left in place.");
         }
         let mut line = format!("Removed `{name}`");
-        if let (Some(kept), Some(until)) = (&self.kept, self.restorable_until) {
+        if let (Some(kept), Some(date)) = (&self.kept, self.kept_until()) {
             let work = if kept.is_empty() {
                 "its commits".into()
             } else if kept.other.is_empty() {
@@ -74,12 +80,10 @@ impl Removed {
             } else {
                 "its unsaved work".into()
             };
-            let time = humantime::format_rfc3339(until).to_string();
-            let date = &time[.."YYYY-MM-DD".len()];
             let data = if self.kept_data.is_empty() {
                 ""
             } else {
-                ", its data"
+                ", its data if that has changed,"
             };
             line += &format!(
                 "; kept {work}{data} and any ignored files until {date} (ramet restore {name})"

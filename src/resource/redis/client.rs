@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
 use crate::resource::failed;
+use crate::text::regex;
 use crate::{Context, Result};
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -48,7 +49,9 @@ impl Client {
     }
 
     pub fn is_empty(&mut self) -> Result<bool> {
-        Ok(!self.info("keyspace")?.contains("keys="))
+        let has_keys = self.info("keyspace")?.contains("keys=");
+        let has_functions = regex("number_of_libraries:[1-9]").is_match(&self.info("memory")?);
+        Ok(!has_keys && !has_functions)
     }
 
     /// Waits while it reads its file, or writes it. Returns what it says of that afterwards.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::backup::{Backup, StepResult};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::Result;
 use crate::resource::failed;
@@ -38,7 +39,12 @@ fn open(database: &Path) -> Outcome<Connection> {
 
 /// In one step, which is one moment: a copy in many steps starts again at each write.
 fn back_up(source: &Path, target: &mut Connection) -> Outcome<()> {
-    match Backup::new(&open(source)?, target)?.step(-1)? {
+    let has_log = log_of(source).is_some();
+    let source = open(source)?;
+    // The last connection to go would write the log into the source's file.
+    source.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+    let backup = Backup::new(&source, target)?;
+    match backup.step(-1)? {
         StepResult::Done => Ok(()),
         _ => Err("it stayed locked for 30 s".into()),
     }
@@ -60,13 +66,36 @@ pub fn copy(source: &Path, target: &Path) -> Result<()> {
 
 /// Gives a database the content of another, as one transaction. Its clients stay connected, and see that.
 pub fn overwrite(database: &Path, content: &Path) -> Result<()> {
-    let attempt = || back_up(content, &mut open(database)?);
+    let page_size = |connection: &Connection| {
+        connection.pragma_query_value(None, "page_size", |row| row.get::<_, u32>(0))
+    };
+    let attempt = || {
+        let mut target = open(database)?;
+        if page_size(&target)? != page_size(&open(content)?)? {
+            // With a log, its pages cannot change their size.
+            target.pragma_update(None, "journal_mode", "DELETE")?;
+        }
+        back_up(content, &mut target)
+    };
     attempt().map_err(|cause| {
         failed(format!(
             "cannot replace the content of {}: {cause}",
             database.display()
         ))
     })
+}
+
+/// Whether SQLite refuses to read the file at all.
+pub fn is_damaged(database: &Path) -> bool {
+    let Ok(connection) = open(database) else {
+        return false;
+    };
+    let read = connection.query_row("SELECT count(*) FROM sqlite_schema", (), |_| Ok(()));
+    let code = read.err().and_then(|error| error.sqlite_error_code());
+    matches!(
+        code,
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)
+    )
 }
 
 /// Moves the changes in a database's log into its file.

@@ -57,6 +57,16 @@ impl Resource for Sqlite {
                 Start::Kept if left.is_file() => &left,
                 Start::Kept | Start::Source => &source,
             };
+            if lease.start == Start::Kept
+                && original == source
+                && source.is_file()
+                && !lease.settings.scratch
+            {
+                site.cx.note(format!(
+                    "The file of `{}` is gone, so that is a fresh copy.",
+                    lease.name
+                ));
+            }
             if original.is_file() {
                 put_copy(original, &target, lease, site)?;
             }
@@ -110,6 +120,13 @@ impl Storage for Sqlite {
     }
 
     fn prepare(&self, lease: &Lease, content: Content, site: &Site) -> Result<()> {
+        if is_the_source(lease)? {
+            let database = file_of(lease)?.display();
+            return Err(failed(format!(
+                "{database} leads to the main checkout's own database"
+            ))
+            .hint("Delete that link, then run the command again."));
+        }
         match content {
             Content::Snapshot(key) => SnapshotFiles::of(lease, site)?.get(key).map(drop),
             Content::Fresh => {
@@ -129,7 +146,11 @@ impl Storage for Sqlite {
             Content::Fresh => fresh.clone(),
         };
         let had_content = database.is_file();
-        if had_content {
+        if had_content && file::is_damaged(database) {
+            let keep_bytes = |snapshot: &Path| Ok(fs_err::copy(database, snapshot).map(drop)?);
+            SnapshotFiles::of(lease, site)?.add(aside, keep_bytes)?;
+            put_copy(&incoming, database, lease, site)?;
+        } else if had_content {
             self.snapshot(lease, aside, site)?;
             site.cx.step("database put aside");
             file::overwrite(database, &incoming)?;
@@ -158,7 +179,10 @@ impl Storage for Sqlite {
     /// since a provider may save only the files that have changed.
     fn leave_worktree(&self, lease: &Lease, site: &Site) -> Result<()> {
         let database = file_of(lease)?;
-        if !database.starts_with(&site.checkout.path) || !database.is_file() {
+        if !database.starts_with(&site.checkout.path)
+            || !database.is_file()
+            || is_the_source(lease)?
+        {
             return Ok(());
         }
         if file::log_of(database).is_some() {
@@ -176,6 +200,11 @@ impl Storage for Sqlite {
 
     fn review(&self, lease: &Lease, _: SystemTime, site: &Site) -> Result<Review> {
         let dir = site.dir(lease)?;
+        let has_gone_with_the_files =
+            !file_of(lease)?.starts_with(&dir) && !dir.join(LEFT).is_file();
+        if has_gone_with_the_files {
+            return Ok(Review::Changed);
+        }
         for database in [&dir.join(LEFT), file_of(lease)?] {
             if database.starts_with(&dir)
                 && database.is_file()
@@ -205,6 +234,16 @@ fn file_of(lease: &Lease) -> Result<&Path> {
         .address()
         .ok_or_else(|| failed("it has no file yet"))?;
     Ok(Path::new(address))
+}
+
+/// Whether somebody has put a link to the source in the copy's place.
+fn is_the_source(lease: &Lease) -> Result<bool> {
+    let own = fs::identity(file_of(lease)?);
+    let source = lease
+        .source
+        .as_ref()
+        .and_then(|source| fs::identity(source.as_ref()));
+    Ok(own.is_some() && own == source)
 }
 
 /// Without a variable to point anywhere, the application makes the file where it expects one.

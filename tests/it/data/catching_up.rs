@@ -198,18 +198,43 @@ fn of_a_large_table_only_the_changed_rows_are_brought() {
 }
 
 #[test]
-fn a_materialized_view_follows_the_source() {
+fn materialized_views_are_as_a_cold_copy_would_have_them() {
     let (s, _server) = project(Postgres::start);
     run(
         &s,
-        "create materialized view total as select count(*) from notes",
+        "create materialized view total as select count(*) from notes;
+        create view plain as table total;
+        create materialized view a_report as table plain;
+        create materialized view stale as select count(*) from notes",
     );
-    assert!(is_claimed_after(&s, || run(
-        &s,
-        "insert into notes values ('more'); refresh materialized view total"
-    )));
+    let change = "insert into notes values ('more'); refresh materialized view total; refresh materialized view a_report";
+    let shown = "ramet db shell a -- -Atc 'table a_report' -c 'table stale' | xargs";
+    s.sh("ramet warm");
+    run(&s, change);
     s.sh("ramet new a");
-    assert_eq!(s.sh("ramet db shell a -- -Atc 'table total'"), "2");
+    assert_eq!(s.sh(shown), "2 1");
+    s.sh("ramet remove a");
+
+    // With a client on the source, a cold copy is a dump.
+    let _client = connected(&s, "$PG/app", "select 1");
+    assert!(is_claimed_after(&s, || run(&s, change)));
+    s.sh("ramet warm");
+    run(&s, change);
+    s.sh("ramet new a");
+    assert_eq!(s.sh(shown), "4 4");
+}
+
+#[test]
+fn a_commit_within_one_long_query_string_is_seen() {
+    let (s, _server) = project(Postgres::start);
+    let batch = "do \\$\\$ begin while not exists (select from pg_database where datname = 'go') loop perform pg_sleep(0.01); end loop; end \\$\\$;
+        insert into notes values ('late'); commit; select pg_sleep(300)";
+    let _writer = s.spawn(&format!("psql $PG/app -c \"{batch}\" &>/dev/null"));
+    s.wait_until("psql -At $PG/postgres -c \"select 1 from pg_stat_activity where wait_event = 'PgSleep'\" | grep 1");
+    is_claimed_after(&s, || {
+        s.sh("psql $PG/postgres -c 'create database go'");
+        s.wait_until("psql $PG/app -c 'table notes' | grep late");
+    });
 }
 
 #[test]

@@ -85,7 +85,10 @@ fn every_kind_of_removal_keeps_it() {
     project.assert_notes("a", "main mine");
     s.says(0, "stays until", "ramet forget a");
     s.sh("ramet gc
-        psql -At $PG/$(on_server) -c 'select * from notes' | grep mine
+        ramet adopt $W/a
+        ramet setup a
+        notes a | grep mine
+        ramet forget a
         ramet gc --empty-trash");
     assert_eq!(s.sh("on_server"), "");
 }

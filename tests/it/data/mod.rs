@@ -3,6 +3,7 @@
 mod catching_up;
 mod kept;
 mod kills;
+mod oddities;
 mod servers;
 mod snapshots;
 

@@ -150,7 +150,7 @@ pub fn mariadb(sandbox: &mut Sandbox) -> (Running, u16) {
     let port = free_port();
     let root = sandbox.root.display().to_string();
     let options = format!(
-        "--no-defaults --datadir={root}/maria --innodb-log-file-size=8M {}",
+        "--no-defaults --datadir={root}/maria --tmpdir={root} --innodb-log-file-size=8M {}",
         if is_root() { "--user=root" } else { "" }
     );
     sandbox.sh(&format!(

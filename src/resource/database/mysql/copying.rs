@@ -108,8 +108,7 @@ impl Source {
             cx.check_cancelled()?;
             if !digests.contains_key(&table.name) {
                 let copied = table.copy(&mut self.session, writer);
-                let rows = copied
-                    .map_err(|error| sql_error(error).during(format!("table {}", table.name)))?;
+                let rows = copied.map_err(|error| error.during(format!("table {}", table.name)))?;
                 note_seen(table, rows);
                 digests.insert(table.name.clone(), rows);
             }

@@ -137,6 +137,18 @@ impl MySql<'_> {
         }
     }
 
+    /// Empty if there is no such database.
+    fn collation_clause(&mut self, database: &str) -> Result<String> {
+        let sql =
+            "SELECT default_collation_name FROM information_schema.schemata WHERE schema_name = ?";
+        let collation: Option<String> = self
+            .connection
+            .exec_first(sql, (database,))
+            .map_err(sql_error)?;
+        let clause = collation.map(|collation| format!("COLLATE {}", quoted(&collation)));
+        Ok(clause.unwrap_or_default())
+    }
+
     /// The clauses of `RENAME TABLE` that move all tables of a sealed database to another.
     fn moves(&self, from: &str, to: &str) -> Result<Vec<String>> {
         let mut tables = self
@@ -235,15 +247,7 @@ impl Server for MySql<'_> {
 
     fn create_empty(&mut self, database: &str, like: &str, note: &str) -> Result<()> {
         self.cx.check_cancelled()?;
-        let sql =
-            "SELECT default_collation_name FROM information_schema.schemata WHERE schema_name = ?";
-        let collation: Option<String> = self
-            .connection
-            .exec_first(sql, (like,))
-            .map_err(sql_error)?;
-        let collation = collation
-            .map(|collation| format!("COLLATE {}", quoted(&collation)))
-            .unwrap_or_default();
+        let collation = self.collation_clause(like)?;
         self.execute(&format!("CREATE DATABASE {} {collation}", quoted(database)))?;
         self.cx.step("database created");
         self.set_note(database, note)
@@ -308,7 +312,14 @@ impl Server for MySql<'_> {
             let moves = [self.moves(live, aside)?, self.moves(incoming, live)?].concat();
             self.despite_sessions(&mut own, |own| {
                 own.execute(&format!("RENAME TABLE {}", moves.join(", ")))
-            })
+            })?;
+            let collation = self.collation_clause(incoming)?;
+            if collation != self.collation_clause(live)? {
+                self.despite_sessions(&mut own, |own| {
+                    own.execute(&format!("ALTER DATABASE {collation}"))
+                })?;
+            }
+            Result::<()>::Ok(())
         };
         let exchanged = exchange();
         self.cx.step("tables swapped");
@@ -384,6 +395,10 @@ impl Server for MySql<'_> {
         if self.exists(source)? {
             self.source(source)?;
         }
-        Ok(())
+        // The server checks the right to drop it before it looks for the database.
+        self.execute(&format!(
+            "DROP DATABASE IF EXISTS ramet_{}",
+            crate::text::random_hex(16)
+        ))
     }
 }

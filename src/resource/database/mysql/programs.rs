@@ -22,6 +22,7 @@ struct Program {
     /// As in `SHOW CREATE`, or `DEFAULT`.
     kind: String,
     sql_mode: String,
+    time_zone: Option<String>,
     definition: String,
 }
 
@@ -53,11 +54,12 @@ impl Programs {
     pub fn read(session: &mut Session, relations: &Relations, cx: &Context) -> Result<Self> {
         if relations.is_sealed {
             let sql = format!(
-                "SELECT kind, sql_mode, definition FROM {PROGRAMS_TABLE} ORDER BY position"
+                "SELECT kind, sql_mode, time_zone, definition FROM {PROGRAMS_TABLE} ORDER BY position"
             );
-            let program = |(kind, sql_mode, definition)| Program {
+            let program = |(kind, sql_mode, time_zone, definition)| Program {
                 kind,
                 sql_mode,
+                time_zone,
                 definition,
             };
             return session
@@ -84,6 +86,7 @@ impl Programs {
             programs.push(Program {
                 kind: "DEFAULT".into(),
                 sql_mode: String::new(),
+                time_zone: None,
                 definition: names.retarget(&definition),
             });
         }
@@ -92,6 +95,10 @@ impl Programs {
             .any(|(shown, ..)| runs_strings(&shown.definition));
         for (shown, kind, name) in shown {
             let definition = names.retarget(&shown.definition);
+            if definition.contains(char::REPLACEMENT_CHARACTER) {
+                return Err(failed(format!("{kind} {name} has bytes that are no text"))
+                    .hint("Write them as a hexadecimal literal."));
+            }
             if names.may_still_reach_source(&definition, any_runs_strings) {
                 let source = &session.database;
                 return Err(failed(format!(
@@ -102,6 +109,7 @@ impl Programs {
             programs.push(Program {
                 kind,
                 sql_mode: shown.sql_mode,
+                time_zone: shown.time_zone,
                 definition,
             });
         }
@@ -143,19 +151,20 @@ impl Programs {
         let staged = format!("{PROGRAMS_TABLE}_new");
         session.execute(&format!("DROP TABLE IF EXISTS {PROGRAMS_TABLE}, {staged}"))?;
         session.execute(&format!(
-            "CREATE TABLE {staged} (position INT PRIMARY KEY, kind TEXT, sql_mode TEXT, definition LONGTEXT) CHARSET utf8mb4"
+            "CREATE TABLE {staged} (position INT PRIMARY KEY, kind TEXT, sql_mode TEXT, time_zone TEXT, definition LONGTEXT) CHARSET utf8mb4"
         ))?;
         let rows = self.0.iter().enumerate().map(|(position, program)| {
             (
                 position,
                 &program.kind,
                 &program.sql_mode,
+                &program.time_zone,
                 &program.definition,
             )
         });
         session
             .connection
-            .exec_batch(format!("INSERT INTO {staged} VALUES (?, ?, ?, ?)"), rows)?;
+            .exec_batch(format!("INSERT INTO {staged} VALUES (?, ?, ?, ?, ?)"), rows)?;
         session.execute(&format!("RENAME TABLE {staged} TO {PROGRAMS_TABLE}"))
     }
 
@@ -166,9 +175,13 @@ impl Programs {
             let before = left.len();
             let mut failure = None;
             for program in std::mem::take(&mut left) {
-                session
-                    .connection
-                    .exec_drop("SET sql_mode = ?", (&program.sql_mode,))?;
+                session.connection.exec_drop(
+                    "SET sql_mode = ?, time_zone = ?",
+                    (
+                        &program.sql_mode,
+                        program.time_zone.as_deref().unwrap_or("+00:00"),
+                    ),
+                )?;
                 match session.execute(&for_database(&program.definition, &session.database)) {
                     Err(error) if program.kind == "VIEW" => {
                         failure = Some(error);

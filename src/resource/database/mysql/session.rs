@@ -15,6 +15,8 @@ pub struct Session {
 pub struct Shown {
     pub definition: String,
     pub sql_mode: String,
+    /// Only an event has one.
+    pub time_zone: Option<String>,
 }
 
 /// The names of a database's relations.
@@ -22,6 +24,8 @@ pub struct Shown {
 pub struct Relations {
     /// With MariaDB's sequences first.
     pub tables: Vec<String>,
+    /// Those of the tables whose earlier rows MariaDB keeps.
+    pub versioned: Vec<String>,
     pub views: Vec<String>,
     pub has_sequences: bool,
     pub is_sealed: bool,
@@ -32,7 +36,7 @@ impl Session {
         let mut connection = Conn::new(options.clone())?;
         connection.select_db(database)?;
         connection.query_drop(
-            "SET time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO', foreign_key_checks = 0",
+            "SET time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', foreign_key_checks = 0",
         )?;
         Ok(Self {
             connection,
@@ -56,6 +60,9 @@ impl Session {
         let mut relations = Relations::default();
         for (name, kind) in self.connection.query::<(String, String), _>(sql)? {
             relations.has_sequences |= kind == "SEQUENCE";
+            if kind == "SYSTEM VERSIONED" {
+                relations.versioned.push(name.clone());
+            }
             if name.starts_with(PROGRAMS_TABLE) {
                 relations.is_sealed |= name == PROGRAMS_TABLE;
             } else if kind == "VIEW" {
@@ -91,7 +98,8 @@ impl Session {
                 .columns_ref()
                 .iter()
                 .position(|column| fits(&column.name_str()))?;
-            row.get_opt::<String, _>(position)?.ok()
+            let bytes = row.get_opt::<Vec<u8>, _>(position)?.ok()?;
+            Some(String::from_utf8_lossy(&bytes).into_owned())
         };
         let definition =
             field(|column| column.starts_with("Create ") || column == "SQL Original Statement");
@@ -100,6 +108,7 @@ impl Session {
                 std::io::Error::other(format!("the definition of {kind} {name} cannot be read"))
             })?,
             sql_mode: field(|column| column == "sql_mode").unwrap_or_default(),
+            time_zone: field(|column| column == "time_zone"),
         })
     }
 

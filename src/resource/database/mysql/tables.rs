@@ -9,8 +9,11 @@ use mysql::prelude::Queryable;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::session::{Relations, Session};
-use super::sql::{for_database, quoted};
+use super::sql::{for_database, quoted, sql_error};
+use crate::Result;
+use crate::resource::failed;
 use crate::sys::sync;
+use crate::text::regex;
 
 /// A statement takes at most 65,535 values, and a packet may be as small as 4 MiB.
 const BATCH_VALUES: usize = 8192;
@@ -22,10 +25,12 @@ pub struct Table {
     definition: String,
     /// The name and the type of each column that can be written.
     columns: Vec<(String, String)>,
+    /// MariaDB keeps its earlier rows. The columns end with those that say when each row was current.
+    is_versioned: bool,
 }
 
 /// The sum of the hashes of a table's rows, and so the same in any order.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Digest(u128);
 
 impl Table {
@@ -48,6 +53,7 @@ impl Table {
                 name: name.clone(),
                 definition: names.retarget(&definition),
                 columns: Vec::new(),
+                is_versioned: relations.versioned.contains(name),
             };
             tables.insert(name.clone(), table);
         }
@@ -60,6 +66,14 @@ impl Table {
             if let Some(table) = tables.get_mut(&table) {
                 table.columns.push((column, kind));
             }
+        }
+        for table in tables.values_mut().filter(|table| table.is_versioned) {
+            let period =
+                regex(r"PERIOD FOR SYSTEM_TIME \(`(.+?)`, `(.+?)`\)").captures(&table.definition);
+            let names = period.map_or(["row_start", "row_end"], |period| period.extract().1);
+            table
+                .columns
+                .extend(names.map(|name| (name.into(), "timestamp".into())));
         }
         Ok(tables)
     }
@@ -81,7 +95,10 @@ impl Table {
     ) -> mysql::Result<Digest> {
         // Values travel as bytes, in whatever character set each column has.
         session.execute("SET character_set_results = binary")?;
-        let sql = format!("SELECT {} FROM {}", self.column_list(), quoted(&self.name));
+        let mut sql = format!("SELECT {} FROM {}", self.column_list(), quoted(&self.name));
+        if self.is_versioned {
+            sql += " FOR SYSTEM_TIME ALL";
+        }
         let mut digest = Digest::default();
         let mut bytes = Vec::new();
         for row in session.connection.exec_iter(sql, ())? {
@@ -105,10 +122,62 @@ impl Table {
     }
 
     /// Makes it in the writer's database, with the rows that the reader sees.
-    pub fn copy(&self, reader: &mut Session, writer: &mut Session) -> mysql::Result<Digest> {
-        writer.execute(&for_database(&self.definition, &writer.database))?;
+    pub fn copy(&self, reader: &mut Session, writer: &mut Session) -> Result<Digest> {
+        let elsewhere = regex(r"(?im)^\) ENGINE=(MRG_MyISAM|FEDERATED|CONNECT|SPIDER|SPHINX)\b");
+        if let Some(engine) = elsewhere.captures(&self.definition) {
+            let engine = &engine[1];
+            return Err(failed(format!(
+                "its engine {engine} keeps the rows elsewhere, so a copy would share them"
+            ))
+            .hint("Put a view or an InnoDB table in its place, or give the resource a `seed`."));
+        }
+        self.create(&reader.database, writer).map_err(sql_error)?;
+        let (rows, warnings) = self.copy_rows(reader, writer).map_err(sql_error)?;
+        // The server only warns of a value that it has had to change.
+        if warnings > 0 && self.digest(writer).map_err(sql_error)? != rows {
+            return Err(failed("the server would store other values in the copy")
+                .hint("Correct the rows that do not fit their columns."));
+        }
+        Ok(rows)
+    }
+
+    fn create(&self, source: &str, writer: &mut Session) -> mysql::Result<()> {
+        let definition = for_database(&self.definition, &writer.database);
+        // The server shows an emoji as `?`, and a binary default as it is.
+        let may_be_garbled = regex(r"\b(enum|set)\(.*\?|DEFAULT '.*\?|\x{FFFD}");
+        if !may_be_garbled.is_match(&definition) {
+            return writer.execute(&definition);
+        }
+        // This way leaves out the foreign keys and the next number.
+        let name = quoted(&self.name);
+        writer.execute(&format!(
+            "CREATE TABLE {name} LIKE {}.{name}",
+            quoted(source)
+        ))?;
+        // An index that the server has made for a foreign key would get another name, unless it is declared.
+        for index in regex(r"(?m)^ +((KEY `.+?`) \(.*?),?$").captures_iter(&definition) {
+            writer.execute(&format!(
+                "ALTER TABLE {name} DROP {}, ADD {}",
+                &index[2], &index[1]
+            ))?;
+        }
+        for key in regex(r"(?m)^ +(CONSTRAINT .* FOREIGN KEY .*?),?$").captures_iter(&definition) {
+            writer.execute(&format!("ALTER TABLE {name} ADD {}", &key[1]))?;
+        }
+        match regex(r"(?m)^\) ENGINE=\w+ (AUTO_INCREMENT=\d+)").captures(&definition) {
+            Some(next) => writer.execute(&format!("ALTER TABLE {name} {}", &next[1])),
+            None => Ok(()),
+        }
+    }
+
+    /// Also returns the number of the server's warnings.
+    fn copy_rows(
+        &self,
+        reader: &mut Session,
+        writer: &mut Session,
+    ) -> mysql::Result<(Digest, usize)> {
         let (batches, queue) = mpsc::sync_channel(1);
-        let read = move || {
+        let read = move || -> mysql::Result<Digest> {
             let mut batch = Vec::new();
             let mut batch_bytes = 0;
             let digest = self.read_rows(reader, &mut |values, bytes| {
@@ -124,15 +193,16 @@ impl Table {
             let _ = batches.send(batch);
             Ok(digest)
         };
-        let (written, digest) = sync::both(|| self.insert(writer, queue), read);
-        written.and(digest)
+        let (warnings, digest) = sync::both(|| self.insert(writer, queue), read);
+        let warnings = warnings?;
+        Ok((digest?, warnings))
     }
 
     fn insert(
         &self,
         writer: &mut Session,
         batches: mpsc::Receiver<Vec<Value>>,
-    ) -> mysql::Result<()> {
+    ) -> mysql::Result<usize> {
         // These types insist on text.
         let slot = |(_, kind): &(String, String)| match kind.as_str() {
             "json" | "uuid" | "inet4" | "inet6" => "CONVERT(? USING utf8mb4)",
@@ -145,6 +215,10 @@ impl Table {
             quoted(&self.name),
             self.column_list()
         );
+        if self.is_versioned {
+            writer.execute("SET system_versioning_insert_history = 1")?;
+        }
+        let mut warnings = 0;
         writer.execute("SET NAMES binary")?;
         writer.execute("START TRANSACTION")?;
         for values in batches.iter().filter(|values| !values.is_empty()) {
@@ -152,9 +226,11 @@ impl Table {
             writer
                 .connection
                 .exec_drop(format!("{start}{rows}"), values)?;
+            warnings += usize::from(writer.connection.warnings());
         }
         writer.execute("COMMIT")?;
-        writer.execute("SET NAMES utf8mb4")
+        writer.execute("SET NAMES utf8mb4")?;
+        Ok(warnings)
     }
 }
 

@@ -97,8 +97,9 @@ impl<'a> Cluster<'a> {
         )
     }
 
+    /// A source that lets nobody in is not ramet's, and may still have sessions.
     pub fn is_sealed(&mut self, database: &str) -> Result<bool> {
-        let is_sealed = "EXISTS (SELECT FROM pg_database WHERE datname = $1 AND NOT datallowconn)";
+        let is_sealed = "EXISTS (SELECT FROM pg_database WHERE datname = $1 AND NOT datallowconn AND starts_with(datname, 'ramet_'))";
         self.admin.holds(is_sealed, &[database])
     }
 
@@ -129,6 +130,13 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn drop_database(&mut self, database: &str) -> Result<()> {
+        let is_template = "EXISTS (SELECT FROM pg_database WHERE datname = $1 AND datistemplate)";
+        if self.admin.holds(is_template, &[database])? {
+            self.admin.execute(&format!(
+                "ALTER DATABASE {} IS_TEMPLATE false",
+                quoted(database)
+            ))?;
+        }
         self.admin.execute(&format!(
             "DROP DATABASE IF EXISTS {} WITH (FORCE)",
             quoted(database)

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::cluster::{Cluster, noting, opening, renaming, sealing};
 use super::dump::{Dump, Tools};
 use super::observation::{Observation, of_clone};
-use super::refill::{Refill, Unlike};
+use super::refill::{Plan, Refill, Unlike};
 use super::row_changes::RowChanges;
 use super::session::{Session, table_array};
+use super::views;
 use crate::Result;
 use crate::resource::database::contents::Contents;
 use crate::resource::database::server::{Copied, Order, Purpose, Spare};
@@ -186,7 +187,7 @@ impl Copying<'_, '_> {
 
     pub fn catch_up(mut self, spare: &Spare) -> Result<Option<Copied>> {
         let order = self.order;
-        let (mut source, unlike) = match self.compare_with(spare) {
+        let (mut source, plan) = match self.compare_with(spare) {
             Ok(Some(compared)) => compared,
             Ok(None) => return Ok(None),
             Err(error) => {
@@ -204,7 +205,7 @@ impl Copying<'_, '_> {
             contents: &mut contents,
             is_superuser: self.cluster.is_superuser,
         };
-        if let Err(error) = refill.run(&unlike) {
+        if let Err(error) = refill.run(&plan) {
             tracing::debug!("the spare cannot catch up: {error}");
             drop(target);
             self.cluster.drop_database(&order.to)?;
@@ -218,8 +219,8 @@ impl Copying<'_, '_> {
         }))
     }
 
-    /// The source as it is now, and its tables that differ from the spare's. `None` if those are too much.
-    fn compare_with<'o>(&mut self, spare: &Spare) -> Result<Option<(Observation<'o>, Unlike)>>
+    /// The source as it is now, and what the spare lacks of it. `None` if a copy would be quicker, or more exact.
+    fn compare_with<'o>(&mut self, spare: &Spare) -> Result<Option<(Observation<'o>, Plan)>>
     where
         Self: 'o,
     {
@@ -243,26 +244,38 @@ impl Copying<'_, '_> {
             }
             unlike.insert(table, changes);
         }
+        let views = views::to_compute(&mut source.session, &spare.contents, &unlike)?;
+        if !views.is_empty() && self.can_clone()? {
+            return Ok(None);
+        }
+        let plan = Plan {
+            tables: unlike,
+            views,
+        };
         Ok(self
             .is_worth_refilling(bytes_to_write)?
-            .then_some((source, unlike)))
+            .then_some((source, plan)))
     }
 
     fn is_worth_refilling(&mut self, bytes: u64) -> Result<bool> {
         if bytes <= ALWAYS_WORTH_REFILLING {
             return Ok(true);
         }
-        let from = &self.order.from;
+        let speed = if self.can_clone()? {
+            CLONE_SPEED
+        } else {
+            DUMP_SPEED
+        };
+        Ok(bytes * speed <= self.cluster.size(&self.order.from)?)
+    }
+
+    /// Whether a copy would be a clone now, and not a dump.
+    fn can_clone(&mut self) -> Result<bool> {
         let in_the_way = match self.order.purpose {
             Purpose::Snapshot => "application_name <> 'ramet' AND state IS DISTINCT FROM 'idle'",
             _ => "application_name <> 'ramet'",
         };
-        let speed = if self.cluster.has_sessions(from, in_the_way)? {
-            DUMP_SPEED
-        } else {
-            CLONE_SPEED
-        };
-        Ok(bytes * speed <= self.cluster.size(from)?)
+        Ok(!self.cluster.has_sessions(&self.order.from, in_the_way)?)
     }
 
     /// Gives the spare, or a clone of it, the copy's name. Returns what it holds, or `None` if it is gone.

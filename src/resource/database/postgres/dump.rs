@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::cluster::Cluster;
-use super::session::literal;
+use super::session::{Session, literal};
 use crate::resource::failed;
 use crate::sys::fs;
 use crate::sys::process::{Output, Process};
@@ -76,6 +76,22 @@ impl Tools {
     }
 }
 
+/// Fails if the session's database has something that its role could not dump, or not make again.
+pub fn require_rights(session: &mut Session) -> Result<()> {
+    let sql = "SELECT 'make the extension ' || name FROM pg_available_extension_versions
+                WHERE installed AND superuser AND NOT trusted AND name <> 'plpgsql'
+               UNION ALL
+               SELECT 'read ' || oid::regclass FROM pg_class
+                WHERE oid >= 16384 AND relkind IN ('r', 'p', 'S') AND relpersistence <> 't' AND NOT has_table_privilege(oid, 'SELECT')";
+    match session.column::<String>(sql, &[])?.first() {
+        None => Ok(()),
+        Some(forbidden) => Err(failed(format!(
+            "the database cannot be copied while it is in use, since the role may not {forbidden}"
+        ))
+        .hint(WITHOUT_A_DUMP)),
+    }
+}
+
 fn version_on_this_machine(cx: &Context) -> Option<u32> {
     let output = Process::new("pg_dump", Path::new("/"), cx)
         .ok()?
@@ -131,8 +147,7 @@ fn run_on_server(folder: &str, dump: &Dump, cluster: &mut Cluster) -> Result<()>
     Err(failed(format!("the server's own pg_dump failed: {}", cause.trim())).hint(WITHOUT_A_DUMP))
 }
 
-const WITHOUT_A_DUMP: &str =
-    "While nobody is connected to the source, its owner can copy it without a dump.";
+const WITHOUT_A_DUMP: &str = "A dump is needed only while the database to copy is in use. Stop its clients, or name a superuser in the resource's `from`.";
 
 /// This machine's programs, with the variables that lead them to the server.
 struct Programs<'a> {

@@ -8,6 +8,7 @@ mod observation;
 mod refill;
 mod row_changes;
 mod session;
+mod views;
 
 use self::cluster::{Cluster, noting, opening, renaming, sealing};
 use self::connection::Parameters;
@@ -174,7 +175,7 @@ impl Server for Postgres<'_> {
         })
     }
 
-    fn diagnose(&mut self, _: &str) -> Result<()> {
+    fn diagnose(&mut self, source: &str) -> Result<()> {
         let may_create = "rolcreatedb OR rolsuper FROM pg_roles WHERE rolname = current_user";
         if !self.0.admin.holds(may_create, &[])? {
             return Err(failed("the role may not create databases")
@@ -184,6 +185,10 @@ impl Server for Postgres<'_> {
             // Every server has this database, and no pooler lists it.
             self.0.session_on("template1")?;
         }
-        Tools::choose(&mut self.0).map(drop)
+        Tools::choose(&mut self.0)?;
+        if !self.0.is_superuser && self.exists(source)? {
+            dump::require_rights(&mut self.0.session_on(source)?)?;
+        }
+        Ok(())
     }
 }

@@ -245,7 +245,7 @@ fn all_have_reported(
     let has_reported = format!(
         "{is_ramets} OR backend_type = 'client backend' AND CASE
              WHEN state = 'idle' THEN query = '' OR state_change < greatest(to_timestamp({since}), now() - interval '12 s')
-             WHEN state LIKE 'idle in%' OR wait_event = 'PgSleep' THEN xact_start < to_timestamp({since})
+             WHEN state LIKE 'idle in%' THEN state_change < to_timestamp({since})
          END"
     );
     let condition = format!(

@@ -14,6 +14,13 @@ use crate::resource::failed;
 /// The tables that differ. One that is not to be written whole has what tells its changed rows.
 pub type Unlike = BTreeMap<String, Option<RowChanges>>;
 
+/// What a spare needs to equal its source.
+pub struct Plan {
+    pub tables: Unlike,
+    /// The materialized views to compute, in order.
+    pub views: Vec<String>,
+}
+
 pub struct Refill<'a, 'b> {
     pub source: &'a mut Observation<'b>,
     pub target: &'a mut Session,
@@ -29,14 +36,15 @@ struct Pause {
 }
 
 impl Refill<'_, '_> {
-    pub fn run(mut self, unlike: &Unlike) -> Result<()> {
+    pub fn run(mut self, plan: &Plan) -> Result<()> {
+        let unlike = &plan.tables;
         let sequences = self.sequence_statements();
         if unlike.is_empty() && sequences.is_empty() {
             return Ok(());
         }
         self.target.begin_writing()?;
         if !unlike.is_empty() {
-            self.replace_rows(unlike)?;
+            self.replace_rows(unlike, &plan.views)?;
         }
         self.target.execute(&format!("{sequences} COMMIT"))?;
         self.contents
@@ -55,7 +63,7 @@ impl Refill<'_, '_> {
         statements
     }
 
-    fn replace_rows(&mut self, unlike: &Unlike) -> Result<()> {
+    fn replace_rows(&mut self, unlike: &Unlike, views: &[String]) -> Result<()> {
         let tables = self.tables_among(unlike)?;
         let mut written: Vec<String> = tables.iter().map(|table| table.name.clone()).collect();
         let pauses = self.pauses(&table_array(&written))?;
@@ -75,7 +83,11 @@ impl Refill<'_, '_> {
         for pause in &pauses {
             self.target.execute(&pause.end)?;
         }
-        written.extend(self.refresh_views(unlike)?);
+        for view in views {
+            self.target
+                .execute(&format!("REFRESH MATERIALIZED VIEW {view}"))?;
+        }
+        written.extend_from_slice(views);
         self.note_written(&written)
     }
 
@@ -118,6 +130,11 @@ impl Refill<'_, '_> {
             return Ok(Vec::new());
         }
         // Any other role can only take a foreign key away, and add it again.
+        let has_own_name = "EXISTS (SELECT FROM pg_constraint own JOIN pg_constraint parent ON parent.oid = own.conparentid
+                                     WHERE own.contype = 'f' AND own.conrelid <> parent.conrelid AND own.conname <> parent.conname)";
+        if self.target.holds(has_own_name, &[])? {
+            return Err(failed("a partition's foreign key would lose its name"));
+        }
         let sql = format!(
             "WITH family AS (SELECT unnest({tables}) UNION SELECT pg_partition_ancestors(unnest({tables})))
              SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
@@ -148,30 +165,6 @@ impl Refill<'_, '_> {
             .session
             .send_rows(&rows, self.target, &rows)
             .map(drop)
-    }
-
-    /// Materialized views stay only while they have the very rows that the source's have. Otherwise all
-    /// are computed again, as after a dump. Returns those that were.
-    fn refresh_views(&mut self, unlike: &Unlike) -> Result<Vec<String>> {
-        let sql = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated ORDER BY oid";
-        let views: Vec<String> = self.target.column(sql, &[])?;
-        let was_computed = |name: &String| {
-            self.contents
-                .tables
-                .get(name)
-                .is_none_or(|part| part.filled_from.is_some())
-        };
-        if !views
-            .iter()
-            .any(|name| unlike.contains_key(name) || was_computed(name))
-        {
-            return Ok(Vec::new());
-        }
-        for view in &views {
-            self.target
-                .execute(&format!("REFRESH MATERIALIZED VIEW {view}"))?;
-        }
-        Ok(views)
     }
 
     /// The counts do not have these writes yet, so a later look must go by the fingerprints.
