@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 use ramet::{Engine, ListRequest};
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, call, run};
+use crate::lab::{Lab, SETTLE, call, run};
 use crate::{CLEAR, SMALL};
 
 pub fn many(lab: &mut Lab) {
@@ -61,6 +61,15 @@ impl Server {
         Self(child, output)
     }
 
+    fn start_mcp(lab: &Lab) -> Self {
+        let mut server = Self::start(lab, "ramet mcp");
+        let client = json!({"name": "bench", "version": "1"});
+        let hello =
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
+        server.ask("initialize", &hello);
+        server
+    }
+
     fn line(&mut self) -> String {
         (&mut self.1).lines().next().unwrap().unwrap()
     }
@@ -76,7 +85,11 @@ impl Server {
             .unwrap()
             .write_all(request.as_bytes())
             .unwrap();
-        assert!(self.line().contains("\"result\""));
+        let answer = self.line();
+        assert!(
+            answer.contains("\"result\"") && !answer.contains("\"isError\":true"),
+            "{answer}"
+        );
     }
 
     fn megabytes(&self, lab: &Lab) -> String {
@@ -157,8 +170,7 @@ pub fn front_ends(lab: &mut Lab) {
 
     let cx = lab.context();
     let mut rpc = Server::start(lab, "ramet serve --stdio");
-    let mut mcp = Server::start(lab, "ramet mcp");
-    mcp.ask("initialize", &json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}));
+    let mut mcp = Server::start_mcp(lab);
     let calls = vec![
         call("library", || library_list(&cx)),
         call("JSON-RPC", || rpc.ask("list", &json!({}))),
@@ -197,6 +209,51 @@ pub fn front_ends(lab: &mut Lab) {
             run("the script alone", "./make").after("rmdir ../made"),
         ],
     );
+}
+
+/// A rollback of the present project's database, through each interface.
+pub fn rollbacks(lab: &mut Lab) {
+    lab.sh("ramet new x; ramet db snapshot x");
+    let engine = Engine::open(&lab.context()).unwrap();
+    let mut rpc = Server::start(lab, "ramet serve --stdio");
+    let mut mcp = Server::start_mcp(lab);
+    let mut daemon = Server::start(lab, "ramet serve --http");
+    let url = daemon.line();
+    let (base, token) = url.split_once("/?token=").unwrap();
+    let params = json!({"name": "x"});
+    let contenders = [
+        run("ramet", "ramet db rollback x"),
+        call("library", || {
+            engine
+                .databases(Some("x"))
+                .unwrap()
+                .roll_back(None)
+                .unwrap();
+        }),
+        call("JSON-RPC", || rpc.ask("db.rollback", &params)),
+        call("MCP", || {
+            mcp.ask(
+                "tools/call",
+                &json!({"name": "rollback_databases", "arguments": params}),
+            )
+        }),
+        call("HTTP", || {
+            ureq::post(format!("{base}/worktree/db/rollback"))
+                .header("Authorization", format!("Bearer {token}"))
+                .send(params.to_string())
+                .unwrap();
+        }),
+    ];
+    // Each begins with a standby, which the rollback before it has had made.
+    let before = format!("{SETTLE}; ramet db rollback x; {SETTLE}; sync -f .");
+    let contenders = contenders.map(|contender| contender.before(&before));
+    lab.compare(
+        "200 tables: `db rollback` by the command",
+        "",
+        5,
+        contenders.into(),
+    );
+    lab.sh(CLEAR);
 }
 
 pub fn daemon(lab: &mut Lab) {

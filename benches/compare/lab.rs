@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// Background work of any contender ends before the next is timed.
-const SETTLE: &str =
+pub const SETTLE: &str =
     "while pgrep -f '[r]amet background|^(sh -c .*)?[r]m -rf' >/dev/null; do sleep 0.02; done";
 
 pub struct Lab {
@@ -174,6 +174,12 @@ impl Lab {
 
     pub fn settle(&self) {
         self.sh(SETTLE);
+    }
+
+    /// The most memory that a command, or any one of its children, has taken.
+    pub fn peak_megabytes(&self, command: &str) -> String {
+        let measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3); print(resource.getrusage(-1).ru_maxrss // 1024)";
+        self.sh(&format!("python3 -c '{measure}' {command}"))
     }
 
     /// The first contender is ramet.

@@ -1,8 +1,11 @@
 //! ramet beside git and its peers. Run it with `scripts/bench`.
 
+mod databases;
 mod interfaces;
 mod lab;
 mod resources;
+mod servers;
+mod soak;
 mod systems;
 mod trees;
 mod wiring;
@@ -11,7 +14,7 @@ use lab::Lab;
 
 type Section = (&'static str, fn(&mut Lab));
 
-const SECTIONS: [Section; 13] = [
+const SECTIONS: [Section; 16] = [
     ("small", trees::small),
     ("django", trees::django),
     ("linux", trees::linux),
@@ -24,7 +27,10 @@ const SECTIONS: [Section; 13] = [
     ("systems", systems::all),
     ("resources", resources::speed),
     ("wiring", wiring::all),
-    ("soak", resources::soak),
+    ("gigabyte", databases::large),
+    ("tables", databases::wide),
+    ("other-databases", databases::others),
+    ("soak", soak::all),
 ];
 
 /// A project of 20 files.

@@ -1,34 +1,10 @@
-//! What resources add to a create, and whether kills leak any.
+//! What resources add to a create.
 
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::lab::{Lab, figure, run};
+use crate::servers::with_postgres;
 use crate::{CLEAR, SMALL};
-
-/// Runs `work` beside a PostgreSQL with its default settings, whose socket is in a folder of its own.
-fn with_postgres(lab: &mut Lab, work: impl FnOnce(&mut Lab, &str)) {
-    let dir = lab.sh("dir=$(mktemp -d); chmod 777 $dir; echo $dir");
-    let as_user = if rustix::process::geteuid().is_root() {
-        "setpriv --reuid=65534 --regid=65534 --clear-groups"
-    } else {
-        ""
-    };
-    let bin = format!("cd {dir}; {as_user} $(ls -d /usr/lib/postgresql/*/bin | tail -n 1)");
-    lab.sh(&format!(
-        "{bin}/initdb -N -U bench -D data; {bin}/pg_ctl -w -D data -l log -o \"-k {dir} -h ''\" start"
-    ));
-    lab.env.extend([
-        ("PGHOST".into(), dir.clone()),
-        ("PGUSER".into(), "bench".into()),
-    ]);
-    lab.sh("createdb app");
-    work(
-        lab,
-        "resources.db = {type = 'postgres', from = 'postgres:///app'}",
-    );
-    lab.sh(&format!("{bin}/pg_ctl -w -D data stop; rm -r {dir}"));
-}
 
 pub fn speed(lab: &mut Lab) {
     let using = |toml: &str| {
@@ -49,7 +25,8 @@ pub fn speed(lab: &mut Lab) {
     ];
     lab.compare("`new` without resources", "at most 5 ms more", 21, light);
 
-    with_postgres(lab, |lab, database| {
+    with_postgres(lab, |lab| {
+        let database = "resources.db = {type = 'postgres', from = 'postgres:///app'}";
         lab.sh("psql -q app -c \"create table t as select n, repeat(md5(n::text), 6) from generate_series(1, 415000) n\" -c 'vacuum t' -c checkpoint");
         lab.clone_of("django", "with-database");
         let size =
@@ -111,44 +88,4 @@ fn mean_create(lab: &Lab, before: &str, dir: &str) -> (f64, f64) {
         clock.as_secs_f64() * 1000.0 / f64::from(ROUNDS),
         ticks * MILLISECONDS_PER_TICK / f64::from(ROUNDS),
     )
-}
-
-pub fn soak(lab: &mut Lab) {
-    const CYCLES: usize = 1000;
-    lab.project("soak", &format!("{SMALL}; mkdir ../held"));
-    with_postgres(lab, |lab, database| {
-        let held = "$B/work/held/$RAMET_RESOURCE_ID";
-        lab.settings(&format!("{database}\nresources.r.type = 'redis'\nresources.p.type = 'port'\nresources.c = {{type = 'command', create = 'touch {held}', destroy = 'rm -f {held}'}}"));
-        lab.sh("psql -q postgres -c 'alter system set fsync = off' -c 'select pg_reload_conf()'");
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut kills = 0;
-        // Each kill falls anywhere within the time that its command takes here.
-        let commands = ["ramet new x", "ramet remove x"].map(|command| {
-            let started = Instant::now();
-            lab.sh(command);
-            (command, started.elapsed())
-        });
-        for (command, takes) in commands.iter().cycle().take(2 * CYCLES) {
-            let mut victim = lab
-                .command(command)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap();
-            std::thread::sleep(takes.mul_f64(random.f64()));
-            victim.kill().unwrap();
-            kills += usize::from(victim.wait().unwrap().code().is_none());
-            lab.sh(command);
-        }
-        lab.settle();
-        let left = lab.sh("ramet gc --empty-trash >&2; cd ~/.local/state/ramet; {
-            psql -At postgres -c \"select datname from pg_database where datname like 'ramet%'\"; grep -ls RAMET_SERVICE=ramet_x_ /proc/[0-9]*/environ
-            find ports data $B/work/{held,soak.worktrees,soak/.git/{worktrees,ramet}} -mindepth 1 ! -name .ramet-trees; git -C $B/work/soak for-each-ref | grep -v /main; } | wc -l");
-        lab.report(
-            &format!("{CYCLES} cycles with PostgreSQL, Redis, a port and a command"),
-            &format!("{kills} kills; {left} things left"),
-            "",
-            "nothing left",
-        );
-    });
 }

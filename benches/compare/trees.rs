@@ -187,10 +187,9 @@ pub fn linux(lab: &mut Lab) {
 /// From the main checkout's files, and with those out of reach from the object store.
 fn report_memory(lab: &Lab, work: &str, target: &str) {
     let peak = |command: &str, clear: &str| {
-        let measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3); print(resource.getrusage(-1).ru_maxrss // 1024)";
-        lab.sh(&format!(
-            "python3 -c '{measure}' {command}; {{ {clear}; }} >&2"
-        ))
+        let megabytes = lab.peak_megabytes(command);
+        lab.sh(clear);
+        megabytes
     };
     lab.sh(FILL_CACHES);
     let copied = peak(NEW, CLEAR);
