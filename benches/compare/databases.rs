@@ -9,9 +9,6 @@ const NEW: &str = "ramet new x";
 const WARM: &str = "ramet warm; sync -f .";
 const POSTGRES: &str = "resources.db = {type = 'postgres', from = 'postgres:///app'}";
 
-/// DSLR ends the sessions on its database, so it works on a twin of the source.
-const DSLR: &str = "dslr --url postgres:///twin";
-
 /// A PostgreSQL database to measure with.
 struct Shape {
     name: &'static str,
@@ -77,6 +74,9 @@ fn with_shape(lab: &mut Lab, shape: &Shape, more: impl FnOnce(&mut Lab)) {
             createdb -T app twin",
             shape.fill
         ));
+        // DSLR needs TCP. It ends the sessions on its database, so it works on a twin of the source.
+        lab.env.insert("PGHOST".into(), "127.0.0.1".into());
+        lab.sh("echo \"url = 'postgres://$PGUSER@$PGHOST:$PGPORT/twin'\" > dslr.toml");
         seeded(lab, shape);
         lab.settings(POSTGRES);
         let idle = vec![run("ramet", NEW).after(CLEAR), dslr_snapshot()];
@@ -93,9 +93,9 @@ fn with_shape(lab: &mut Lab, shape: &Shape, more: impl FnOnce(&mut Lab)) {
 }
 
 fn dslr_snapshot<'a>() -> Contender<'a> {
-    run("DSLR's snapshot", format!("{DSLR} snapshot s"))
+    run("DSLR's snapshot", "dslr snapshot s")
         .before(connected_to("twin"))
-        .after(format!("{DSLR} delete s"))
+        .after("dslr delete s")
 }
 
 /// A script that leaves an idle session on a database for a while.
@@ -172,18 +172,18 @@ fn snapshots(lab: &mut Lab, shape: &Shape) {
         vec![snapshot, dslr_snapshot()],
     );
 
-    lab.sh(&format!("ramet db snapshot x; {DSLR} snapshot s; {SETTLE}"));
+    lab.sh(&format!("ramet db snapshot x; dslr snapshot s; {SETTLE}"));
     let rollbacks = vec![
         run("ramet", "ramet db rollback x")
             .before(at_work(shape))
             .after("true"),
-        run("DSLR's restore", format!("{DSLR} restore s"))
+        run("DSLR's restore", "dslr restore s")
             .before(connected_to("twin"))
             .after("true"),
     ];
     let work = format!("{}: `db rollback`", shape.name);
     lab.compare(&work, shape.targets[2], shape.rounds, rollbacks);
-    lab.sh(&format!("{CLEAR}; {DSLR} delete s"));
+    lab.sh(&format!("{CLEAR}; dslr delete s"));
 }
 
 /// Django's tree with a virtualenv, an application, a port and the database.

@@ -1,6 +1,7 @@
-//! Database servers with their default settings, each on a socket in a folder of its own.
+//! Database servers with their default settings, each with its socket in a folder of its own.
 
 use std::fs::File;
+use std::net::TcpListener;
 use std::process::{Child, Stdio};
 
 use crate::lab::Lab;
@@ -19,13 +20,19 @@ fn as_user() -> &'static str {
 /// Runs `work` beside a PostgreSQL that has the empty database `app`.
 pub fn with_postgres(lab: &mut Lab, work: impl FnOnce(&mut Lab)) {
     let dir = lab.sh(NEW_FOLDER);
+    let port = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
     let newest = "$(ls -d /usr/lib/postgresql/*/bin | tail -n 1)";
     let bin = format!("cd {dir}; {} {newest}", as_user());
     lab.sh(&format!(
         "{bin}/initdb -N -U bench -D data
-        {bin}/pg_ctl -w -D data -l log -o \"-k {dir} -h ''\" start"
+        {bin}/pg_ctl -w -D data -l log -o '-k {dir} -h 127.0.0.1 -p {port}' start"
     ));
     lab.env.insert("PGHOST".into(), dir.clone());
+    lab.env.insert("PGPORT".into(), port.to_string());
     lab.env.insert("PGUSER".into(), "bench".into());
     lab.sh("createdb app");
     let stop = format!("{bin}/pg_ctl -w -D data stop");

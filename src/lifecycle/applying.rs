@@ -8,7 +8,7 @@ use super::engine::Engine;
 use crate::provider::{self, Application, LargeFile};
 use crate::sys::fs::{self, Backup, Listing, Lock, Stamp};
 use crate::sys::process::{Mark, OPERATION};
-use crate::{Checkout, Result, store, text};
+use crate::{Checkout, Result, store};
 
 /// A file that changed later than this after the backup was changed by the user, not by the apply.
 const LONGEST_APPLY: i64 = 60 * Stamp::SECOND;
@@ -18,18 +18,9 @@ fn journal(engine: &Engine) -> PathBuf {
     engine.store.dir().join("applying")
 }
 
-/// Holds the versions of files that an apply has replaced, and that are nowhere else.
-fn replaced_dir(engine: &Engine) -> PathBuf {
-    engine.store.dir().join("replaced")
-}
-
-pub(super) fn place_to_keep(engine: &Engine) -> PathBuf {
-    replaced_dir(engine).join(text::random_hex(4))
-}
-
 /// Deletes the replaced versions that are as old as an expired removal, or with `all` every one.
 pub(super) fn expire_replaced(engine: &Engine, all: bool) -> Result<()> {
-    for dir in fs::children(&replaced_dir(engine))? {
+    for dir in fs::children(&engine.store.replaced_dir())? {
         if all || !fs::touched_within(&dir, engine.trash().keeps_for()) {
             fs::remove(&dir)?;
         }
@@ -57,7 +48,7 @@ pub(super) fn run(
         worktree: &from.path,
         memory: &store::applied_dir(&from.id, &cx)?,
         backup: &journal.join("backup"),
-        keep_in: &place_to_keep(engine),
+        keep_in: &engine.store.place_to_keep(),
     };
     let applied = provider::apply_patch(&engine.project.root, &application, &cx);
     if Backup::open(application.backup)?.is_none() {
@@ -98,7 +89,7 @@ fn put_back(engine: &Engine, mut backup: Backup) -> Result<()> {
     differing.retain(|(path, stamp)| {
         !stamp.is_dir() && !fs::same_content(&root.join(path), &backup.files_dir().join(path))
     });
-    let kept = place_to_keep(engine);
+    let kept = engine.store.place_to_keep();
     let paths = || differing.iter().map(|(path, _)| path);
     if !differing.is_empty() {
         fs::copy_files(&backup.files_dir(), &kept.join("before"), paths(), &cx)?;

@@ -115,6 +115,9 @@ fn is_beyond_a_patch(loss: &Loss) -> bool {
     match loss {
         Loss::Nested { kind, .. } | Loss::NestedLock { kind, .. } => *kind == Nested::Submodule,
         Loss::Externals => true,
-        Loss::UnderWay(_) | Loss::Unverifiable(_) | Loss::Described(_) => false,
+        Loss::UnderWay(_)
+        | Loss::WorktreeElsewhere(_)
+        | Loss::Unverifiable(_)
+        | Loss::Described(_) => false,
     }
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::applying::place_to_keep;
 use super::locked::LockedWorktree;
 use crate::provider::{self, Disposable, LargeFile};
 use crate::store::{Lease, Record};
@@ -27,7 +26,7 @@ impl LockedWorktree<'_> {
             return run_hooks();
         }
         // They are copied to their lasting place, so that a kill leaves them there.
-        let kept = place_to_keep(self.engine);
+        let kept = self.engine.store.place_to_keep();
         fs::create_private_dir(&kept)?;
         let copied = fs::copy_files(root, &kept, at_risk.iter(), &self.cx)?;
         fs::flush_below(&kept, copied.paths())?;
@@ -36,7 +35,7 @@ impl LockedWorktree<'_> {
 
         let mut overwritten = Vec::new();
         for path in copied.paths() {
-            if fs::same_content(&kept.join(path), &root.join(path)) {
+            if fs::same_file_or_link(&kept.join(path), &root.join(path)) {
                 remove_with_empty_folders(&kept, path)?;
             } else {
                 overwritten.push(path);
@@ -57,7 +56,9 @@ impl LockedWorktree<'_> {
     fn files_at_risk(&self, record: &Record) -> Result<Vec<PathBuf>> {
         let root = &record.checkout.path;
         let Listing(mut files) = provider::own_files(root)?;
-        files.retain(|(_, stamp)| stamp.is_file() && stamp.size <= LargeFile::LIMIT);
+        files.retain(|(_, stamp)| {
+            (stamp.is_file() || stamp.is_symlink()) && stamp.size <= LargeFile::LIMIT
+        });
 
         let disposable = Disposable::new(&self.engine.settings()?.worktree.disposable)?;
         let disposable = disposable.covering(root, files.iter().map(|(path, _)| path.as_path()));
@@ -71,7 +72,7 @@ impl LockedWorktree<'_> {
             let file = root.join(path);
             !fs::is_within(path, &disposable)
                 && !is_database(&file)
-                && !fs::same_content(&file, &record.checkout.project.join(path))
+                && !fs::same_file_or_link(&file, &record.checkout.project.join(path))
         };
         let paths = files.into_par_iter().map(|(path, _)| path);
         Ok(paths.filter(is_at_risk).collect())

@@ -100,6 +100,8 @@ pub enum Loss {
         path: PathBuf,
         reason: String,
     },
+    /// The repository would go, but has a linked worktree at this path, outside.
+    WorktreeElsewhere(PathBuf),
     /// Some of the changed files belong to another repository, as Subversion's externals do.
     Externals,
     /// The check failed, for this reason.
@@ -132,6 +134,9 @@ impl fmt::Display for Loss {
             }
             Self::NestedLock { kind, path, reason } => {
                 write!(f, "the {kind} {}: {reason}", path.display())
+            }
+            Self::WorktreeElsewhere(path) => {
+                write!(f, "its worktree at {} needs it", path.display())
             }
             Self::Externals => f.write_str("the external files among them"),
             Self::Unverifiable(reason) => write!(f, "it cannot be checked: {reason}"),

@@ -162,6 +162,16 @@ impl Store {
         &self.dir
     }
 
+    /// Holds the earlier versions of files that have been replaced, for as long as a removal is kept.
+    pub fn replaced_dir(&self) -> PathBuf {
+        self.dir.join("replaced")
+    }
+
+    /// A new name in there.
+    pub fn place_to_keep(&self) -> PathBuf {
+        self.replaced_dir().join(crate::text::random_hex(4))
+    }
+
     pub fn worktrees(&self) -> Table<Record> {
         self.table("worktrees", |record| record)
     }

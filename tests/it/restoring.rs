@@ -183,3 +183,71 @@ fn a_remove_hook_does_not_run_while_a_file_is_open_for_writing() {
     let _reader = s.spawn("sleep 300 < $W/a/.env");
     s.sh("ramet remove a");
 }
+
+#[test]
+fn an_ignored_file_that_the_create_hook_gives_anew_is_kept() {
+    let s = Sandbox::git();
+    s.script("../create", "git worktree add -q --detach \"$RAMET_PATH\"
+        cp $ROOT/key \"$RAMET_PATH/.env\"
+        if [ ! -e $ROOT/again ]; then mkdir \"$RAMET_PATH/ignored\"; echo once > \"$RAMET_PATH/ignored/note\"; fi
+        echo \"$RAMET_PATH\"");
+    s.settings("hooks = {WorktreeCreate = '$ROOT/create', WorktreeRemove = 'git worktree remove --force \"$RAMET_PATH\"'}");
+    s.sh("echo KEY=first > $ROOT/key
+        ramet new a
+        ramet remove a
+        echo KEY=second > $ROOT/key
+        touch $ROOT/again");
+    s.says(
+        0,
+        "such as .env; the earlier versions are in",
+        "ramet restore a",
+    );
+    assert_eq!(
+        s.sh("cat $W/a/.env $W/a/ignored/note | xargs"),
+        "KEY=second once"
+    );
+    assert_eq!(s.sh("grep -rh KEY $STATE --include=.env"), "KEY=first");
+}
+
+#[test]
+fn a_link_that_a_further_setup_replaces_is_kept() {
+    let s = Sandbox::git();
+    s.settings("hooks.WorktreeSetup = 'rm -f .env; touch .env'");
+    s.sh("ramet new a
+        ln -sf /some/where $W/a/.env
+        ramet setup a");
+    assert_eq!(s.sh("find $STATE -name .env -printf %l"), "/some/where");
+}
+
+#[test]
+fn a_restore_moves_no_branch_that_was_there_before_its_hook() {
+    let s = Sandbox::git();
+    s.script(
+        "../create",
+        "git branch $RAMET_NAME || true
+        git worktree add -q \"$RAMET_PATH\" $RAMET_NAME
+        echo \"$RAMET_PATH\"",
+    );
+    s.settings("hooks = {WorktreeCreate = '$ROOT/create', WorktreeRemove = 'git worktree remove --force \"$RAMET_PATH\"'}");
+    s.sh("git -C $(ramet new a) commit -qm mine --allow-empty
+        ramet remove --discard a
+        git commit -qm theirs --allow-empty
+        git branch dev");
+    s.says(0, "HEAD is detached", "ramet restore a --as dev");
+    assert_eq!(
+        s.sh("git log -1 --format=%s dev\ngit -C $W/dev log -1 --format=%s"),
+        "theirs\nmine"
+    );
+}
+
+#[test]
+fn a_nested_repository_with_a_worktree_elsewhere_is_unsaved_work() {
+    with_either_provider(|s| {
+        s.sh("ramet new a
+            git clone -q . $W/a/ignored/clone
+            git -C $W/a/ignored/clone worktree add -q --detach $ROOT/elsewhere");
+        s.says(3, "elsewhere needs it", "ramet remove a");
+        s.sh("rm -r $ROOT/elsewhere
+            ramet remove a");
+    });
+}

@@ -97,6 +97,7 @@ impl Provider for GitProvider {
             stacked: checkout.stacked,
             doomed_branch,
             project: Some(&checkout.project),
+            doomed_dir: Some(&checkout.path),
         };
         if fs::exists(&checkout.path) {
             self.verify(checkout, cx)?;

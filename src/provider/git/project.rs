@@ -79,7 +79,15 @@ impl Repository for GitRepository<'_> {
             return Ok(Work::default());
         }
         let head = self.head()?;
-        Inspection::new(self.git.clone(), head.as_deref(), Some(self.git.dir())).run()
+        let inspection = Inspection {
+            git: self.git.clone(),
+            base: head.as_deref(),
+            stacked: false,
+            doomed_branch: None,
+            project: Some(self.git.dir()),
+            doomed_dir: None,
+        };
+        inspection.run()
     }
 
     fn write_diff(&self, out: &mut dyn Write) -> Result<()> {

@@ -43,6 +43,7 @@ impl Status {
 pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Result<Work> {
     let is_git = vcs_at(&checkout.path) == Some(Vcs::Git);
     let inspection = Inspection {
+        doomed_dir: Some(&checkout.path),
         git: if is_git {
             Git::in_checkout(checkout, cx)?
         } else {

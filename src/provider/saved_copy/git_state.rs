@@ -1,5 +1,6 @@
 //! The commits, index and unfinished operations of a linked git worktree that a hook has made.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Places, lay_over};
@@ -89,13 +90,28 @@ pub(super) fn create_despite_branch(
     created
 }
 
-/// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit.
+/// The name and the commit of each branch in the repository that has the entry's commits.
+pub(super) fn branches(places: &Places, cx: &Context) -> Result<BTreeMap<String, String>> {
+    let common = fs::read(&places.pinned_in)?.unwrap_or_default();
+    let common = fs::path_from(&common);
+    if !common.is_dir() {
+        return Ok(BTreeMap::new());
+    }
+    let format = "--format=%(refname:lstrip=2) %(objectname)";
+    let listed = Git::new(common, cx).run(&["for-each-ref", format, "refs/heads/"])?;
+    let pairs = listed.lines().filter_map(|line| line.split_once(' '));
+    Ok(pairs.map(|(name, tip)| (name.into(), tip.into())).collect())
+}
+
+/// Puts a new checkout on the saved commit. Its branch comes along only if that drops no commit, and if
+/// it is not one of the branches from `before` the hook that is somewhere else now.
 pub(super) fn restore(
     saved: &TrashEntry,
     head: &str,
     git: &Git,
     layout: &Layout,
     places: &Places,
+    before: &BTreeMap<String, String>,
 ) -> Result<()> {
     if git.rev_parse(&format!("{head}^{{commit}}"))?.is_none() {
         return Ok(());
@@ -111,7 +127,18 @@ pub(super) fn restore(
     };
     let given_branch = Refs::open(git).current_branch()?;
     let exclude = format!("--exclude={}", given_branch.as_deref().unwrap_or_default());
-    let may_move_branch = is_held("HEAD", &[&exclude])?;
+    let tip = Pins::new(git, saved.id).branch_tip()?;
+    let given_commit = Refs::open(git).commit("HEAD")?;
+    let former_commit = given_branch.as_ref().and_then(|branch| before.get(branch));
+    let has_its_own_life = former_commit.is_some_and(|commit| {
+        Some(commit) == given_commit.as_ref() && commit != head && Some(commit) != tip.as_ref()
+    });
+    let may_move_branch = !has_its_own_life && is_held("HEAD", &[&exclude])?;
+    if let Some(branch) = given_branch.as_ref().filter(|_| !may_move_branch) {
+        git.cx().note(format!(
+            "HEAD is detached, since the branch {branch} is at another commit."
+        ));
+    }
     let switched_to =
         fs::read(&places.switched_to)?.map(|name| String::from_utf8_lossy(&name).into_owned());
     if fs::exists(&places.detached) || switched_to.is_some() || !may_move_branch {
@@ -132,7 +159,6 @@ pub(super) fn restore(
     }
 
     // HEAD may have left the branch, whose commits only the trash holds.
-    let tip = Pins::new(git, saved.id).branch_tip()?;
     let (Some(tip), Some(branch)) = (tip, &saved.checkout.branch) else {
         return Ok(());
     };

@@ -2,13 +2,14 @@
 //! laid over a new worktree from the same provider.
 
 mod git_state;
+mod given;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::spec::Spec;
 use super::trash::{TrashEntry, TrashStorage};
-use super::{Provider, inventory};
+use super::{Disposable, Provider, inventory};
 use crate::provider::git::repo::pins::Pins;
 use crate::provider::git::repo::{
     Git, Layout, NestedWorktrees, nested_repositories, submodule_links, vcs_at,
@@ -22,6 +23,8 @@ pub struct SavedCopy;
 struct Places {
     dir: PathBuf,
     files: PathBuf,
+    /// The ignored files that the create hook had given.
+    given: PathBuf,
     /// What the user had deleted.
     deleted: PathBuf,
     git_dir: PathBuf,
@@ -44,6 +47,7 @@ impl Places {
         let dir = store::data_dir(saved.id, cx)?;
         Ok(Self {
             files: dir.join("files"),
+            given: dir.join("given"),
             deleted: dir.join("deleted"),
             git_dir: dir.join("git"),
             detached: dir.join("detached"),
@@ -108,6 +112,7 @@ impl TrashStorage for SavedCopy {
     ) -> Result<Checkout> {
         let places = Places::of(saved, cx)?;
         save_late_writes(saved, cx)?;
+        let branches = git_state::branches(&places, cx)?;
         let create = || Ok(provider.create(spec, planned, cx)?.checkout);
         let checkout = git_state::create_despite_branch(saved, &places, create, cx)?;
         let root = &checkout.path;
@@ -139,9 +144,11 @@ impl TrashStorage for SavedCopy {
                 &Git::in_checkout(&checkout, cx)?,
                 &layout,
                 &places,
+                &branches,
             )?;
         }
         restore_files(saved, &checkout, &places, cx)?;
+        given::restore(&checkout, &places, cx)?;
         if let Some(layout) = Layout::at(root).filter(Layout::is_linked) {
             submodule_links::relink(&layout.git_dir, root, cx)?;
         }
@@ -227,7 +234,14 @@ fn save_files(saved: &TrashEntry, places: &Places, cx: &Context) -> Result<()> {
         original = Listing::default();
     }
 
-    let mut kept = worth_keeping(saved, &now, &original, cx)?;
+    // Without version control, a restore takes its files into the inventory, which then proves nothing.
+    let last_change = original.0.iter().map(|(_, stamp)| stamp.ctime).max();
+    let ready_at = vcs_at(root).and(last_change).map(|time| time + 1);
+    let disposable = saved.disposable.ready_at(ready_at.unwrap_or_default());
+    let mut kept = worth_keeping(saved, &now, &original, &disposable, cx)?;
+    if vcs_at(root) == Some(Vcs::Git) {
+        given::save(saved, &now, &kept, &disposable, places, cx)?;
+    }
     let has_moved_on = whole
         || !saved.unsaved.is_empty()
         || saved.head != checkout.base.as_deref()
@@ -339,6 +353,7 @@ fn worth_keeping(
     saved: &TrashEntry,
     now: &Listing,
     original: &Listing,
+    disposable: &Disposable,
     cx: &Context,
 ) -> Result<Listing> {
     let root = &saved.checkout.path;
@@ -367,14 +382,10 @@ fn worth_keeping(
         Some(_) => inventory::created_at(saved.checkout, cx).unwrap_or(i64::MAX),
         None => i64::MIN,
     };
-    let is_in_project = |path: &Path, stamp: &fs::Stamp| {
-        fs::Stamp::of(&saved.checkout.project.join(path))
-            .is_some_and(|twin| stamp.is_dir() || stamp.is_copy_of(&twin))
-    };
     let added = now
         .0
         .iter()
-        .filter(|(path, stamp)| stamp.ctime > given_until && !is_in_project(path, stamp));
+        .filter(|(path, stamp)| stamp.ctime > given_until && !is_in_project(saved, path, stamp));
     changed.0.extend(added.cloned());
     // Version control keeps no empty folder.
     changed.0.extend(
@@ -383,10 +394,6 @@ fn worth_keeping(
             .filter(|(path, stamp)| stamp.is_dir() && now.is_childless(path))
             .cloned(),
     );
-    // Without version control, a restore takes its files into the inventory, which then proves nothing.
-    let last_change = original.0.iter().map(|(_, stamp)| stamp.ctime).max();
-    let ready_at = vcs_at(root).and(last_change).map(|time| time + 1);
-    let disposable = saved.disposable.ready_at(ready_at.unwrap_or_default());
     let in_regenerable = disposable.covering(root, changed.paths());
     for dir in &in_regenerable {
         precious.extend(nested_repositories(root, dir)?);
@@ -401,6 +408,12 @@ fn worth_keeping(
         .filter(|(path, _)| !precious.is_empty() && fs::is_within(path, &precious));
     let kept = lasting.chain(protected).map(|(path, _)| path.as_path());
     Ok(with_folders(kept, now))
+}
+
+/// Whether the project has a folder at this path too, or the file of which this one is a copy.
+fn is_in_project(saved: &TrashEntry, path: &Path, stamp: &fs::Stamp) -> bool {
+    let twin = fs::Stamp::of(&saved.checkout.project.join(path));
+    twin.is_some_and(|twin| stamp.is_dir() || stamp.is_copy_of(&twin))
 }
 
 /// Copies the entries, replacing whatever is in their way. A file that is as it should be is not touched.

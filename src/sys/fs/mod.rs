@@ -404,6 +404,14 @@ pub fn same_content(a: &Path, b: &Path) -> bool {
     compare().unwrap_or(false)
 }
 
+/// Like [`same_content`], and also true of two links with the same target.
+pub fn same_file_or_link(a: &Path, b: &Path) -> bool {
+    match (a.read_link(), b.read_link()) {
+        (Ok(first), Ok(second)) => first == second,
+        _ => same_content(a, b),
+    }
+}
+
 /// Makes an empty file, or moves its time to now.
 pub fn touch(path: &Path) -> Result<()> {
     append(path)?

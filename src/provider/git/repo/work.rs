@@ -33,6 +33,8 @@ pub struct Inspection<'a> {
     pub doomed_branch: Option<&'a str>,
     /// The main checkout, whose branch counts as merged into, as origin's default one does.
     pub project: Option<&'a Path>,
+    /// All that would be deleted with the checkout: itself, or the outermost one around it. None of the main one.
+    pub doomed_dir: Option<&'a Path>,
 }
 
 /// How a commit has reached the main line.
@@ -46,14 +48,20 @@ enum Landing {
 }
 
 impl<'a> Inspection<'a> {
-    /// An inspection of a checkout that takes no branch with it.
-    pub fn new(git: Git<'a>, base: Option<&'a str>, project: Option<&'a Path>) -> Self {
-        Self {
-            git,
+    /// An inspection of a repository inside this checkout. It takes no branch with it.
+    fn of_inner<'b>(
+        &'b self,
+        dir: &'b Path,
+        base: Option<&'b str>,
+        project: Option<&'b Path>,
+    ) -> Inspection<'b> {
+        Inspection {
+            git: self.git.at(dir),
             base,
             stacked: false,
             doomed_branch: None,
             project,
+            doomed_dir: self.doomed_dir,
         }
     }
 
@@ -80,6 +88,7 @@ impl<'a> Inspection<'a> {
             self.shared_commits(&refs, &mut work)?;
         } else {
             self.private_commits(&mut work.unsaved)?;
+            self.worktrees_elsewhere(&layout, &mut work.unsaved)?;
         }
         Ok(work)
     }
@@ -157,7 +166,7 @@ impl<'a> Inspection<'a> {
     ) -> Option<String> {
         let dir = self.git.dir().join(path);
         let mains_copy = self.project.map(|project| project.join(path));
-        let inspection = Inspection::new(self.git.at(&dir), base, mains_copy.as_deref());
+        let inspection = self.of_inner(&dir, base, mains_copy.as_deref());
         let work = inspection.run().unwrap_or_else(Work::unverifiable);
         if !work.unsaved.is_empty() {
             unsaved.other.push(Loss::Nested {
@@ -183,7 +192,7 @@ impl<'a> Inspection<'a> {
             let twin = layout.common.join(&module);
             if layout.is_linked() && !Layout::names_a_checkout(&dir) {
                 let mut found = Unsaved::default();
-                Inspection::new(self.git.at(&dir), None, Some(&twin))
+                self.of_inner(&dir, None, Some(&twin))
                     .private_commits(&mut found)?;
                 if !found.is_empty() {
                     unsaved.other.push(Loss::Nested {
@@ -192,6 +201,21 @@ impl<'a> Inspection<'a> {
                         unsaved: found,
                     });
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// A repository's other worktrees have their commits and their index inside it.
+    fn worktrees_elsewhere(&self, layout: &Layout, unsaved: &mut Unsaved) -> Result<()> {
+        for git_dir in layout.linked_git_dirs()? {
+            if let Some(path) = Layout::registered_path(&git_dir)
+                && self
+                    .doomed_dir
+                    .is_some_and(|doomed| !path.starts_with(doomed))
+                && Layout::linked_from(&path) == Some(git_dir)
+            {
+                unsaved.other.push(Loss::WorktreeElsewhere(path));
             }
         }
         Ok(())

@@ -1,0 +1,89 @@
+//! The ignored files that a create hook has written, and nobody has changed. Its next run may give others:
+//! a new key, but also a new port. So the new ones stand, and the old ones are kept where they differ.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Places, is_in_project, lay_over, with_folders};
+use crate::provider::Disposable;
+use crate::provider::git::repo::Git;
+use crate::provider::git::store_of;
+use crate::provider::trash::TrashEntry;
+use crate::sys::fs::{self, Listing};
+use crate::{Checkout, Context, Result, text};
+
+/// Saves those of a git checkout that has the files `now`, of which `kept` are saved anyway.
+pub(super) fn save(
+    saved: &TrashEntry,
+    now: &Listing,
+    kept: &Listing,
+    disposable: &Disposable,
+    places: &Places,
+    cx: &Context,
+) -> Result<()> {
+    let root = &saved.checkout.path;
+    let git = Git::in_checkout(saved.checkout, cx)?;
+    let listed = git
+        .output(&["ls-files", "-z", "--others", "--directory"])?
+        .stdout;
+    let untracked: BTreeSet<&Path> = fs::split_nul(&listed).collect();
+    let metadata = now
+        .paths()
+        .filter(|path| path.file_name().is_some_and(fs::is_metadata));
+    let repositories: BTreeSet<&Path> = metadata.filter_map(Path::parent).collect();
+
+    let mut given = Vec::new();
+    for (path, stamp) in &now.0 {
+        if !stamp.is_dir()
+            && fs::is_within(path, &untracked)
+            && !fs::is_within(path, &repositories)
+            && kept.get(path).is_none()
+        {
+            given.push((path.as_path(), stamp));
+        }
+    }
+    let can_go = disposable.covering(root, given.iter().map(|(path, _)| *path));
+    given.retain(|(path, stamp)| {
+        !fs::is_within(path, &can_go) && !is_in_project(saved, path, stamp)
+    });
+    if given.is_empty() {
+        return Ok(());
+    }
+    let paths = given.into_iter().map(|(path, _)| path);
+    fs::create_private_dir(&places.given)?;
+    lay_over(root, &places.given, &with_folders(paths, now), cx)
+}
+
+/// Gives a new checkout those that it lacks, and keeps those of which it has another version.
+pub(super) fn restore(checkout: &Checkout, places: &Places, cx: &Context) -> Result<()> {
+    let root = &checkout.path;
+    let mut lacking: Vec<PathBuf> = Vec::new();
+    let mut differing: Vec<PathBuf> = Vec::new();
+    for (path, stamp) in Listing::take(&places.given, Path::new(""), |_| true)?.0 {
+        let present = root.join(&path);
+        if stamp.is_dir() || fs::same_file_or_link(&places.given.join(&path), &present) {
+            continue;
+        }
+        if fs::exists(&present) || fs::obstacle(root, &path).is_some() {
+            differing.push(path);
+        } else {
+            lacking.push(path);
+        }
+    }
+    fs::copy_files(&places.given, root, lacking.iter(), cx)?;
+
+    let Some(first) = differing.first() else {
+        return Ok(());
+    };
+    let kept = store_of(&checkout.project, cx)?.place_to_keep();
+    fs::create_private_dir(&kept)?;
+    let copied = fs::copy_files(&places.given, &kept, differing.iter(), cx)?;
+    fs::flush_below(&kept, copied.paths())?;
+    cx.warn(format!(
+        "the create hook has given {} another content this time, such as {}; the earlier versions are in {} for as long as a removal is kept",
+        text::count(differing.len(), "file"),
+        first.display(),
+        kept.display()
+    ));
+    Ok(())
+}
