@@ -85,7 +85,10 @@ impl Server {
             .unwrap()
             .write_all(request.as_bytes())
             .unwrap();
-        let answer = self.line();
+        let mut answer = self.line();
+        while answer.contains("\"method\":") {
+            answer = self.line();
+        }
         assert!(
             answer.contains("\"result\"") && !answer.contains("\"isError\":true"),
             "{answer}"

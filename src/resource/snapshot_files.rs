@@ -54,6 +54,17 @@ impl<'a> SnapshotFiles<'a> {
         Ok(())
     }
 
+    /// Deletes those that are only another name of this file.
+    #[cfg(feature = "sqlite")]
+    pub fn remove_links_to(&self, file: &Path) -> Result<()> {
+        for snapshot in fs::children(&self.dir)? {
+            if fs::identity(&snapshot) == fs::identity(file) {
+                fs::remove(&snapshot)?;
+            }
+        }
+        Ok(())
+    }
+
     /// With the size of the database's own file.
     pub fn sizes(&self, database: &Path) -> Result<Sizes> {
         Ok(Sizes {

@@ -146,16 +146,16 @@ impl Storage for Sqlite {
             Content::Fresh => fresh.clone(),
         };
         let had_content = database.is_file();
-        if had_content && file::is_damaged(database) {
+        if !had_content {
+            put_copy(&incoming, database, lease, site)?;
+        } else if file::is_damaged(database) {
             let keep_bytes = |snapshot: &Path| Ok(fs_err::copy(database, snapshot).map(drop)?);
             SnapshotFiles::of(lease, site)?.add(aside, keep_bytes)?;
             put_copy(&incoming, database, lease, site)?;
-        } else if had_content {
+        } else if !swap_if_unused(database, &incoming, aside, lease, site)? {
             self.snapshot(lease, aside, site)?;
             site.cx.step("database put aside");
             file::overwrite(database, &incoming)?;
-        } else {
-            put_copy(&incoming, database, lease, site)?;
         }
         file::remove(&fresh)?;
         Ok(had_content)
@@ -163,7 +163,13 @@ impl Storage for Sqlite {
 
     fn tidy(&self, lease: &Lease, site: &Site) -> Result<()> {
         file::remove(&site.dir(lease)?.join(FRESH))?;
-        SnapshotFiles::of(lease, site)?.tidy()
+        let snapshots = SnapshotFiles::of(lease, site)?;
+        if let Ok(database) = file_of(lease) {
+            file::remove(&fs::staging_name(database))?;
+            // A swap that was killed has replaced nothing, and left a snapshot that would change with the database.
+            snapshots.remove_links_to(database)?;
+        }
+        snapshots.tidy()
     }
 
     fn sizes(&self, lease: &Lease, site: &Site) -> Result<Sizes> {
@@ -303,6 +309,34 @@ fn copy_or_empty(database: &Path, copy: &Path) -> Result<()> {
     } else {
         fs::touch(copy)
     }
+}
+
+/// Makes the file itself the snapshot `aside`, and puts a copy of `incoming` in its place. That writes a
+/// third of what SQLite would. Returns false, with nothing changed, if the database has a client.
+fn swap_if_unused(
+    database: &Path,
+    incoming: &Path,
+    aside: &str,
+    lease: &Lease,
+    site: &Site,
+) -> Result<bool> {
+    let is_unused = || !file::has_side_files(database) && fs::is_unopened(database);
+    if database.is_symlink() || !fs::same_mount(database, &site.dir(lease)?) || !is_unused() {
+        return Ok(false);
+    }
+    let staged = fs::staging_name(database);
+    fs_err::copy(incoming, &staged)?;
+    fs::set_mode(&staged, Stamp::of(database).unwrap_or_default().mode)?;
+    fs::flush(&staged)?;
+    if !is_unused() {
+        fs::remove(&staged)?;
+        return Ok(false);
+    }
+    let link = |snapshot: &Path| Ok(fs_err::hard_link(database, snapshot)?);
+    SnapshotFiles::of(lease, site)?.add(aside, link)?;
+    site.cx.step("database put aside");
+    fs::rename(&staged, database)?;
+    Ok(true)
 }
 
 /// The copy gets its name only once it is whole.

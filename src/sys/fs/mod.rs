@@ -8,6 +8,7 @@ mod lock;
 mod mounts;
 mod scratch;
 mod stamp;
+mod unopened;
 mod user_file;
 mod walk;
 
@@ -30,6 +31,7 @@ pub use mounts::{is_mount_point, mount_point_of, mounts_below, same_mount};
 use rayon::prelude::*;
 pub use scratch::Scratch;
 pub use stamp::Stamp;
+pub use unopened::is_unopened;
 pub use user_file::{USER_FILE_LIMIT, read_user_file, too_large};
 pub use walk::{Entry, open_dir, walk};
 

@@ -258,3 +258,29 @@ fn an_agent_can_do_it_through_mcp() {
     let listed = call("list_databases", serde_json::json!({"name": "a"}));
     assert_eq!(listed["databases"][0]["snapshots"][0]["label"], "mine");
 }
+
+#[test]
+fn an_sqlite_client_that_stays_connected_sees_a_rollback() {
+    for mode in ["wal", "delete"] {
+        let project = Project::with(Kind::Sqlite);
+        let s = &project.s;
+        s.sh(&format!(
+            "sqlite3 app.db 'pragma journal_mode = {mode}'
+            ramet new a
+            ramet db snapshot a
+            note a later"
+        ));
+        let client = rusqlite::Connection::open(s.sh("echo $W/a/app.db")).unwrap();
+        let count =
+            || client.query_row("select count(*) from notes", [], |row| row.get::<_, i32>(0));
+        assert_eq!(count(), Ok(2));
+        s.sh("ramet db rollback a");
+        assert_eq!(count(), Ok(1));
+
+        drop(client);
+        let inode = s.sh("stat -c %i $W/a/app.db");
+        s.sh("ramet db rollback a --to undo-1");
+        project.assert_notes("a", "main later");
+        assert_ne!(s.sh("stat -c %i $W/a/app.db"), inode);
+    }
+}

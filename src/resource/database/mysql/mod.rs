@@ -42,6 +42,8 @@ pub fn connect<'a>(url: &DatabaseUrl, cx: &'a Context) -> Result<Box<dyn Server 
         .ip_or_hostname(host.or(Some("localhost".into())))
         .tcp_port(url.port.unwrap_or(3306))
         .prefer_socket(false)
+        // A statement for thousands of values takes megabytes.
+        .stmt_cache_size(4)
         .user(url.user.clone())
         .pass(url.password.clone())
         .tcp_connect_timeout(Some(CONNECT_LIMIT))
