@@ -14,7 +14,7 @@ use lab::Lab;
 
 type Section = (&'static str, fn(&mut Lab));
 
-const SECTIONS: [Section; 16] = [
+const SECTIONS: [Section; 17] = [
     ("small", trees::small),
     ("django", trees::django),
     ("linux", trees::linux),
@@ -30,7 +30,8 @@ const SECTIONS: [Section; 16] = [
     ("gigabyte", databases::large),
     ("tables", databases::wide),
     ("other-databases", databases::others),
-    ("soak", soak::all),
+    ("soak", soak::lifecycle),
+    ("data-soak", soak::data),
 ];
 
 /// A project of 20 files.

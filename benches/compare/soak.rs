@@ -23,13 +23,23 @@ const COUNT_LEFTOVERS: &str = "ramet gc --empty-trash >&2
         git -C $B/work/soak for-each-ref | grep -v /main
     } | wc -l";
 
-pub fn all(lab: &mut Lab) {
-    lab.project("soak", &format!("{SMALL}; mkdir ../held"));
+pub fn lifecycle(lab: &mut Lab) {
+    in_project(lab, creating_and_removing);
+}
+
+pub fn data(lab: &mut Lab) {
+    in_project(lab, working_on_data);
+}
+
+fn in_project(lab: &mut Lab, soak: fn(&Lab)) {
+    lab.project(
+        "soak",
+        &format!("[ -d .git ] || {{ {SMALL}; mkdir ../held; }}"),
+    );
     with_postgres(lab, |lab| {
         lab.settings(SETTINGS);
         lab.sh("psql -q app -c 'create table notes (n int)' -c 'alter system set fsync = off' -c 'select pg_reload_conf()'");
-        creating_and_removing(lab);
-        working_on_data(lab);
+        soak(lab);
     });
 }
 
@@ -69,7 +79,7 @@ fn working_on_data(lab: &Lab) {
 
     let mut killer = Killer::new(lab);
     let mut losses = 0;
-    for cycle in 0..CYCLES {
+    for cycle in 1..=CYCLES {
         let (saved, latest) = (format!("{cycle}1"), format!("{cycle}2"));
         killer.kill_and_repeat("ramet warm");
         killer.kill_and_repeat("ramet new x");

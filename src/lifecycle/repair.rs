@@ -12,7 +12,7 @@ use crate::provider::Provider;
 use crate::resource::Category;
 use crate::store::{self, Journal, Record};
 use crate::sys::fs;
-use crate::{Code, Error, Name, Result, State, err, text};
+use crate::{Checkout, Code, Error, Name, Result, State, err, text};
 
 pub(crate) enum Problem {
     /// The user must act, as the error's hint says.
@@ -228,8 +228,17 @@ impl Repairs<'_> {
                 if record.state() != State::Missing {
                     return Ok(());
                 }
+                let moved = Checkout {
+                    path,
+                    ..record.checkout.clone()
+                };
+                let provider = engine.provider_of(&record)?;
+                provider
+                    .capabilities()
+                    .identity
+                    .relocate(&moved, &engine.cx)?;
                 let journal = Journal::new(&engine.store, lock, record);
-                journal.update(&engine.cx, |record| record.checkout.path = path)?;
+                journal.update(&engine.cx, |record| record.checkout = moved)?;
                 engine.mirror().put_worktree(&journal.record());
                 Ok(())
             }

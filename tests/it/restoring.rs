@@ -251,3 +251,72 @@ fn a_nested_repository_with_a_worktree_elsewhere_is_unsaved_work() {
             ramet remove a");
     });
 }
+
+/// A project whose create hook runs these lines in a new checkout of the branch `own`, which it resets.
+fn with_create_hook(lines: &str) -> Sandbox {
+    let s = Sandbox::git();
+    let start = "git worktree add -q -B own \"$RAMET_PATH\"\ncd \"$RAMET_PATH\"\npwd";
+    s.script("../create", &format!("{start}\n{{\n{lines}\n}} >&2"));
+    s.settings("hooks = {WorktreeCreate = '$ROOT/create', WorktreeRemove = 'git worktree remove --force \"$RAMET_PATH\"'}");
+    s
+}
+
+#[test]
+fn what_a_hook_writes_in_a_submodule_or_copies_with_its_time_is_kept() {
+    let s = with_create_hook(
+        "git -c protocol.file.allow=always submodule update --init
+        cp $P/.env inner/.env
+        cp -p $P/.env .env",
+    );
+    s.sh("git clone -q . ../inner
+        git -c protocol.file.allow=always submodule add -q $ROOT/inner inner
+        git commit -qm inner
+        echo KEY=first > .env
+        ramet new a
+        ramet remove a
+        echo KEY=second > .env
+        ramet restore a");
+    assert_eq!(
+        s.sh("grep -rh KEY $STATE --include=.env | xargs"),
+        "KEY=first KEY=first"
+    );
+}
+
+#[test]
+fn a_clone_that_the_hook_makes_comes_back_as_it_was() {
+    let s = with_create_hook("git clone -q $P ignored/clone");
+    let look = "cd $W/a/ignored/clone
+        git log -1 --format=%s
+        git status -s";
+    s.sh("ramet new a");
+    let before = s.sh(look);
+    s.sh("ramet remove a");
+    s.commit(&[("newer", "1"), ("a.txt", "newer")]);
+    s.sh("ramet restore a");
+    assert_eq!(s.sh(look), before);
+}
+
+#[test]
+fn commits_that_a_hook_resets_away_get_a_branch() {
+    let s = with_create_hook("true");
+    s.sh("ramet new a
+        ramet remove a
+        git switch -qC own
+        git commit -qm later --allow-empty
+        git switch -q main");
+    s.says(0, "The commits of own are now on", "ramet restore a");
+    assert!(s.sh("git log --branches --format=%s").contains("later"));
+}
+
+#[test]
+fn a_worktree_that_was_renamed_by_hand_is_followed() {
+    with_either_provider(|s| {
+        s.sh("ramet new a
+            mv $W/a $W/renamed
+            ramet gc
+            ramet doctor --fix
+            git worktree prune
+            git -C $W/renamed status");
+        assert_eq!(s.sh("ramet path a"), s.sh("echo $W/renamed"));
+    });
+}

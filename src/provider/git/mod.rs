@@ -156,7 +156,10 @@ impl Identity for GitProvider {
     }
 
     fn moved_to(&self, checkout: &Checkout, cx: &Context) -> Option<PathBuf> {
-        Registration::of(checkout, cx).ok()?.moved_to()
+        let registration = Registration::of(checkout, cx).ok()?;
+        registration
+            .moved_to()
+            .or_else(|| registration.renamed_to())
     }
 
     fn relocate(&self, checkout: &Checkout, cx: &Context) -> Result<()> {

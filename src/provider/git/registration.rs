@@ -129,6 +129,16 @@ impl<'a> Registration<'a> {
             .filter(|path| *path != self.checkout.path && path.is_dir())
     }
 
+    /// The folder beside its place that links to it, after a plain `mv`, of which git knows nothing.
+    pub fn renamed_to(&self) -> Option<PathBuf> {
+        let path = &self.checkout.path;
+        if fs::exists(path) || !self.git_dir.is_dir() {
+            return None;
+        }
+        let mut beside = fs::children(path.parent()?).ok()?.into_iter();
+        beside.find(|dir| Layout::linked_from(dir).as_ref() == Some(&self.git_dir))
+    }
+
     /// Writes the two files by which a git directory and a tree, wherever they are now, will find
     /// each other in their final places.
     pub fn link(&self, git_dir: &Path, tree: &Path) -> Result<()> {

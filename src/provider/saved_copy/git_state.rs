@@ -158,6 +158,14 @@ pub(super) fn restore(
         git.run(&["checkout-index", "--force", "-u", "--all"])?;
     }
 
+    // A hook may reset a branch that has got further commits since the removal.
+    if let (Some(branch), Some(commit)) = (&given_branch, former_commit)
+        && Some(commit) != tip.as_ref()
+        && !is_held(commit, &[])?
+    {
+        give_own_branch(branch, commit, git)?;
+    }
+
     // HEAD may have left the branch, whose commits only the trash holds.
     let (Some(tip), Some(branch)) = (tip, &saved.checkout.branch) else {
         return Ok(());
@@ -167,13 +175,19 @@ pub(super) fn restore(
     {
         git.run(&["update-ref", &format!("refs/heads/{given}"), &tip])?;
     } else if !is_held(&tip, &[])? {
-        let name = repo::restored_name(branch);
-        git.run(&["branch", &name, &tip])?;
-        git.cx()
-            .note(format!("The commits of {branch} are now on {name}."));
+        let name = give_own_branch(branch, &tip, git)?;
         repo::rename_branch_under_way(&layout.git_dir, branch, &name)?;
     }
     Ok(())
+}
+
+/// Makes a new branch for a commit that `branch` was at, and returns its name.
+fn give_own_branch(branch: &str, commit: &str, git: &Git) -> Result<String> {
+    let name = repo::restored_name(branch);
+    git.run(&["branch", &name, commit])?;
+    git.cx()
+        .note(format!("The commits of {branch} are now on {name}."));
+    Ok(name)
 }
 
 /// Brings back the index, the reflog, private refs and unfinished operations. HEAD stays as it is.

@@ -23,29 +23,28 @@ pub(super) fn save(
 ) -> Result<()> {
     let root = &saved.checkout.path;
     let git = Git::in_checkout(saved.checkout, cx)?;
-    let listed = git
-        .output(&["ls-files", "-z", "--others", "--directory"])?
-        .stdout;
-    let untracked: BTreeSet<&Path> = fs::split_nul(&listed).collect();
-    let metadata = now
+    let links = now
         .paths()
-        .filter(|path| path.file_name().is_some_and(fs::is_metadata));
-    let repositories: BTreeSet<&Path> = metadata.filter_map(Path::parent).collect();
+        .filter(|path| path.ends_with(".git") && kept.get(path).is_none());
+    let submodules = links.filter_map(Path::parent);
+    let mut untracked = BTreeSet::new();
+    for checkout in std::iter::once(Path::new("")).chain(submodules) {
+        let args = ["ls-files", "-z", "--others", "--directory"];
+        let listed = git.at(&root.join(checkout)).output(&args)?.stdout;
+        untracked.extend(fs::split_nul(&listed).map(|path| checkout.join(path)));
+    }
 
     let mut given = Vec::new();
     for (path, stamp) in &now.0 {
-        if !stamp.is_dir()
-            && fs::is_within(path, &untracked)
-            && !fs::is_within(path, &repositories)
-            && kept.get(path).is_none()
-        {
+        if !stamp.is_dir() && fs::is_within(path, &untracked) && kept.get(path).is_none() {
             given.push((path.as_path(), stamp));
         }
     }
+    let placed: BTreeSet<&Path> = saved.placed.iter().map(PathBuf::as_path).collect();
+    let is_include =
+        |path, stamp| fs::is_within(path, &placed) && is_in_project(saved, path, stamp);
     let can_go = disposable.covering(root, given.iter().map(|(path, _)| *path));
-    given.retain(|(path, stamp)| {
-        !fs::is_within(path, &can_go) && !is_in_project(saved, path, stamp)
-    });
+    given.retain(|(path, stamp)| !fs::is_within(path, &can_go) && !is_include(*path, *stamp));
     if given.is_empty() {
         return Ok(());
     }

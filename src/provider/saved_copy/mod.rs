@@ -25,7 +25,7 @@ struct Places {
     files: PathBuf,
     /// The ignored files that the create hook had given.
     given: PathBuf,
-    /// What the user had deleted.
+    /// What a new checkout has too much, such as what the user had deleted.
     deleted: PathBuf,
     git_dir: PathBuf,
     /// Exists if HEAD was on no branch.
@@ -282,6 +282,8 @@ fn save_files(saved: &TrashEntry, places: &Places, cx: &Context) -> Result<()> {
     // A file may also have been committed since the inventory, and then deleted.
     let unsaved = saved.unsaved.files.iter().map(Path::new);
     deleted.extend(unsaved.filter(|path| fs::is_downward(path) && !fs::exists(&root.join(path))));
+    // The hook may clone them at another commit, which must not mix with what was saved.
+    deleted.extend(nested_clones(&now));
     fs::replace(&places.deleted, &fs::join_nul(deleted))
 }
 
@@ -358,6 +360,7 @@ fn worth_keeping(
 ) -> Result<Listing> {
     let root = &saved.checkout.path;
     let mut precious: BTreeSet<PathBuf> = saved.unsaved.files.iter().map(PathBuf::from).collect();
+    precious.extend(nested_clones(now).map(PathBuf::from));
     let mut changed = now.unlike(original);
     if let (Some(Vcs::Git), Some(base), Some(head)) =
         (vcs_at(root), &saved.checkout.base, saved.head)
@@ -408,6 +411,17 @@ fn worth_keeping(
         .filter(|(path, _)| !precious.is_empty() && fs::is_within(path, &precious));
     let kept = lasting.chain(protected).map(|(path, _)| path.as_path());
     Ok(with_folders(kept, now))
+}
+
+/// The checkouts among these files that have their repository inside them. Each is saved whole.
+fn nested_clones(files: &Listing) -> impl Iterator<Item = &Path> {
+    let is_repository =
+        |(path, stamp): &&(PathBuf, fs::Stamp)| stamp.is_dir() && path.ends_with(".git");
+    files
+        .0
+        .iter()
+        .filter(is_repository)
+        .filter_map(|(path, _)| path.parent())
 }
 
 /// Whether the project has a folder at this path too, or the file of which this one is a copy.
