@@ -76,6 +76,9 @@ impl LockedWorktree<'_> {
         if let Some(mark) = &record.operation_mark {
             Mark::operation(mark).end()?;
         }
+        if record.stage > Stage::Planned {
+            crate::provider::keep_brought_work(&*self.provider, &record.checkout, &self.cx)?;
+        }
         self.undo(&record)
     }
 

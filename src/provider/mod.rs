@@ -3,6 +3,7 @@
 //! This is the only module that knows any version control system. A [`Provider`] has four required
 //! methods. Whatever else it can do, it says in its [`Capabilities`].
 
+mod brought;
 mod capabilities;
 mod catalog;
 mod disposable;
@@ -20,6 +21,7 @@ mod spares;
 mod spec;
 mod trash;
 
+pub(crate) use brought::keep_brought_work;
 pub use capabilities::{Capabilities, Removes};
 pub(crate) use catalog::Providers;
 pub use catalog::{ProviderInfo, script};

@@ -320,3 +320,22 @@ fn a_worktree_that_was_renamed_by_hand_is_followed() {
         assert_eq!(s.sh("ramet path a"), s.sh("echo $W/renamed"));
     });
 }
+
+#[test]
+fn work_that_the_create_hook_moves_in_outlasts_a_restore_and_a_failed_setup() {
+    let s = with_create_hook("if [ -e $P/task ]; then mv $P/task .; fi");
+    let kept = "grep -rh . $STATE --include=task | sort | xargs";
+    s.sh("echo first > task
+        ramet new a
+        ramet remove --discard a
+        echo second > task");
+    s.says(0, "has brought uncommitted work", "ramet restore a");
+    assert_eq!(s.read("a", "task"), "first\n");
+    assert_eq!(s.sh(kept), "second");
+
+    s.sh("git -C $W/a switch -q --detach
+        echo third > task
+        sed -i 's/{/{WorktreeSetup = \"false\", /' $HOME/.config/ramet/settings.toml");
+    s.says(1, "has brought uncommitted work", "ramet new b");
+    assert_eq!(s.sh(kept), "second third");
+}

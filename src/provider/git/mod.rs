@@ -21,7 +21,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-#[cfg(any(feature = "postgres", feature = "mysql"))]
 pub use project::store_of;
 pub use project::{
     GitRepository, anchor_of, apply_patch, has_repository_link, hide_from_enclosing_checkout,

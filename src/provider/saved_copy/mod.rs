@@ -127,6 +127,7 @@ impl TrashStorage for SavedCopy {
                 places.files.display()
             )));
         }
+        super::brought::keep_brought_work(provider, &checkout, cx)?;
         let capabilities = provider.capabilities();
         if let Some(preparation) = capabilities.preparation {
             preparation.prepare(&checkout, true, cx)?;

@@ -8,6 +8,7 @@ mod lock;
 mod mounts;
 mod scratch;
 mod stamp;
+#[cfg(feature = "sqlite")]
 mod unopened;
 mod user_file;
 mod walk;
@@ -31,6 +32,7 @@ pub use mounts::{is_mount_point, mount_point_of, mounts_below, same_mount};
 use rayon::prelude::*;
 pub use scratch::Scratch;
 pub use stamp::Stamp;
+#[cfg(feature = "sqlite")]
 pub use unopened::is_unopened;
 pub use user_file::{USER_FILE_LIMIT, read_user_file, too_large};
 pub use walk::{Entry, open_dir, walk};
