@@ -119,6 +119,7 @@ impl Lease {
         self.snapshots.iter().any(is_kept)
     }
 
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
     pub(crate) fn has_whole_snapshot(&self, key: &str) -> bool {
         let is_whole =
             |snapshot: &Snapshot| snapshot.key == key && snapshot.state == SnapshotState::Whole;
