@@ -76,10 +76,24 @@ impl LockedWorktree<'_> {
         if let Some(mark) = &record.operation_mark {
             Mark::operation(mark).end()?;
         }
-        if record.stage > Stage::Planned {
-            crate::provider::keep_brought_work(&*self.provider, &record.checkout, &self.cx)?;
+        let is_by_hook = self.capabilities().runs_user_code && record.stage > Stage::Planned;
+        if !is_by_hook || !record.checkout.fresh {
+            return self.undo(&record);
         }
-        self.undo(&record)
+        crate::provider::keep_brought_work(
+            &*self.provider,
+            &record.checkout,
+            &self.engine.store,
+            &self.cx,
+        )?;
+        // The hook may have checked out a branch of the user's, which the remove hook then deletes.
+        let work = self.inspect();
+        if work.unsaved.commits == 0 || record.restored_from.is_some() {
+            return self.undo(&record);
+        }
+        let removed = self.tear_down(Teardown::saving(&record, work))?;
+        self.cx.note(removed.summary());
+        Ok(removed)
     }
 
     /// Undoes a creation that was killed. Somebody may have worked in its files since, so those are saved.

@@ -115,6 +115,7 @@ impl Trash<'_> {
             placed: &stored.record.placed,
             disposable: &Disposable::new(patterns.unwrap_or_default())?,
             had_directory: stored.had_directory,
+            store: &self.engine.store,
         };
         let provider = self.engine.provider_of(&stored.record)?;
         call(provider.capabilities().trash, &entry)

@@ -122,7 +122,9 @@ impl Judge<'_> {
                 ..Teardown::saving(&record, work)
             })?;
         }
-        if keep_branch {
+        if keep_branch && worktree.capabilities().runs_user_code {
+            removed("its directory is gone; `ramet restore` has all its commits")
+        } else if keep_branch {
             removed(
                 "its directory is gone; its branch stays, and `ramet restore` has all its commits",
             )

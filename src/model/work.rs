@@ -27,6 +27,17 @@ pub struct Work {
 }
 
 impl Work {
+    /// That of a worktree which the user has moved. Nothing may remove it until ramet has followed it.
+    pub(crate) fn moved_to(path: &std::path::Path) -> Self {
+        Self {
+            locked: Some(format!(
+                "it is now at {}; run `ramet doctor --fix`",
+                path.display()
+            )),
+            ..Self::unverifiable("it has been moved")
+        }
+    }
+
     /// The result of a check that failed, which counts as unsaved work.
     pub fn unverifiable(reason: impl fmt::Display) -> Self {
         Self {

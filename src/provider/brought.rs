@@ -3,14 +3,19 @@
 
 use std::path::PathBuf;
 
-use super::git::repo::vcs_at;
-use super::git::store_of;
 use super::{Provider, inventory};
+use crate::provider::git::repo::vcs_at;
+use crate::store::Store;
 use crate::sys::fs::{self, Stamp};
 use crate::{Checkout, Context, Result, text};
 
 /// Keeps a copy of that work, before the worktree is deleted or overwritten.
-pub fn keep_brought_work(provider: &dyn Provider, checkout: &Checkout, cx: &Context) -> Result<()> {
+pub fn keep_brought_work(
+    provider: &dyn Provider,
+    checkout: &Checkout,
+    store: &Store,
+    cx: &Context,
+) -> Result<()> {
     let root = &checkout.path;
     if !provider.capabilities().runs_user_code || !checkout.fresh || vcs_at(root).is_none() {
         return Ok(());
@@ -30,7 +35,7 @@ pub fn keep_brought_work(provider: &dyn Provider, checkout: &Checkout, cx: &Cont
     if brought.is_empty() {
         return Ok(());
     }
-    let kept = store_of(&checkout.project, cx)?.place_to_keep();
+    let kept = store.place_to_keep();
     fs::create_private_dir(&kept)?;
     let copied = fs::copy_files(root, &kept, brought.iter(), cx)?;
     fs::flush_below(&kept, copied.paths())?;

@@ -21,6 +21,8 @@ pub struct TrashEntry<'a> {
     pub disposable: &'a Disposable,
     /// False if the directory had been deleted by hand, so that only what lay outside it is saved.
     pub had_directory: bool,
+    /// The project's state.
+    pub(crate) store: &'a crate::store::Store,
 }
 
 /// Keeps the files and commits of removed worktrees. Every method must be safe to repeat after a kill.

@@ -339,3 +339,31 @@ fn work_that_the_create_hook_moves_in_outlasts_a_restore_and_a_failed_setup() {
     s.says(1, "has brought uncommitted work", "ramet new b");
     assert_eq!(s.sh(kept), "second third");
 }
+
+#[test]
+fn a_worktree_that_was_moved_is_not_removed() {
+    with_either_provider(|s| {
+        s.sh("ramet new a
+            git worktree move $W/a $ROOT/elsewhere
+            fails ramet new a");
+        s.says(3, "it is now at", "ramet remove --discard a");
+        s.sh("ramet doctor --fix");
+        assert_eq!(s.sh("ramet path a"), s.sh("echo $ROOT/elsewhere"));
+    });
+}
+
+#[test]
+fn a_failed_creation_keeps_the_commits_of_a_branch_that_its_hook_deletes() {
+    let s = Sandbox::git();
+    s.settings(
+        "[hooks]
+        WorktreeCreate = 'git worktree add -q \"$RAMET_PATH\" mine && echo \"$RAMET_PATH\"'
+        WorktreeRemove = 'git worktree remove --force \"$RAMET_PATH\" && git branch -D mine'
+        WorktreeSetup = 'false'",
+    );
+    s.sh("git switch -qc mine
+        git commit -qm unpushed --allow-empty
+        git switch -q main");
+    s.says(1, "ramet restore a", "ramet new a");
+    assert!(s.sh("git log --all --format=%s").contains("unpushed"));
+}

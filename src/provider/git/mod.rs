@@ -21,6 +21,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+#[cfg(any(feature = "postgres", feature = "mysql"))]
 pub use project::store_of;
 pub use project::{
     GitRepository, anchor_of, apply_patch, has_repository_link, hide_from_enclosing_checkout,
@@ -111,14 +112,8 @@ impl Provider for GitProvider {
         let Ok(registration) = Registration::of(checkout, cx) else {
             return Ok(Work::default());
         };
-        if let Some(moved) = registration.moved_to() {
-            return Ok(Work {
-                locked: Some(format!(
-                    "it is now at {}; run `ramet doctor --fix`",
-                    moved.display()
-                )),
-                ..Work::unverifiable("it has been moved")
-            });
+        if let Some(path) = self.moved_to(checkout, cx) {
+            return Ok(Work::moved_to(&path));
         }
         repo::inspect_gone(&inspection(registration.main()), &registration.git_dir)
     }

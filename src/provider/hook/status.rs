@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::HookProvider;
 use crate::hook::{self, MESSAGE_LIMIT};
+use crate::provider::Identity;
 use crate::provider::git::repo::{self, Git, Inspection, Layout, nested_repositories, vcs_at};
 use crate::provider::inventory::inspect_by_listing;
 use crate::settings::Hook;
@@ -56,6 +57,9 @@ pub fn inspect(provider: &HookProvider, checkout: &Checkout, cx: &Context) -> Re
         project: Some(&checkout.project),
     };
     if !fs::exists(&checkout.path) {
+        if let Some(path) = provider.moved_to(checkout, cx) {
+            return Ok(Work::moved_to(&path));
+        }
         let gone = |layout: Layout| {
             repo::inspect_gone(
                 &Inspection {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::{Places, is_in_project, lay_over, with_folders};
 use crate::provider::Disposable;
 use crate::provider::git::repo::Git;
-use crate::provider::git::store_of;
 use crate::provider::trash::TrashEntry;
+use crate::store::Store;
 use crate::sys::fs::{self, Listing};
 use crate::{Checkout, Context, Result, text};
 
@@ -54,7 +54,12 @@ pub(super) fn save(
 }
 
 /// Gives a new checkout those that it lacks, and keeps those of which it has another version.
-pub(super) fn restore(checkout: &Checkout, places: &Places, cx: &Context) -> Result<()> {
+pub(super) fn restore(
+    checkout: &Checkout,
+    places: &Places,
+    store: &Store,
+    cx: &Context,
+) -> Result<()> {
     let root = &checkout.path;
     let mut lacking: Vec<PathBuf> = Vec::new();
     let mut differing: Vec<PathBuf> = Vec::new();
@@ -74,7 +79,7 @@ pub(super) fn restore(checkout: &Checkout, places: &Places, cx: &Context) -> Res
     let Some(first) = differing.first() else {
         return Ok(());
     };
-    let kept = store_of(&checkout.project, cx)?.place_to_keep();
+    let kept = store.place_to_keep();
     fs::create_private_dir(&kept)?;
     let copied = fs::copy_files(&places.given, &kept, differing.iter(), cx)?;
     fs::flush_below(&kept, copied.paths())?;

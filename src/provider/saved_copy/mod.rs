@@ -127,7 +127,7 @@ impl TrashStorage for SavedCopy {
                 places.files.display()
             )));
         }
-        super::brought::keep_brought_work(provider, &checkout, cx)?;
+        super::brought::keep_brought_work(provider, &checkout, saved.store, cx)?;
         let capabilities = provider.capabilities();
         if let Some(preparation) = capabilities.preparation {
             preparation.prepare(&checkout, true, cx)?;
@@ -149,7 +149,7 @@ impl TrashStorage for SavedCopy {
             )?;
         }
         restore_files(saved, &checkout, &places, cx)?;
-        given::restore(&checkout, &places, cx)?;
+        given::restore(&checkout, &places, saved.store, cx)?;
         if let Some(layout) = Layout::at(root).filter(Layout::is_linked) {
             submodule_links::relink(&layout.git_dir, root, cx)?;
         }
