@@ -198,14 +198,15 @@ fn of_a_large_table_only_the_changed_rows_are_brought() {
 }
 
 #[test]
-fn materialized_views_are_as_a_cold_copy_would_have_them() {
+fn materialized_views_keep_their_rows_however_the_copy_is_made() {
     let (s, _server) = project(Postgres::start);
     run(
         &s,
         "create materialized view total as select count(*) from notes;
         create view plain as table total;
         create materialized view a_report as table plain;
-        create materialized view stale as select count(*) from notes",
+        create materialized view stale as select count(*) from notes;
+        create unique index on stale (count)",
     );
     let change = "insert into notes values ('more'); refresh materialized view total; refresh materialized view a_report";
     let shown = "ramet db shell a -- -Atc 'table a_report' -c 'table stale' | xargs";
@@ -221,6 +222,15 @@ fn materialized_views_are_as_a_cold_copy_would_have_them() {
     s.sh("ramet warm");
     run(&s, change);
     s.sh("ramet new a");
+    assert_eq!(s.sh(shown), "4 1");
+
+    let own = s.own("a", "db");
+    let _at_work = connected(&s, &format!("$PG/{own}"), "begin");
+    s.sh("ramet warm 0
+        ramet db snapshot a
+        ramet db rollback a");
+    assert_eq!(s.sh(shown), "4 1");
+    s.sh("ramet db shell a -- -c 'refresh materialized view concurrently stale'");
     assert_eq!(s.sh(shown), "4 4");
 }
 

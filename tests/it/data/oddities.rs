@@ -131,3 +131,24 @@ fn a_redis_with_only_a_function_is_kept() {
     project.s.sh("ramet remove a");
     project.assert_nothing_left();
 }
+
+#[test]
+fn a_broken_view_outlasts_a_rollback_and_its_undoing() {
+    for kind in [Kind::MariaDb, Kind::OracleMysql] {
+        let project = Project::with(kind);
+        let s = &project.s;
+        let sql = |text: &str| s.sh(&format!("ramet db shell a -- -Ne \"{text}\""));
+        s.sh("ramet new a
+            ramet db snapshot a");
+        sql("create view mine as select text from notes; rename table notes to renamed");
+        s.sh("ramet db rollback a
+            ramet db rollback a --to undo-1");
+        let procedure = sql(
+            "select routine_name from information_schema.routines where routine_schema = database() and routine_name like 'ramet_view%'",
+        );
+        sql(&format!(
+            "rename table renamed to notes; call {procedure}()"
+        ));
+        assert_eq!(sql("select * from mine"), "main");
+    }
+}

@@ -183,3 +183,19 @@ fn a_mysql_routine_that_could_reach_the_source_is_refused() {
     s.says(1, "PROCEDURE wipe names shop", "ramet new a");
     project.assert_nothing_left();
 }
+
+#[test]
+fn a_view_that_is_out_of_date_is_copied_by_a_superuser_and_refused_otherwise() {
+    let (s, _server) = project(Postgres::start_newest);
+    s.sh("psql $PG/app -c \"create materialized view stale as table notes; insert into notes values ('more')\"");
+    let _client = connected(&s, "$PG/app", "select 1");
+    s.sh("ramet new a");
+    assert_eq!(s.sh("ramet db shell a -- -Atc 'table stale'"), "main");
+
+    s.sh(AS_DEV);
+    s.sh("psql $PG/app -c 'alter materialized view stale owner to dev'");
+    let create = format!("PATH={}:$PATH ramet new b", newest_postgres());
+    s.says(1, "public.stale is out of date", &create);
+    s.sh("psql $PG/app -c 'refresh materialized view stale'");
+    s.sh(&create);
+}

@@ -70,9 +70,7 @@ impl Programs {
         }
         let mut shown = Vec::new();
         for (kind, name) in in_force(session, relations).map_err(sql_error)? {
-            if kind != "VIEW" || !is_broken_view(session, &name, cx) {
-                shown.push((session.show(&kind, &name).map_err(sql_error)?, kind, name));
-            }
+            shown.push((session.show(&kind, &name).map_err(sql_error)?, kind, name));
         }
 
         let names = session.names(relations);
@@ -106,12 +104,16 @@ impl Programs {
                 ))
                 .hint("Leave the database's name out there, or use DATABASE()."));
             }
-            programs.push(Program {
+            let mut program = Program {
                 kind,
                 sql_mode: shown.sql_mode,
                 time_zone: shown.time_zone,
                 definition,
-            });
+            };
+            if program.kind == "VIEW" && is_broken_view(session, &name) {
+                program = stand_in_for(program, &name, cx);
+            }
+            programs.push(program);
         }
         Ok(Self(programs))
     }
@@ -199,17 +201,25 @@ impl Programs {
     }
 }
 
-fn is_broken_view(session: &mut Session, view: &str, cx: &Context) -> bool {
-    match session.execute(&format!("SELECT 1 FROM {} LIMIT 0", quoted(view))) {
-        Err(error) if has_code(&error, INVALID_VIEW) => {
-            let database = &session.database;
-            cx.warn(format!(
-                "the view {view} is not copied, because it is broken in {database}: {}",
-                sql_error(error)
-            ));
-            true
-        }
-        _ => false,
+fn is_broken_view(session: &mut Session, view: &str) -> bool {
+    let tried = session.execute(&format!("SELECT 1 FROM {} LIMIT 0", quoted(view)));
+    tried.is_err_and(|error| has_code(&error, INVALID_VIEW))
+}
+
+/// No server makes a view whose table or column is gone. So its definition goes into a procedure, which is
+/// checked only when it is called.
+fn stand_in_for(view: Program, name: &str, cx: &Context) -> Program {
+    let procedure = format!("ramet_view_{}", short_hash(&view.definition));
+    cx.warn(format!(
+        "the view {name} names something that is gone; in a copy, `CALL {procedure}()` makes it once that is back"
+    ));
+    Program {
+        kind: "PROCEDURE".into(),
+        definition: format!(
+            "CREATE PROCEDURE IF NOT EXISTS {procedure}() {}",
+            view.definition
+        ),
+        ..view
     }
 }
 

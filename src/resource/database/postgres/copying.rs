@@ -127,6 +127,11 @@ impl Copying<'_, '_> {
             scratch: &self.order.scratch,
         };
         tools.run(&dump, self.cluster)?;
+        let views = views::populated(&mut holder)?;
+        if !views.is_empty() {
+            let mut copy = self.cluster.session_on(to)?;
+            views::make_exact(&views, &mut holder, &mut copy, self.cluster.is_superuser)?;
+        }
         holder.execute("COMMIT")?;
 
         if self.order.purpose == Purpose::Spare {
@@ -219,7 +224,8 @@ impl Copying<'_, '_> {
         }))
     }
 
-    /// The source as it is now, and what the spare lacks of it. `None` if a copy would be quicker, or more exact.
+    /// The source as it is now, and what the spare lacks of it. `None` if a copy would be quicker,
+    /// or if this role cannot bring that over.
     fn compare_with<'o>(&mut self, spare: &Spare) -> Result<Option<(Observation<'o>, Plan)>>
     where
         Self: 'o,
@@ -244,8 +250,9 @@ impl Copying<'_, '_> {
             }
             unlike.insert(table, changes);
         }
-        let views = views::to_compute(&mut source.session, &spare.contents, &unlike)?;
-        if !views.is_empty() && self.can_clone()? {
+        let mut views = views::populated(&mut source.session)?;
+        views.retain(|view| unlike.contains_key(view));
+        if !views.is_empty() && !self.cluster.is_superuser {
             return Ok(None);
         }
         let plan = Plan {

@@ -7,6 +7,7 @@ use super::observation::{
 };
 use super::row_changes::{RowChanges, Table};
 use super::session::{Session, literal, table_array};
+use super::views;
 use crate::Result;
 use crate::resource::database::contents::Contents;
 use crate::resource::failed;
@@ -17,7 +18,7 @@ pub type Unlike = BTreeMap<String, Option<RowChanges>>;
 /// What a spare needs to equal its source.
 pub struct Plan {
     pub tables: Unlike,
-    /// The materialized views to compute, in order.
+    /// Those of them that are materialized views.
     pub views: Vec<String>,
 }
 
@@ -78,20 +79,19 @@ impl Refill<'_, '_> {
                 _ => self.copy_rows(table)?,
             }
         }
+        for view in views {
+            views::fill(view, &mut self.source.session, self.target)?;
+        }
+        written.extend_from_slice(views);
         require_not_rewritten(&mut self.source.session, &written)?;
         self.target.execute("SET CONSTRAINTS ALL IMMEDIATE")?;
         for pause in &pauses {
             self.target.execute(&pause.end)?;
         }
-        for view in views {
-            self.target
-                .execute(&format!("REFRESH MATERIALIZED VIEW {view}"))?;
-        }
-        written.extend_from_slice(views);
         self.note_written(&written)
     }
 
-    /// Leaves out the materialized views, which take no rows.
+    /// Leaves out the materialized views.
     fn tables_among(&mut self, unlike: &Unlike) -> Result<Vec<Table>> {
         let sql = format!(
             "SELECT oid::regclass::text,

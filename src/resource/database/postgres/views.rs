@@ -1,36 +1,60 @@
-//! Materialized views take no rows. A clone has them as they are, and a dump computes them again.
+//! Materialized views. A clone has them as they are, but a dump computes them again, which gives other
+//! rows if their tables have changed since.
 
-use super::refill::Unlike;
-use super::session::Session;
+use super::session::{Session, literal};
 use crate::Result;
-use crate::resource::database::contents::Contents;
+use crate::resource::failed;
 
-/// Each after those that it reads, also through plain views.
-const IN_ORDER: &str = "
-    WITH RECURSIVE depths(view, depth) AS (
-        SELECT oid, 0 FROM pg_class WHERE relkind = 'm'
-        UNION
-        SELECT ev_class, depth + 1 FROM depths
-          JOIN pg_depend ON refobjid = view AND refclassid = 'pg_class'::regclass AND classid = 'pg_rewrite'::regclass
-          JOIN pg_rewrite ON pg_rewrite.oid = objid
-         WHERE ev_class <> view AND depth < 100)
-    SELECT view::regclass::text AS name FROM depths JOIN pg_class ON pg_class.oid = view
-     WHERE relkind = 'm' AND relispopulated GROUP BY view ORDER BY max(depth), view";
+/// The materialized views that have been computed.
+pub fn populated(session: &mut Session) -> Result<Vec<String>> {
+    let sql = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated";
+    session.column(sql, &[])
+}
 
-/// None while a spare, which holds `held`, has the very rows that the source's views have. Otherwise all.
-pub fn to_compute(source: &mut Session, held: &Contents, unlike: &Unlike) -> Result<Vec<String>> {
-    if !source.holds("EXISTS (SELECT FROM pg_class WHERE relkind = 'm')", &[])? {
-        return Ok(Vec::new());
-    }
-    let views: Vec<String> = source.column(IN_ORDER, &[])?;
-    let was_computed = |name: &String| {
-        let part = held.tables.get(name);
-        part.is_none_or(|part| part.filled_from.is_some())
+/// Gives a view the rows that it has in the source. That takes a superuser, and a transaction.
+///
+/// No statement writes to such a view, so it counts as a table until the rows are in.
+pub fn fill(view: &str, source: &mut Session, target: &mut Session) -> Result<()> {
+    let name = literal(view);
+    let declare = |kind: char| {
+        format!(
+            "UPDATE pg_class SET relkind = '{kind}', relispopulated = true WHERE oid = {name}::regclass"
+        )
     };
-    let differs = |name: &String| unlike.contains_key(name) || was_computed(name);
-    Ok(if views.iter().any(differs) {
-        views
-    } else {
-        Vec::new()
-    })
+    target.execute(&declare('r'))?;
+    target.execute(&format!("TRUNCATE {view}"))?;
+    source.send_rows(&format!("(TABLE {view})"), target, view)?;
+    target.execute(&declare('m'))
+}
+
+/// Gives the views of a database that a dump has filled the rows of the source's, or fails.
+pub fn make_exact(
+    views: &[String],
+    source: &mut Session,
+    target: &mut Session,
+    is_superuser: bool,
+) -> Result<()> {
+    // A view is locked while the application computes it.
+    source.execute("SET LOCAL lock_timeout = '30s'")?;
+    target.begin_writing()?;
+    let computed = populated(target)?;
+    for view in views {
+        if computed.contains(view) && digest(view, source)? == digest(view, target)? {
+            continue;
+        }
+        if !is_superuser {
+            return Err(failed(format!(
+                "the materialized view {view} is out of date, and only a superuser can copy its rows while the database is in use"
+            ))
+            .hint("Refresh the view, stop the database's clients, or name a superuser in the resource's `from`."));
+        }
+        fill(view, source, target)?;
+    }
+    target.execute("COMMIT")
+}
+
+/// A hash of a view's rows, in whatever order they are.
+fn digest(view: &str, session: &mut Session) -> Result<Option<String>> {
+    let sql = format!("SELECT sum(hashtextextended(ROW(each.*)::text, 0))::text FROM {view} each");
+    session.value(&sql, &[])
 }
