@@ -60,7 +60,7 @@ pub(crate) use model::err;
 pub use model::{
     Audit, BranchOrigin, Checkout, Code, Error, Event, Job, JobKind, Leak, Loss, Method, Name,
     Nested, Place, PullRequest, ResourceStatus, Result, SessionInfo, SessionWorktree, Shown, State,
-    Unsaved, Vars, Vcs, Work, Worktree,
+    Unproven, Unsaved, Vars, Vcs, Work, Worktree,
 };
 pub use provider::{Diff, DiffStat, Project};
 pub use wiring::Exports;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{App, Exit};
-use crate::{Audit, Audited, Code, Leak, Worktree};
+use crate::{Audit, Audited, Code, Leak, Unproven, Worktree};
 
 /// `new` names this many findings, and leaves the rest to `audit`.
 const FINDINGS_AFTER_NEW: usize = 3;
@@ -95,6 +95,8 @@ fn report(Audited { name, audit }: &Audited) -> String {
     let with_fix = |leak: &Leak| format!("\n  {leak}\n    {}", leak.fix);
     let mut text = if !audit.findings.is_empty() {
         format!("`{name}` is not isolated:")
+    } else if !audit.unproven.is_empty() {
+        format!("`{name}` shares nothing that can be seen.")
     } else if audit.shared.is_empty() {
         format!("`{name}` shares nothing.")
     } else {
@@ -104,6 +106,11 @@ fn report(Audited { name, audit }: &Audited) -> String {
     if !audit.shared.is_empty() {
         text += "\nShared on purpose:";
         text.extend(audit.shared.iter().map(|leak| format!("\n  {leak}")));
+    }
+    for Unproven { pid, program, port } in &audit.unproven {
+        text += &format!(
+            "\nNot proven: the server on port {port} does not show which database {program} (process {pid}) uses."
+        );
     }
     if audit.findings.is_empty() {
         text.extend(advice_on_exports(name, audit).map(|advice| format!("\n{advice}")));

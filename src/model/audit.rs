@@ -16,6 +16,19 @@ pub struct Audit {
     /// without them uses what the main checkout uses.
     #[serde(default)]
     pub exported: BTreeSet<String>,
+    /// The connections to a database server of which it can be shown neither that they lead to the
+    /// worktree's own databases, nor that they do not.
+    #[serde(default)]
+    pub unproven: BTreeSet<Unproven>,
+}
+
+/// A process of the worktree that is connected to a database server.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Unproven {
+    pub pid: u32,
+    pub program: String,
+    /// The server's port.
+    pub port: u16,
 }
 
 /// One way from a worktree to something of another checkout.

@@ -10,7 +10,7 @@ mod vcs;
 mod work;
 mod worktree;
 
-pub use audit::{Audit, Leak, Place};
+pub use audit::{Audit, Leak, Place, Unproven};
 pub use checkout::{BranchOrigin, Checkout, Method};
 pub(crate) use error::err;
 pub use error::{Code, Error, Result, Shown};

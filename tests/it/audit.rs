@@ -231,8 +231,12 @@ fn a_connection_through_a_unix_socket_is_found() {
         client
     };
     let _in_main = connect("$P", "app");
-    let _own = connect("$W/a", &s.own("a", "db"));
+    let own = connect("$W/a", &s.own("a", "db"));
     assert_eq!(findings(&s, "ramet audit a"), [Value::Null; 0]);
+    assert_eq!(
+        s.json("ramet audit a --json")["unproven"][0]["pid"],
+        own.0.id()
+    );
 
     let stray = connect("$W/a/src", "app");
     let found = findings(&s, "ramet audit a");
@@ -350,4 +354,16 @@ fn the_applications_own_url_is_named_and_other_programs_are_not() {
         field(&findings(&s, "ramet audit a"), "variable"),
         ["BASE_URL", "CLICKHOUSE_URL"]
     );
+}
+
+#[test]
+fn a_connection_through_a_pooler_is_not_taken_for_proven() {
+    let mut s = project();
+    let server = Postgres::start(&mut s);
+    let (_pooler, url) = server.pooler(&s, &["*"]);
+    s.sh(&format!("echo DATABASE_URL={url}/app > .env"));
+    s.settings("worktree.include = ['.env']\nresources.db.type = 'postgres'")
+        .sh("ramet new a");
+    let _stray = s.spawn(&format!("env -C $W/a psql {url}/app"));
+    s.wait_until("ramet audit a | grep 'Not proven.* psql'");
 }

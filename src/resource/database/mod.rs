@@ -110,7 +110,7 @@ impl Resource for Database {
         Ok(Some(Clients {
             port,
             socket,
-            sessions: sessions.into_iter().map(session).collect(),
+            sessions: sessions.map(|all| all.into_iter().map(session).collect()),
         }))
     }
 

@@ -123,6 +123,6 @@ pub struct Connected {
     pub port: u16,
     /// The end of the path of its Unix socket.
     pub socket: PathBuf,
-    /// Each client's TCP port, if the server shows one, and its database.
-    pub sessions: Vec<(Option<u16>, String)>,
+    /// Each client's TCP port, if the server shows one, and its database. `None` behind a pooler.
+    pub sessions: Option<Vec<(Option<u16>, String)>>,
 }

@@ -5,13 +5,13 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use super::Auditor;
-use crate::Place;
 use crate::sys::fs;
 use crate::sys::process::{Connection, Opened};
 use crate::wiring::reference::{Reference, Spelling};
 use crate::wiring::spellings::SQLITE_ENDINGS;
 use crate::wiring::thing::{Server, Thing};
 use crate::wiring::wire::Lead;
+use crate::{Place, Unproven};
 
 /// Who is connected to one database server. A connection does not show which database it uses.
 #[derive(Clone, Debug)]
@@ -20,7 +20,8 @@ pub struct Clients {
     pub port: u16,
     /// The end of the path of its Unix socket.
     pub socket: PathBuf,
-    pub sessions: Vec<Session>,
+    /// `None` behind a pooler, whose clients share sessions.
+    pub sessions: Option<Vec<Session>>,
 }
 
 /// One client of a database server.
@@ -78,9 +79,10 @@ impl Auditor<'_> {
 
     /// A client's port ties its connection to a session. Through a Unix socket or a container's
     /// proxy nothing does, and so those are counted: if the worktree has more such connections than
-    /// its own databases have sessions, some lead to another database.
+    /// its own databases have sessions, some lead to another database. If it has no more, that
+    /// proves little: the sessions may be those of a client outside the worktree.
     fn check_sessions(&mut self, processes: &[Opened], server: &Clients) {
-        let mut unclaimed = server.sessions.clone();
+        let mut unclaimed = server.sessions.clone().unwrap_or_default();
         let mut untied = Vec::new();
         for process in processes {
             let connections = process.connections.iter();
@@ -102,7 +104,18 @@ impl Auditor<'_> {
             .into_iter()
             .map(|session| session.database)
             .partition(|database| self.wiring.lead(&whole(database.clone())) == Lead::Own);
-        if untied.len() <= own.len() {
+        let is_foreign =
+            |database: &Thing| self.first_foreign(&[whole(database.clone())], "").is_some();
+        if server.sessions.is_some() && !others.iter().any(is_foreign) {
+            return;
+        }
+        if server.sessions.is_none() || untied.len() <= own.len() {
+            let unproven = untied.iter().map(|process| Unproven {
+                pid: process.pid,
+                program: process.program.clone(),
+                port: server.port,
+            });
+            self.audit.unproven.extend(unproven);
             return;
         }
         let suspects: BTreeSet<u32> = untied.iter().map(|process| process.pid).collect();

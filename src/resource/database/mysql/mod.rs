@@ -389,7 +389,7 @@ impl Server for MySql<'_> {
         Ok(Connected {
             port: self.options.get_tcp_port(),
             socket: socket.unwrap_or_default().into(),
-            sessions: rows.into_iter().map(session).collect(),
+            sessions: Some(rows.into_iter().map(session).collect()),
         })
     }
 

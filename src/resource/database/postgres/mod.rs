@@ -157,12 +157,7 @@ impl Server for Postgres<'_> {
     fn connected(&mut self) -> Result<Connected> {
         let sql = "SELECT client_port, datname::text FROM pg_stat_activity
                     WHERE datname IS NOT NULL AND usesysid IS NOT NULL AND pid <> pg_backend_pid()";
-        // A pooler's clients share sessions, so nothing could be told from those.
-        let rows = if self.0.is_pooled {
-            Vec::new()
-        } else {
-            self.0.admin.rows(sql, &[])?
-        };
+        let rows = self.0.admin.rows(sql, &[])?;
         let session = |row: &postgres::Row| {
             let port = row.get::<_, Option<i32>>(0);
             (port.and_then(|port| port.try_into().ok()), row.get(1))
@@ -171,7 +166,7 @@ impl Server for Postgres<'_> {
         Ok(Connected {
             port: port.parse().map_err(failed)?,
             socket: format!(".s.PGSQL.{port}").into(),
-            sessions: rows.iter().map(session).collect(),
+            sessions: (!self.0.is_pooled).then(|| rows.iter().map(session).collect()),
         })
     }
 
