@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::locked::LockedWorktree;
-use crate::provider::{self, Disposable, LargeFile};
-use crate::store::{Lease, Record};
+use crate::Result;
+use crate::provider::{self, Disposable};
+use crate::store::{Lease, Record, Safeguard};
 use crate::sys::fs::{self, Listing};
-use crate::{Result, text};
 
 impl LockedWorktree<'_> {
     pub fn keeping_what_is_overwritten(
@@ -22,33 +22,9 @@ impl LockedWorktree<'_> {
         }
         let root = &record.checkout.path;
         let at_risk = self.files_at_risk(&record)?;
-        if at_risk.is_empty() {
-            return run_hooks();
-        }
-        // They are copied to their lasting place, so that a kill leaves them there.
-        let kept = self.engine.store.place_to_keep();
-        fs::create_private_dir(&kept)?;
-        let copied = fs::copy_files(root, &kept, at_risk.iter(), &self.cx)?;
-        fs::flush_below(&kept, copied.paths())?;
-
+        let safeguard = Safeguard::take(root, &at_risk, &self.engine.store, &self.cx)?;
         let ran = run_hooks();
-
-        let mut overwritten = Vec::new();
-        for path in copied.paths() {
-            if fs::same_file_or_link(&kept.join(path), &root.join(path)) {
-                remove_with_empty_folders(&kept, path)?;
-            } else {
-                overwritten.push(path);
-            }
-        }
-        if let Some(first) = overwritten.first() {
-            self.cx.warn(format!(
-                "the setup has changed or deleted {}, such as {}; the earlier versions are in {} for as long as a removal is kept",
-                text::count(overwritten.len(), "file"),
-                first.display(),
-                kept.display()
-            ));
-        }
+        safeguard.settle(root, "the setup has changed or deleted", &self.cx)?;
         ran
     }
 
@@ -56,9 +32,7 @@ impl LockedWorktree<'_> {
     fn files_at_risk(&self, record: &Record) -> Result<Vec<PathBuf>> {
         let root = &record.checkout.path;
         let Listing(mut files) = provider::own_files(root)?;
-        files.retain(|(_, stamp)| {
-            (stamp.is_file() || stamp.is_symlink()) && stamp.size <= LargeFile::LIMIT
-        });
+        files.retain(|(_, stamp)| stamp.is_file() || stamp.is_symlink());
 
         let disposable = Disposable::new(&self.engine.settings()?.worktree.disposable)?;
         let disposable = disposable.covering(root, files.iter().map(|(path, _)| path.as_path()));
@@ -77,13 +51,4 @@ impl LockedWorktree<'_> {
         let paths = files.into_par_iter().map(|(path, _)| path);
         Ok(paths.filter(is_at_risk).collect())
     }
-}
-
-/// Deletes `root/path`, and each folder that is then empty, up to and including `root`.
-fn remove_with_empty_folders(root: &Path, path: &Path) -> Result<()> {
-    fs::remove(&root.join(path))?;
-    for folder in path.ancestors().skip(1) {
-        fs::remove_if_empty(&root.join(folder));
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use super::locked::LockedWorktree;
 use super::records::refuse_locked;
 use super::removed::Removed;
 use crate::Result;
-use crate::provider::Removes;
+use crate::provider::{Removes, keeping_brought_work};
 use crate::store::{Phase, Record, Stage, Teardown, TeardownStep, TrashRecord};
 use crate::sys::fs::{self, Lock};
 use crate::sys::process::Mark;
@@ -80,16 +80,12 @@ impl LockedWorktree<'_> {
         if !is_by_hook || !record.checkout.fresh {
             return self.undo(&record);
         }
-        crate::provider::keep_brought_work(
-            &*self.provider,
-            &record.checkout,
-            &self.engine.store,
-            &self.cx,
-        )?;
         // The hook may have checked out a branch of the user's, which the remove hook then deletes.
         let work = self.inspect();
         if work.unsaved.commits == 0 || record.restored_from.is_some() {
-            return self.undo(&record);
+            let store = &self.engine.store;
+            let undo = || self.undo(&record);
+            return keeping_brought_work(&record.checkout, &work.unsaved, store, &self.cx, undo);
         }
         let removed = self.tear_down(Teardown::saving(&record, work))?;
         self.cx.note(removed.summary());

@@ -62,6 +62,12 @@ impl Name {
         format!("{}-{}", self.slug(), crate::text::random_hex(4))
     }
 
+    /// Whether a text ends as the results of [`Self::new_id`] do.
+    pub(crate) fn ends_like_an_id(text: &str) -> bool {
+        let random = text.rsplit_once('-').map_or("", |(_, random)| random);
+        random.len() == 8 && random.bytes().all(|digit| digit.is_ascii_hexdigit())
+    }
+
     /// The name as a record's key: its own, but for letter case.
     pub(crate) fn key(&self) -> String {
         self.0.replace('/', "+").to_ascii_lowercase()

@@ -21,7 +21,7 @@ mod spares;
 mod spec;
 mod trash;
 
-pub(crate) use brought::keep_brought_work;
+pub(crate) use brought::keeping_brought_work;
 pub use capabilities::{Capabilities, Removes};
 pub(crate) use catalog::Providers;
 pub use catalog::{ProviderInfo, script};

@@ -329,14 +329,14 @@ fn work_that_the_create_hook_moves_in_outlasts_a_restore_and_a_failed_setup() {
         ramet new a
         ramet remove --discard a
         echo second > task");
-    s.says(0, "has brought uncommitted work", "ramet restore a");
+    s.says(0, "that the create hook has brought", "ramet restore a");
     assert_eq!(s.read("a", "task"), "first\n");
     assert_eq!(s.sh(kept), "second");
 
     s.sh("git -C $W/a switch -q --detach
         echo third > task
         sed -i 's/{/{WorktreeSetup = \"false\", /' $HOME/.config/ramet/settings.toml");
-    s.says(1, "has brought uncommitted work", "ramet new b");
+    s.says(1, "that the create hook has brought", "ramet new b");
     assert_eq!(s.sh(kept), "second third");
 }
 
@@ -366,4 +366,47 @@ fn a_failed_creation_keeps_the_commits_of_a_branch_that_its_hook_deletes() {
         git switch -q main");
     s.says(1, "ramet restore a", "ramet new a");
     assert!(s.sh("git log --all --format=%s").contains("unpushed"));
+}
+
+#[test]
+fn an_ignored_file_that_the_create_hook_moves_in_outlasts_a_restore_and_a_failed_setup() {
+    let s = with_create_hook("if [ -e $P/.env ]; then mv $P/.env .; fi");
+    let kept = "grep -rh KEY $STATE --include=.env | sort | xargs";
+    s.sh("ramet new a
+        echo KEY=mine > $W/a/.env
+        ramet remove a
+        echo KEY=second > .env
+        ramet restore a");
+    assert_eq!(s.read("a", ".env"), "KEY=mine\n");
+    assert_eq!(s.sh(kept), "KEY=second");
+
+    s.sh("git -C $W/a switch -q --detach
+        echo KEY=third > .env
+        sed -i 's/{/{WorktreeSetup = \"false\", /' $HOME/.config/ramet/settings.toml
+        fails ramet new b");
+    assert_eq!(s.sh(kept), "KEY=second KEY=third");
+}
+
+#[test]
+fn a_submodule_comes_back_without_the_files_of_the_commit_that_the_hook_gives() {
+    let s = with_create_hook("git submodule update --init");
+    s.sh("git config --global protocol.file.allow always
+        git init -q ../inner
+        echo old > ../inner/changing
+        git -C ../inner add .
+        git -C ../inner commit -qm first
+        git submodule add -q $ROOT/inner inner
+        git commit -qm inner
+        ramet new a
+        git -C $W/a/inner commit -q --allow-empty -m mine
+        git -C $W/a commit -qam mine
+        ramet remove --discard a
+        echo new | tee ../inner/changing ../inner/added
+        git -C ../inner add .
+        git -C ../inner commit -qm second
+        git -C inner pull -q
+        git commit -qam theirs
+        ramet restore a");
+    assert_eq!(s.sh("git -C $W/a/inner status --short"), "");
+    assert_eq!(s.read("a", "inner/changing"), "old\n");
 }

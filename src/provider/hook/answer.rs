@@ -66,16 +66,15 @@ impl<'a> Answer<'a> {
             path,
             file,
         };
-        let made = answer
-            .checkout(&printed, cx)
-            .ok()
-            .filter(|checkout| checkout.fresh);
+        let named = answer.checkout(&printed, cx).ok();
+        let has_named_one = named.is_some();
+        let made = named.filter(|checkout| checkout.fresh);
         let named_suggestion =
             hook::last_line(&printed).is_some_and(|line| Path::new(&line) == planned.path);
         if made.is_none() && named_suggestion && planned.fresh {
             return Ok(Some(planned.clone()));
         }
-        if made.is_none() {
+        if !has_named_one {
             cx.warn(format!(
                 "the WorktreeCreate hook for `{}` was stopped before it printed a path; anything it made is still there",
                 planned.name

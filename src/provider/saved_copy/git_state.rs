@@ -1,7 +1,7 @@
 //! The commits, index and unfinished operations of a linked git worktree that a hook has made.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Places, lay_over};
 use crate::provider::git::repo::pins::Pins;
@@ -147,6 +147,9 @@ pub(super) fn restore(
     // The hook may have checked submodules out for another commit. One of those may lack this commit's.
     let reset = |option: &str| git.run(&["reset", "--hard", "--quiet", option, head]);
     let has_submodules = layout.git_dir.join("modules").is_dir();
+    if has_submodules {
+        restore_submodule_objects(layout, places, git.cx())?;
+    }
     if !has_submodules || reset("--recurse-submodules").is_err() {
         reset("--no-recurse-submodules")?;
     }
@@ -179,6 +182,23 @@ pub(super) fn restore(
         repo::rename_branch_under_way(&layout.git_dir, branch, &name)?;
     }
     Ok(())
+}
+
+/// Gives the submodules that the hook has cloned the commits that only the saved ones have.
+fn restore_submodule_objects(layout: &Layout, places: &Places, cx: &Context) -> Result<()> {
+    let saved = Listing::take(&places.git_dir, Path::new("modules"), |_| true)?;
+    let is_in_a_clone = |folder: &Path| {
+        folder.ends_with("objects")
+            && fs::exists(&layout.git_dir.join(folder).with_file_name("HEAD"))
+    };
+    let objects = saved
+        .paths()
+        .filter(|path| path.ancestors().any(is_in_a_clone));
+    let objects = Listing::of(
+        &places.git_dir,
+        Vec::from_iter(objects.map(PathBuf::from)).iter(),
+    );
+    lay_over(&places.git_dir, &layout.git_dir, &objects, cx)
 }
 
 /// Makes a new branch for a commit that `branch` was at, and returns its name.

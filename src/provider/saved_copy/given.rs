@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Places, is_in_project, lay_over, with_folders};
-use crate::provider::Disposable;
-use crate::provider::git::repo::Git;
 use crate::provider::trash::TrashEntry;
-use crate::store::Store;
+use crate::provider::{Disposable, brought};
+use crate::store::{Safeguard, Store};
 use crate::sys::fs::{self, Listing};
-use crate::{Checkout, Context, Result, text};
+use crate::{Checkout, Context, Result};
 
 /// Saves those of a git checkout that has the files `now`, of which `kept` are saved anyway.
 pub(super) fn save(
@@ -22,17 +21,10 @@ pub(super) fn save(
     cx: &Context,
 ) -> Result<()> {
     let root = &saved.checkout.path;
-    let git = Git::in_checkout(saved.checkout, cx)?;
     let links = now
         .paths()
         .filter(|path| path.ends_with(".git") && kept.get(path).is_none());
-    let submodules = links.filter_map(Path::parent);
-    let mut untracked = BTreeSet::new();
-    for checkout in std::iter::once(Path::new("")).chain(submodules) {
-        let args = ["ls-files", "-z", "--others", "--directory"];
-        let listed = git.at(&root.join(checkout)).output(&args)?.stdout;
-        untracked.extend(fs::split_nul(&listed).map(|path| checkout.join(path)));
-    }
+    let untracked = brought::untracked(saved.checkout, links, cx)?;
 
     let mut given = Vec::new();
     for (path, stamp) in &now.0 {
@@ -76,18 +68,10 @@ pub(super) fn restore(
     }
     fs::copy_files(&places.given, root, lacking.iter(), cx)?;
 
-    let Some(first) = differing.first() else {
-        return Ok(());
-    };
-    let kept = store.place_to_keep();
-    fs::create_private_dir(&kept)?;
-    let copied = fs::copy_files(&places.given, &kept, differing.iter(), cx)?;
-    fs::flush_below(&kept, copied.paths())?;
-    cx.warn(format!(
-        "the create hook has given {} another content this time, such as {}; the earlier versions are in {} for as long as a removal is kept",
-        text::count(differing.len(), "file"),
-        first.display(),
-        kept.display()
-    ));
-    Ok(())
+    let safeguard = Safeguard::take(&places.given, &differing, store, cx)?;
+    safeguard.settle(
+        root,
+        "this time the create hook has given another content to",
+        cx,
+    )
 }

@@ -4,12 +4,12 @@
 mod git_state;
 mod given;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::spec::Spec;
 use super::trash::{TrashEntry, TrashStorage};
-use super::{Disposable, Provider, inventory};
+use super::{Disposable, Provider, inventory, keeping_brought_work};
 use crate::provider::git::repo::pins::Pins;
 use crate::provider::git::repo::{
     Git, Layout, NestedWorktrees, nested_repositories, submodule_links, vcs_at,
@@ -127,29 +127,13 @@ impl TrashStorage for SavedCopy {
                 places.files.display()
             )));
         }
-        super::brought::keep_brought_work(provider, &checkout, saved.store, cx)?;
-        let capabilities = provider.capabilities();
-        if let Some(preparation) = capabilities.preparation {
-            preparation.prepare(&checkout, true, cx)?;
+        let put_back = || put_back(provider, saved, &checkout, &places, &branches, cx);
+        if provider.capabilities().runs_user_code {
+            let work = provider.inspect(&checkout, cx).unwrap_or_default();
+            keeping_brought_work(&checkout, &work.unsaved, saved.store, cx, put_back)?;
+        } else {
+            put_back()?;
         }
-        // Before unsaved work arrives, or the next removal would not take it for work.
-        if !saved.unsaved.is_empty() || vcs_at(root).is_some() {
-            capabilities.changes.mark_ready(&checkout, cx)?;
-        }
-        if !fs::exists(&places.whole)
-            && let (Some(layout), Some(head)) = (Layout::at(root), saved.head)
-        {
-            git_state::restore(
-                saved,
-                head,
-                &Git::in_checkout(&checkout, cx)?,
-                &layout,
-                &places,
-                &branches,
-            )?;
-        }
-        restore_files(saved, &checkout, &places, cx)?;
-        given::restore(&checkout, &places, saved.store, cx)?;
         if let Some(layout) = Layout::at(root).filter(Layout::is_linked) {
             submodule_links::relink(&layout.git_dir, root, cx)?;
         }
@@ -181,6 +165,34 @@ impl TrashStorage for SavedCopy {
     fn disk_use(&self, saved: &TrashEntry, cx: &Context) -> u64 {
         store::data_dir(saved.id, cx).map_or(0, |dir| fs::disk_use(&dir))
     }
+}
+
+/// Gives a new checkout the saved commit and files. `branches` are as they were before it was made.
+fn put_back(
+    provider: &dyn Provider,
+    saved: &TrashEntry,
+    checkout: &Checkout,
+    places: &Places,
+    branches: &BTreeMap<String, String>,
+    cx: &Context,
+) -> Result<()> {
+    let root = &checkout.path;
+    let capabilities = provider.capabilities();
+    if let Some(preparation) = capabilities.preparation {
+        preparation.prepare(checkout, true, cx)?;
+    }
+    // Before unsaved work arrives, or the next removal would not take it for work.
+    if !saved.unsaved.is_empty() || vcs_at(root).is_some() {
+        capabilities.changes.mark_ready(checkout, cx)?;
+    }
+    if !fs::exists(&places.whole)
+        && let (Some(layout), Some(head)) = (Layout::at(root), saved.head)
+    {
+        let git = Git::in_checkout(checkout, cx)?;
+        git_state::restore(saved, head, &git, &layout, places, branches)?;
+    }
+    restore_files(saved, checkout, places, cx)?;
+    given::restore(checkout, places, saved.store, cx)
 }
 
 /// Gets all of an entry onto the disk, before the originals go.

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::Layout;
 use super::scan::all_repositories;
+use crate::Name;
 use crate::Result;
 use crate::sys::fs;
-use crate::text::regex;
 
 /// Among the notes; lists the nested ones that ramet has locked.
 const HELD: &str = "ramet-nested";
@@ -73,9 +73,8 @@ impl NestedWorktrees<'_> {
 /// The paths, from `tree`, of those worktrees of a repository that are registered inside it.
 pub fn registered_inside(repository: &Layout, tree: &Path) -> Result<Vec<PathBuf>> {
     // Ramet's own may be hundreds, and lie side by side.
-    let is_ramets = regex("-[0-9a-f]{8}$");
     let mut git_dirs = repository.linked_git_dirs()?;
-    git_dirs.retain(|git_dir| !is_ramets.is_match(&git_dir.to_string_lossy()));
+    git_dirs.retain(|git_dir| !Name::ends_like_an_id(&git_dir.to_string_lossy()));
     let inside = |git_dir: &PathBuf| {
         let path = Layout::registered_path(git_dir)?;
         let inside = path.strip_prefix(tree).ok()?;
