@@ -85,7 +85,7 @@ fn advice_on_exports(name: &str, audit: &Audit) -> Option<String> {
     let variables = Vec::from_iter(audit.exported.iter().map(String::as_str));
     (!variables.is_empty()).then(|| {
         format!(
-            "Start programs with `ramet exec {name} --`, or use `ramet shell-init`: no file can give them {}.",
+            "Start programs with `ramet exec {name} --`, or use `ramet shell-init`: no file can give them {}, and without that they use the main checkout's.",
             variables.join(", ")
         )
     })
@@ -95,6 +95,8 @@ fn report(Audited { name, audit }: &Audited) -> String {
     let with_fix = |leak: &Leak| format!("\n  {leak}\n    {}", leak.fix);
     let mut text = if !audit.findings.is_empty() {
         format!("`{name}` is not isolated:")
+    } else if !audit.exported.is_empty() {
+        format!("`{name}` is isolated only for programs that get its variables.")
     } else if !audit.unproven.is_empty() {
         format!("`{name}` shares nothing that can be seen.")
     } else if audit.shared.is_empty() {

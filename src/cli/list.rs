@@ -252,7 +252,11 @@ fn resource_line(resource: &ResourceStatus) -> String {
         Some(false) if resource.kind == ResourceKind::Port.as_str() => ", nothing listens",
         Some(false) => ", down",
     };
-    format!("{}: {}{port}{life}", resource.name, resource.kind)
+    let address = match &resource.address {
+        Some(address) if resource.port.is_none() => format!(", {address}"),
+        _ => String::new(),
+    };
+    format!("{}: {}{port}{life}{address}", resource.name, resource.kind)
 }
 
 pub(super) fn short_age(time: SystemTime) -> String {

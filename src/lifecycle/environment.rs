@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::engine::Engine;
 use super::{quarantine, wires};
 use crate::store::{self, Record};
-use crate::text::Secrets;
+use crate::text::{Secrets, regex};
 use crate::wiring::files::{Files, dotenv_files_in};
 use crate::wiring::{Exporter, Exports, Sources, Wiring};
 use crate::{Context, Result, Vars, hook};
@@ -156,7 +156,11 @@ impl<'a> Environment<'a> {
     /// The worktree's wiring, which also leads away from the worktrees that the caller comes from.
     fn wiring(&self) -> Wiring {
         let mut wiring = wires::recorded(self.engine, self.record);
-        for caller in callers(self.engine) {
+        let mut others = callers(self.engine);
+        if self.may_inherit_from_a_sibling() {
+            others = [others, self.engine.records().all()].concat();
+        }
+        for caller in others {
             if caller.checkout.id != self.record.checkout.id {
                 wiring.also_follow(
                     &wires::recorded(self.engine, &caller).wires,
@@ -165,6 +169,18 @@ impl<'a> Environment<'a> {
             }
         }
         wiring
+    }
+
+    /// A shell may have read any worktree's dotenv file. Most have not, and then no other record is read.
+    fn may_inherit_from_a_sibling(&self) -> bool {
+        let root = self.record.checkout.path.with_file_name("");
+        let root = root.to_string_lossy();
+        let has_a_made_name = regex(r"ramet_|\b[23]\d{4}\b");
+        self.engine.cx.text_vars().iter().any(|(name, value)| {
+            let is_in_a_file = self.files.iter().any(|file| file.vars.contains_key(name));
+            (is_in_a_file || value.contains("://"))
+                && (value.contains(&*root) || has_a_made_name.is_match(value))
+        })
     }
 }
 

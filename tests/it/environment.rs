@@ -213,3 +213,21 @@ fn a_shells_variables_get_along_with_direnv() {
         }
     }
 }
+
+#[test]
+fn values_from_a_siblings_dotenv_file_follow_too() {
+    let s = Sandbox::git();
+    s.settings("worktree.include = ['.env']\nresources.web.type = 'port'");
+    s.sh("mkdir ignored
+        printf 'PORT=3000\\nORIGIN=http://localhost:3000\\nMEDIA=%s/ignored\\n' $P > .env
+        ramet new a
+        ramet new b");
+    assert_eq!(
+        s.sh("set -a
+            . $W/a/.env
+            ramet exec b -- printenv ORIGIN MEDIA"),
+        s.sh("set -a
+            . $W/b/.env
+            printenv ORIGIN MEDIA")
+    );
+}
