@@ -87,7 +87,8 @@ impl LockedWorktree<'_> {
             }
             let description = leases.call(lease, |resource, _| Ok(resource.data(lease)))?;
             if lease.settings.scratch {
-                report.dropped.extend(description);
+                let as_scratch = |data| format!("{data} (`{}`, scratch)", lease.name);
+                report.dropped.extend(description.map(as_scratch));
             } else {
                 report.kept_data.extend(description);
                 report.restorable_until.get_or_insert(kept.until);

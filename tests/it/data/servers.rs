@@ -185,7 +185,7 @@ fn a_mysql_routine_that_could_reach_the_source_is_refused() {
 }
 
 #[test]
-fn a_view_that_is_out_of_date_is_copied_by_a_superuser_and_refused_otherwise() {
+fn a_view_that_is_out_of_date_is_copied_by_a_superuser_and_never_changed_in_a_snapshot() {
     let (s, _server) = project(Postgres::start_newest);
     s.sh("psql $PG/app -c \"create materialized view stale as table notes; insert into notes values ('more')\"");
     let _client = connected(&s, "$PG/app", "select 1");
@@ -194,8 +194,17 @@ fn a_view_that_is_out_of_date_is_copied_by_a_superuser_and_refused_otherwise() {
 
     s.sh(AS_DEV);
     s.sh("psql $PG/app -c 'alter materialized view stale owner to dev'");
-    let create = format!("PATH={}:$PATH ramet new b", newest_postgres());
-    s.says(1, "public.stale is out of date", &create);
-    s.sh("psql $PG/app -c 'refresh materialized view stale'");
-    s.sh(&create);
+    let with_client = format!("PATH={}:$PATH", newest_postgres());
+    s.says(
+        0,
+        "in the copy it is refreshed",
+        &format!("{with_client} ramet new b"),
+    );
+    s.sh("ramet db shell b -- -c 'delete from notes'");
+    let _at_work = connected(&s, &format!("$PG/{}", s.own("b", "db")), "begin");
+    s.says(
+        1,
+        "public.stale is out of date",
+        &format!("{with_client} ramet db snapshot b"),
+    );
 }

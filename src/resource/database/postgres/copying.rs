@@ -12,6 +12,7 @@ use super::views;
 use crate::Result;
 use crate::resource::database::contents::Contents;
 use crate::resource::database::server::{Copied, Order, Purpose, Spare};
+use crate::resource::failed;
 
 /// Up to this size, refilling tables is quicker than any other copy.
 const ALWAYS_WORTH_REFILLING: u64 = 4 << 20;
@@ -127,11 +128,7 @@ impl Copying<'_, '_> {
             scratch: &self.order.scratch,
         };
         tools.run(&dump, self.cluster)?;
-        let views = views::populated(&mut holder)?;
-        if !views.is_empty() {
-            let mut copy = self.cluster.session_on(to)?;
-            views::make_exact(&views, &mut holder, &mut copy, self.cluster.is_superuser)?;
-        }
+        let recomputed = self.settle_views(&mut holder)?;
         holder.execute("COMMIT")?;
 
         if self.order.purpose == Purpose::Spare {
@@ -144,10 +141,38 @@ impl Copying<'_, '_> {
         if let (Some(contents), Some(source)) = (&mut contents, &source) {
             contents.schema.note_filled_from(&source.schema);
             for (name, part) in &mut contents.tables {
-                part.note_filled_from(source.tables.get(name).unwrap_or(&Default::default()));
+                if !recomputed.contains(name) {
+                    part.note_filled_from(source.tables.get(name).unwrap_or(&Default::default()));
+                }
             }
         }
         Ok(Copied { contents, source })
+    }
+
+    /// Brings over the rows of materialized views after a dump. Returns the views that keep what the dump has
+    /// computed. That loses nothing while the source has its rows, but a snapshot is meant to outlast those.
+    fn settle_views(&mut self, source: &mut Session) -> Result<Vec<String>> {
+        let Order {
+            from, to, purpose, ..
+        } = self.order;
+        let views = views::populated(source)?;
+        if views.is_empty() {
+            return Ok(views);
+        }
+        let mut copy = self.cluster.session_on(to)?;
+        let recomputed = views::make_exact(views, source, &mut copy, self.cluster.is_superuser)?;
+        for view in &recomputed {
+            let cause = format!(
+                "the materialized view {view} is out of date in {from}, and only a superuser can copy its rows while that is in use"
+            );
+            if *purpose == Purpose::Snapshot {
+                return Err(failed(cause).hint("Try again when no query is running there."));
+            }
+            self.cluster
+                .cx
+                .warn(format!("{cause}; in the copy it is refreshed"));
+        }
+        Ok(recomputed)
     }
 
     /// A transaction on the source and, for a spare, what it sees.

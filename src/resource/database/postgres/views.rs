@@ -3,7 +3,6 @@
 
 use super::session::{Session, literal};
 use crate::Result;
-use crate::resource::failed;
 
 /// The materialized views that have been computed.
 pub fn populated(session: &mut Session) -> Result<Vec<String>> {
@@ -27,30 +26,31 @@ pub fn fill(view: &str, source: &mut Session, target: &mut Session) -> Result<()
     target.execute(&declare('m'))
 }
 
-/// Gives the views of a database that a dump has filled the rows of the source's, or fails.
+/// Gives the views of a database that a dump has filled the rows of the source's. Returns those for which
+/// this role cannot.
 pub fn make_exact(
-    views: &[String],
+    views: Vec<String>,
     source: &mut Session,
     target: &mut Session,
     is_superuser: bool,
-) -> Result<()> {
+) -> Result<Vec<String>> {
     // A view is locked while the application computes it.
     source.execute("SET LOCAL lock_timeout = '30s'")?;
     target.begin_writing()?;
     let computed = populated(target)?;
+    let mut inexact = Vec::new();
     for view in views {
-        if computed.contains(view) && digest(view, source)? == digest(view, target)? {
+        if computed.contains(&view) && digest(&view, source)? == digest(&view, target)? {
             continue;
         }
-        if !is_superuser {
-            return Err(failed(format!(
-                "the materialized view {view} is out of date, and only a superuser can copy its rows while the database is in use"
-            ))
-            .hint("Refresh the view, stop the database's clients, or name a superuser in the resource's `from`."));
+        if is_superuser {
+            fill(&view, source, target)?;
+        } else {
+            inexact.push(view);
         }
-        fill(view, source, target)?;
     }
-    target.execute("COMMIT")
+    target.execute("COMMIT")?;
+    Ok(inexact)
 }
 
 /// A hash of a view's rows, in whatever order they are.
