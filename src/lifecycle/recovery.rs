@@ -76,17 +76,17 @@ impl LockedWorktree<'_> {
         if let Some(mark) = &record.operation_mark {
             Mark::operation(mark).end()?;
         }
-        let is_by_hook = self.capabilities().runs_user_code && record.stage > Stage::Planned;
-        if !is_by_hook || !record.checkout.fresh {
+        if !self.capabilities().runs_user_code {
             return self.undo(&record);
         }
-        // The hook may have checked out a branch of the user's, which the remove hook then deletes.
-        let work = self.inspect();
-        if work.unsaved.commits == 0 || record.restored_from.is_some() {
-            let store = &self.engine.store;
-            let undo = || self.undo(&record);
-            return keeping_brought_work(&record.checkout, &work.unsaved, store, &self.cx, undo);
+        // The user's hook may have moved work into the worktree, as `git stash pop` does.
+        self.note_unrecorded_files()?;
+        let record = self.record();
+        if record.stage == Stage::Planned || !record.checkout.fresh {
+            return self.undo(&record);
         }
+        let work = self.inspect();
+        refuse_locked(&record, &work)?;
         let removed = self.tear_down(Teardown::saving(&record, work))?;
         self.cx.note(removed.summary());
         Ok(removed)
@@ -113,7 +113,7 @@ impl LockedWorktree<'_> {
         Ok(removed)
     }
 
-    /// The provider may have written a usable folder before the kill, though the record does not say so yet.
+    /// The provider may have written a usable folder before it was stopped, though the record does not say so yet.
     fn note_unrecorded_files(&self) -> Result<()> {
         let record = self.record();
         // An unfinished restore gives its files back to its own trash entry.
@@ -140,9 +140,29 @@ impl LockedWorktree<'_> {
     fn undo(&self, record: &Record) -> Result<Removed> {
         // A directory that a hook only named is not ramet's to take away.
         let was_there_before = record.stage > Stage::Planned && !record.checkout.fresh;
-        self.tear_down(Teardown {
-            call_provider: !was_there_before,
-            ..Teardown::undoing()
-        })
+        let tear_down = || {
+            self.tear_down(Teardown {
+                call_provider: !was_there_before,
+                ..Teardown::undoing()
+            })
+        };
+        // A second trash entry would hide the one that is being restored.
+        let capabilities = self.capabilities();
+        if capabilities.runs_user_code
+            && record.restored_from.is_some()
+            && let Some(made) = capabilities
+                .identity
+                .recover(&record.checkout, &self.cx.silent())?
+            && made.fresh
+        {
+            return keeping_brought_work(
+                &*self.provider,
+                &made,
+                &self.engine.store,
+                &self.cx,
+                tear_down,
+            );
+        }
+        tear_down()
     }
 }

@@ -3,7 +3,6 @@
 //! This is the only module that knows any version control system. A [`Provider`] has four required
 //! methods. Whatever else it can do, it says in its [`Capabilities`].
 
-mod brought;
 mod capabilities;
 mod catalog;
 mod disposable;
@@ -21,7 +20,6 @@ mod spares;
 mod spec;
 mod trash;
 
-pub(crate) use brought::keeping_brought_work;
 pub use capabilities::{Capabilities, Removes};
 pub(crate) use catalog::Providers;
 pub use catalog::{ProviderInfo, script};
@@ -42,6 +40,7 @@ pub use patch::{Diff, DiffStat, LargeFile, Original};
 pub use project::Project;
 pub(crate) use project::repository_at;
 pub(crate) use repository::{Repository, Strangers, Tracked, TrackedLookup};
+pub(crate) use saved_copy::keeping_brought_work;
 pub use spares::{Spare, SpareStorage};
 pub use spec::{Base, Created, Spec};
 pub use trash::{TrashEntry, TrashStorage};

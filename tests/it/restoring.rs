@@ -329,14 +329,14 @@ fn work_that_the_create_hook_moves_in_outlasts_a_restore_and_a_failed_setup() {
         ramet new a
         ramet remove --discard a
         echo second > task");
-    s.says(0, "that the create hook has brought", "ramet restore a");
+    s.says(0, "what the create hook has brought", "ramet restore a");
     assert_eq!(s.read("a", "task"), "first\n");
     assert_eq!(s.sh(kept), "second");
 
     s.sh("git -C $W/a switch -q --detach
         echo third > task
         sed -i 's/{/{WorktreeSetup = \"false\", /' $HOME/.config/ramet/settings.toml");
-    s.says(1, "that the create hook has brought", "ramet new b");
+    s.says(1, "ramet restore b", "ramet new b");
     assert_eq!(s.sh(kept), "second third");
 }
 
@@ -409,4 +409,83 @@ fn a_submodule_comes_back_without_the_files_of_the_commit_that_the_hook_gives() 
         ramet restore a");
     assert_eq!(s.sh("git -C $W/a/inner status --short"), "");
     assert_eq!(s.read("a", "inner/changing"), "old\n");
+}
+
+#[test]
+fn a_creation_that_is_interrupted_in_the_hook_keeps_what_that_has_brought() {
+    let s = with_create_hook(
+        "if [ ! -e $ROOT/popped ]; then git stash pop --index; touch $ROOT/popped; sleep 300; fi",
+    );
+    s.sh("echo staged > a.txt
+        git add a.txt
+        echo edited > a.txt
+        git stash -q");
+    let mut creation = s.spawn("ramet new a 2>/dev/null");
+    s.wait_until("test -e $ROOT/popped");
+    creation.signal("TERM");
+    creation.wait();
+    s.sh("git gc -q --prune=now
+        ramet restore a");
+    assert_eq!(s.read("a", "a.txt"), "edited\n");
+    assert_eq!(s.sh("git -C $W/a show :a.txt"), "staged");
+}
+
+#[test]
+fn what_the_hook_of_a_restore_stages_gets_a_branch() {
+    let s = with_create_hook("git stash pop --index || true");
+    s.sh("ramet new a
+        ramet remove a
+        echo staged > a.txt
+        git add a.txt
+        echo edited > a.txt
+        git stash -q
+        ramet restore a");
+    assert_eq!(
+        s.sh("git show $(git for-each-ref --format='%(refname)' 'refs/heads/a-restored-*'):a.txt"),
+        "staged"
+    );
+}
+
+#[test]
+fn a_folder_inside_or_around_a_checkout_stays_while_that_has_unsaved_commits() {
+    for (checkout, answer) in [("$W/a", "$W/a/src"), ("$W/a/app", "$W/a")] {
+        let s = Sandbox::git();
+        s.settings(&format!(
+            "[hooks]
+            WorktreeCreate = 'git worktree add -q -b own {checkout} && echo {answer}'
+            WorktreeRemove = 'git worktree remove --force {checkout} && git branch -D own && rm -rf $W/a'"
+        ));
+        s.sh(&format!(
+            "ramet new a
+            echo mine > {checkout}/a.txt
+            git -C {checkout} commit -qam mine"
+        ));
+        s.says(3, "could not restore", "ramet remove --discard a");
+        s.sh(&format!(
+            "git merge -q own
+            echo more > {checkout}/src/b.txt
+            ramet remove --discard a
+            ramet restore a"
+        ));
+        assert_eq!(
+            s.sh(&format!("git -C {checkout} status --short")),
+            " M src/b.txt"
+        );
+    }
+}
+
+#[test]
+fn a_submodules_packed_branch_comes_back() {
+    let s = with_create_hook("git submodule update --init");
+    s.sh("git init -q ../inner
+        git -C ../inner commit -q --allow-empty -m first
+        git submodule add -q $ROOT/inner inner
+        git commit -qm inner
+        ramet new a
+        git -C $W/a/inner switch -q main
+        git -C $W/a/inner commit -q --allow-empty -m mine
+        git -C $W/a/inner gc -q
+        ramet remove --discard a
+        ramet restore a");
+    assert_eq!(s.sh("git -C $W/a/inner log -1 --format=%s main"), "mine");
 }

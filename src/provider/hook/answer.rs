@@ -24,7 +24,7 @@ pub struct Answer<'a> {
 
 impl<'a> Answer<'a> {
     pub fn begin(planned: &'a Checkout, cx: &Context) -> Result<Self> {
-        let path = store::data_dir(&planned.id, cx)?.join("answer");
+        let path = file_of(planned, cx)?;
         Ok(Self {
             planned,
             file: fs::append(&path)?,
@@ -55,7 +55,7 @@ impl<'a> Answer<'a> {
 
     /// The checkout that a killed creation's hook has named, if it is a new directory.
     pub fn recover(planned: &Checkout, cx: &Context) -> Result<Option<Checkout>> {
-        let path = store::data_dir(&planned.id, cx)?.join("answer");
+        let path = file_of(planned, cx)?;
         let Some(file) = fs::if_present(File::open(&path))? else {
             return Ok(None);
         };
@@ -93,7 +93,7 @@ impl<'a> Answer<'a> {
         let fresh = if path == self.planned.path {
             self.planned.fresh
         } else {
-            self.was_made_since_start(&path)
+            is_younger(&path, &self.path)
         };
         let base = printed_base(stdout).or_else(|| self.planned.base.clone());
         let checkout = Checkout {
@@ -111,14 +111,9 @@ impl<'a> Answer<'a> {
         }
     }
 
-    /// Whether a directory was made after the first hook started.
-    fn was_made_since_start(&self, dir: &Path) -> bool {
-        let dir_made = dir.metadata().and_then(|metadata| metadata.created());
-        let hooks_started = self.file.metadata().and_then(|metadata| metadata.created());
-        match (dir_made, hooks_started) {
-            (Ok(dir_made), Ok(hooks_started)) => dir_made >= hooks_started,
-            _ => false,
-        }
+    /// Whether the hooks of an earlier creation have made a directory.
+    pub fn has_made(checkout: &Checkout, dir: &Path, cx: &Context) -> Result<bool> {
+        Ok(is_younger(dir, &file_of(checkout, cx)?))
     }
 
     /// What the directory is, if it is something that no remove hook may be pointed at.
@@ -204,6 +199,18 @@ impl<'a> Answer<'a> {
         }
         Ok(false)
     }
+}
+
+fn file_of(checkout: &Checkout, cx: &Context) -> Result<PathBuf> {
+    Ok(store::data_dir(&checkout.id, cx)?.join("answer"))
+}
+
+/// Whether `path` is known to have been made no earlier than `other`.
+fn is_younger(path: &Path, other: &Path) -> bool {
+    let birth = |path: &Path| path.metadata().and_then(|metadata| metadata.created()).ok();
+    birth(path)
+        .zip(birth(other))
+        .is_some_and(|(own, others)| own >= others)
 }
 
 /// The revision on the last line that starts with [`BASE_LINE`], unless that line names none.

@@ -1,6 +1,7 @@
 //! The provider that is a set of hooks: the user's own, or one of the built-in scripts.
 
 mod answer;
+mod beside;
 mod create;
 mod probe;
 mod status;
@@ -150,7 +151,13 @@ impl Provider for HookProvider {
     }
 
     fn inspect(&self, checkout: &Checkout, cx: &Context) -> Result<Work> {
-        status::inspect(self, checkout, cx)
+        let is_a_plain_folder = checkout.path.is_dir() && vcs_at(&checkout.path).is_none();
+        if !self.is_users() || !is_a_plain_folder {
+            return status::inspect(self, checkout, cx);
+        }
+        let mut work = status::inspect(self, checkout, cx).unwrap_or_else(Work::unverifiable);
+        work.locked = beside::reason_to_stay(checkout, cx)?;
+        Ok(work)
     }
 
     /// The directory decides whether the hooks have succeeded, whatever their exit codes.

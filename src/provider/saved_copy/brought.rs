@@ -1,40 +1,73 @@
-//! A user's create hook may move work into the new worktree, as `git stash pop` or `mv` does. That is then
-//! its only copy.
+//! The create hook that a restore runs may move work into the new checkout, as `git stash pop` or `mv` does.
+//! That is then its only copy, and the restore would overwrite it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Disposable, inventory};
-use crate::provider::git::repo::{Git, vcs_at};
+use crate::provider::git::repo::{self, Git, Layout, vcs_at};
+use crate::provider::{Disposable, Provider, inventory};
 use crate::store::{Safeguard, Store};
-use crate::sys::fs::{self, Stamp};
+use crate::sys::fs;
 use crate::{Checkout, Context, Result, Unsaved, Vcs};
 
-/// Runs a step that deletes or overwrites files of a checkout which the user's hook has just made.
+/// Runs a step that replaces or deletes the files and the index of a checkout which the user's hook has just made.
 /// What the hook has brought, and the step takes away, is kept.
 pub fn keeping_brought_work<T>(
+    provider: &dyn Provider,
     checkout: &Checkout,
-    unsaved: &Unsaved,
     store: &Store,
     cx: &Context,
     step: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     let root = &checkout.path;
-    // What cannot be read must still be removable.
-    let brought = brought_files(checkout, unsaved, cx).unwrap_or_default();
+    let work = provider.inspect(checkout, cx).unwrap_or_default();
+    // A checkout that the hook has left half made must still be removable, so git may fail on it.
+    if work.head.is_some() && vcs_at(root) == Some(Vcs::Git) {
+        keep_on_a_branch(checkout, cx)?;
+    }
+    let brought = brought_files(checkout, &work.unsaved, cx).unwrap_or_default();
     let safeguard = Safeguard::take(root, &brought, store, cx)?;
     let result = step();
-    let cause = "of the uncommitted work that the create hook has brought, the worktree has lost";
+    let cause = "of what the create hook has brought, the restore has taken away";
     safeguard.settle(root, cause, cx)?;
     result
 }
 
-/// The files that the hook has written, and that neither a commit, the project nor a package manager has.
+/// Gives the project a branch for what the hook has staged, or has committed in a clone.
+fn keep_on_a_branch(checkout: &Checkout, cx: &Context) -> Result<()> {
+    let git = Git::in_checkout(checkout, cx)?.without_hooks();
+    let is_a_clone = !Layout::require(&checkout.path)?.is_linked();
+    let has_commits = is_a_clone && !repo::made_here(&git)?.is_empty();
+    if !(has_commits || repo::has_staged_changes(&git)?) || Layout::at(&checkout.project).is_none()
+    {
+        return Ok(());
+    }
+    // An index with conflicts has no tree. Their sides are in commits and stashes.
+    let Ok(tree) = git.run(&["write-tree"]) else {
+        return Ok(());
+    };
+    let commit = repo::commit_tree(&git, &tree, &["HEAD"], "Brought by the create hook")?;
+    let branch = repo::restored_name(checkout.name.as_str());
+    let refspec = format!("{commit}:refs/heads/{branch}");
+    let from = checkout.path.to_string_lossy();
+    let project = git.at(&checkout.project).durably();
+    project.run(&[
+        "fetch",
+        "--quiet",
+        "--no-tags",
+        "--no-write-fetch-head",
+        &from,
+        &refspec,
+    ])?;
+    cx.warn(format!(
+        "what the create hook has staged or committed is on the branch {branch}"
+    ));
+    Ok(())
+}
+
+/// The files that neither a commit, the project nor a package manager has.
 fn brought_files(checkout: &Checkout, unsaved: &Unsaved, cx: &Context) -> Result<Vec<PathBuf>> {
     let root = &checkout.path;
-    let Some(created_at) = inventory::created_at(checkout, cx) else {
-        return Ok(Vec::new());
-    };
     let files = inventory::current(checkout)?;
     let mut uncommitted: BTreeSet<PathBuf> = unsaved.files.iter().map(PathBuf::from).collect();
     match vcs_at(root) {
@@ -46,10 +79,9 @@ fn brought_files(checkout: &Checkout, unsaved: &Unsaved, cx: &Context) -> Result
         Some(_) => {}
     }
 
-    let is_the_hooks = |stamp: &Stamp| !stamp.is_dir() && stamp.ctime <= created_at;
     let mut brought = Vec::new();
     for (path, stamp) in &files.0 {
-        if is_the_hooks(stamp) && fs::is_within(path, &uncommitted) {
+        if !stamp.is_dir() && fs::is_within(path, &uncommitted) {
             brought.push(path.clone());
         }
     }

@@ -214,6 +214,12 @@ fn give_own_branch(branch: &str, commit: &str, git: &Git) -> Result<String> {
 fn restore_private_files(head: &str, git: &Git, layout: &Layout, places: &Places) -> Result<()> {
     let branch = Refs::open(git).current_branch()?;
     let files = Listing::take(&places.git_dir, Path::new(""), |_| true)?;
+    // A ref of the submodule that the hook has cloned would hide a saved one that is packed.
+    for path in files.paths().filter(|path| path.starts_with("modules")) {
+        if path.ends_with("refs") && files.get(&path.with_file_name("HEAD")).is_some() {
+            fs::remove(&layout.git_dir.join(path))?;
+        }
+    }
     lay_over(&places.git_dir, &layout.git_dir, &files, git.cx())?;
     // There HEAD lies among the other refs, and has come back with them.
     if layout.uses_reftable() {

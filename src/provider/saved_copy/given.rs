@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Places, is_in_project, lay_over, with_folders};
+use super::{Places, brought, is_in_project, lay_over, with_folders};
+use crate::provider::Disposable;
 use crate::provider::trash::TrashEntry;
-use crate::provider::{Disposable, brought};
 use crate::store::{Safeguard, Store};
 use crate::sys::fs::{self, Listing};
 use crate::{Checkout, Context, Result};

@@ -1,15 +1,17 @@
 //! The trash for worktrees that ramet may not move: a copy of what changed since the inventory,
 //! laid over a new worktree from the same provider.
 
+mod brought;
 mod git_state;
 mod given;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+pub use self::brought::keeping_brought_work;
 use super::spec::Spec;
 use super::trash::{TrashEntry, TrashStorage};
-use super::{Disposable, Provider, inventory, keeping_brought_work};
+use super::{Disposable, Provider, inventory};
 use crate::provider::git::repo::pins::Pins;
 use crate::provider::git::repo::{
     Git, Layout, NestedWorktrees, nested_repositories, submodule_links, vcs_at,
@@ -129,8 +131,7 @@ impl TrashStorage for SavedCopy {
         }
         let put_back = || put_back(provider, saved, &checkout, &places, &branches, cx);
         if provider.capabilities().runs_user_code {
-            let work = provider.inspect(&checkout, cx).unwrap_or_default();
-            keeping_brought_work(&checkout, &work.unsaved, saved.store, cx, put_back)?;
+            keeping_brought_work(provider, &checkout, saved.store, cx, put_back)?;
         } else {
             put_back()?;
         }
@@ -252,6 +253,13 @@ fn save_files(saved: &TrashEntry, places: &Places, cx: &Context) -> Result<()> {
     let ready_at = vcs_at(root).and(last_change).map(|time| time + 1);
     let disposable = saved.disposable.ready_at(ready_at.unwrap_or_default());
     let mut kept = worth_keeping(saved, &now, &original, &disposable, cx)?;
+    if vcs_at(root).is_none() {
+        // The hook will make its worktrees again, and each then has a link of its own.
+        let created_at = inventory::created_at(checkout, cx).unwrap_or_default();
+        kept.0.retain(|(path, stamp)| {
+            !(path.ends_with(".git") && stamp.is_file() && stamp.ctime <= created_at)
+        });
+    }
     if vcs_at(root) == Some(Vcs::Git) {
         given::save(saved, &now, &kept, &disposable, places, cx)?;
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::raw_diff::{self, RawChange};
-use super::{Git, Layout, Refs};
+use super::{Git, Layout, Refs, history};
 use crate::Result;
 use crate::sys::fs;
 
@@ -33,7 +33,7 @@ impl Baseline<'_> {
         let mut given = forks[1..].to_vec();
         if let Some(carried) = self.carried {
             let carried = without_absorbed(git, base, carried, &forks)?;
-            given.push(commit(git, &carried, &[base])?);
+            given.push(history::commit_tree(git, &carried, &[base], "baseline")?);
         }
         let mut baseline = forks[0].clone();
         for other in given {
@@ -45,7 +45,7 @@ impl Baseline<'_> {
                 &baseline,
                 &other,
             ])? {
-                baseline = commit(git, &tree, &[&baseline, &other])?;
+                baseline = history::commit_tree(git, &tree, &[&baseline, &other], "baseline")?;
             }
         }
         Ok(baseline)
@@ -116,13 +116,4 @@ fn without_absorbed(git: &Git, base: &str, carried: &str, forks: &[String]) -> R
     git.input(changes.concat())
         .run(&["update-index", "-z", "--index-info"])?;
     git.run(&["write-tree"])
-}
-
-/// A commit that only serves to give a merge its ancestors.
-fn commit(git: &Git, tree: &str, parents: &[&str]) -> Result<String> {
-    let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", "baseline", tree];
-    args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
-    git.config("user.name=ramet")
-        .config("user.email=ramet")
-        .run(&args)
 }

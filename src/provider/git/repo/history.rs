@@ -165,3 +165,19 @@ fn patch_ids(git: &Git, commits: Vec<u8>) -> Result<Vec<String>> {
         .filter_map(|line| Some(line.split_once(' ')?.0.into()))
         .collect())
 }
+
+/// Makes a commit of ramet's own, which no ref holds yet.
+pub fn commit_tree(git: &Git, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+    let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
+    args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+    git.config("user.name=ramet")
+        .config("user.email=ramet")
+        .run(&args)
+}
+
+/// Whether the index differs from HEAD.
+pub fn has_staged_changes(git: &Git) -> Result<bool> {
+    Ok(git
+        .ask(&["diff", "--cached", "--quiet", "--no-ext-diff"])?
+        .is_none())
+}

@@ -34,7 +34,7 @@ pub use bare::stand_in_checkout;
 pub use baseline::Baseline;
 pub use committed::count_as_saved_if_committed;
 pub use config::Config;
-pub use history::{ahead_behind, is_held, is_stacked};
+pub use history::{ahead_behind, commit_tree, has_staged_changes, is_held, is_stacked, made_here};
 pub use index::{Index, has_content};
 pub use layout::{Layout, vcs_at};
 pub use nested::{NestedWorktrees, mend_nested_links, registered_inside};
