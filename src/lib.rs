@@ -53,14 +53,15 @@ pub use context::{Caller, Context};
 pub use lifecycle::{
     Applied, Approval, Audited, CreateOutcome, CreateRequest, DataChange, DatabaseInfo,
     DatabaseList, Databases, Engine, Foreign, GcItem, GcReport, GcRequest, ListRequest, Listed,
-    LogFile, Registry, RemoveRequest, Removed, Restorable, RestoreRequest, Runnable, SnapshotInfo,
-    Warmed,
+    LogFile, Registry, RemoveRequest, Removed, Restorable, RestoreRequest, Runnable,
+    ServiceRequest, SnapshotInfo, Switched, Warmed,
 };
 pub(crate) use model::err;
 pub use model::{
-    Audit, BranchOrigin, Checkout, Code, Error, Event, Job, JobKind, Leak, Loss, Method, Name,
-    Nested, Place, PullRequest, ResourceStatus, Result, SessionInfo, SessionWorktree, Shown, State,
-    Unproven, Unsaved, Vars, Vcs, Work, Worktree,
+    Audit, BranchOrigin, Checkout, Code, Error, Event, Job, JobKind, Leak, Lines, Loss, Method,
+    Name, Nested, Place, PullRequest, ResourceStatus, Result, ServiceState, ServiceStatus,
+    SessionInfo, SessionWorktree, Shown, State, Summary, Unproven, Unsaved, Vars, Vcs, Work,
+    Worktree,
 };
-pub use provider::{Diff, DiffStat, Project};
+pub use provider::{Diff, DiffStat, FileDiffs, Project};
 pub use wiring::Exports;

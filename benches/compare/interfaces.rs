@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
-use ramet::{Engine, ListRequest};
+use ramet::{Engine, ListRequest, ServiceRequest};
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, SETTLE, call, run};
@@ -214,9 +214,68 @@ pub fn front_ends(lab: &mut Lab) {
     );
 }
 
+/// One operation on the worktree `x`, as each interface names it.
+struct Operation {
+    command: &'static str,
+    library: fn(&Engine),
+    method: &'static str,
+    tool: &'static str,
+    route: &'static str,
+}
+
 /// A rollback of the present project's database, through each interface.
 pub fn rollbacks(lab: &mut Lab) {
     lab.sh("ramet new x; ramet db snapshot x");
+    let rollback = Operation {
+        command: "ramet db rollback x",
+        library: |engine| {
+            drop(
+                engine
+                    .databases(Some("x"))
+                    .unwrap()
+                    .roll_back(None)
+                    .unwrap(),
+            )
+        },
+        method: "db.rollback",
+        tool: "rollback_databases",
+        route: "worktree/db/rollback",
+    };
+    // Each begins with a standby, which the rollback before it has had made.
+    let before = format!("{SETTLE}; ramet db rollback x; {SETTLE}; sync -f .");
+    through_each(
+        lab,
+        "200 tables: `db rollback` by the command",
+        &rollback,
+        &before,
+    );
+    lab.sh(CLEAR);
+}
+
+/// A restart of the services of `x`, through each interface.
+pub fn restarts(lab: &mut Lab) {
+    let restart = Operation {
+        command: "ramet restart x",
+        library: |engine| {
+            let request = ServiceRequest {
+                name: Some("x".into()),
+                ..ServiceRequest::default()
+            };
+            engine.restart(&request).unwrap();
+        },
+        method: "restart",
+        tool: "restart_services",
+        route: "worktree/restart",
+    };
+    through_each(
+        lab,
+        "`restart` of that server by the command",
+        &restart,
+        "ramet start x",
+    );
+}
+
+fn through_each(lab: &mut Lab, work: &str, operation: &Operation, before: &str) {
     let engine = Engine::open(&lab.context()).unwrap();
     let mut rpc = Server::start(lab, "ramet serve --stdio");
     let mut mcp = Server::start_mcp(lab);
@@ -225,38 +284,24 @@ pub fn rollbacks(lab: &mut Lab) {
     let (base, token) = url.split_once("/?token=").unwrap();
     let params = json!({"name": "x"});
     let contenders = [
-        run("ramet", "ramet db rollback x"),
-        call("library", || {
-            engine
-                .databases(Some("x"))
-                .unwrap()
-                .roll_back(None)
-                .unwrap();
-        }),
-        call("JSON-RPC", || rpc.ask("db.rollback", &params)),
+        run("ramet", operation.command),
+        call("library", || (operation.library)(&engine)),
+        call("JSON-RPC", || rpc.ask(operation.method, &params)),
         call("MCP", || {
             mcp.ask(
                 "tools/call",
-                &json!({"name": "rollback_databases", "arguments": params}),
+                &json!({"name": operation.tool, "arguments": params}),
             )
         }),
         call("HTTP", || {
-            ureq::post(format!("{base}/worktree/db/rollback"))
+            ureq::post(format!("{base}/{}", operation.route))
                 .header("Authorization", format!("Bearer {token}"))
                 .send(params.to_string())
                 .unwrap();
         }),
     ];
-    // Each begins with a standby, which the rollback before it has had made.
-    let before = format!("{SETTLE}; ramet db rollback x; {SETTLE}; sync -f .");
-    let contenders = contenders.map(|contender| contender.before(&before));
-    lab.compare(
-        "200 tables: `db rollback` by the command",
-        "",
-        5,
-        contenders.into(),
-    );
-    lab.sh(CLEAR);
+    let contenders = contenders.map(|contender| contender.before(before));
+    lab.compare(work, "", 5, contenders.into());
 }
 
 pub fn daemon(lab: &mut Lab) {

@@ -5,6 +5,7 @@ mod interfaces;
 mod lab;
 mod resources;
 mod servers;
+mod services;
 mod soak;
 mod systems;
 mod trees;
@@ -14,7 +15,7 @@ use lab::Lab;
 
 type Section = (&'static str, fn(&mut Lab));
 
-const SECTIONS: [Section; 17] = [
+const SECTIONS: [Section; 20] = [
     ("small", trees::small),
     ("django", trees::django),
     ("linux", trees::linux),
@@ -26,6 +27,9 @@ const SECTIONS: [Section; 17] = [
     ("daemon", interfaces::daemon),
     ("systems", systems::all),
     ("resources", resources::speed),
+    ("listing", trees::listing),
+    ("services", services::processes),
+    ("compose", services::compose),
     ("wiring", wiring::all),
     ("gigabyte", databases::large),
     ("tables", databases::wide),

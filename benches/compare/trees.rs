@@ -142,6 +142,34 @@ pub fn django(lab: &mut Lab) {
     );
 }
 
+/// A tree of another shape than Django's, in which people have committed too.
+pub fn listing(lab: &mut Lab) {
+    lab.project(
+        "listing",
+        "git init -q -b main; cp -r $B/sources/modules/node_modules/{rxjs,lodash,webpack,eslint} .; git add -Af .; git commit -qm tree; git gc -q",
+    );
+    lab.settings(
+        "resources.web.type = 'port'\nresources.app = {type = 'service', command = 'sleep 900'}",
+    );
+    lab.sh("for i in $(seq 30); do
+            w=$(ramet new n$i)
+            [ $((i % 3)) = 0 ] || echo edit >> $w/lodash/core.js
+            [ $((i % 3)) != 1 ] || git -C $w commit -qam edit
+        done
+        git commit -qm newer --allow-empty; sleep 1; wt list");
+    lab.compare(
+        "npm packages: `list` with commits, changes and services, 30 worktrees",
+        "2×",
+        9,
+        vec![
+            run("ramet", "ramet list"),
+            // It keeps what it has found out about each commit.
+            run("worktrunk", "wt list"),
+        ],
+    );
+    lab.sh("ramet stop --all");
+}
+
 pub fn linux(lab: &mut Lab) {
     real_tree(lab, "Linux", 3);
     lab.sh("git checkout -qb ahead; git ls-files '*.c' | awk 'NR % 1500 == 0' | head -n 20 | xargs sed -i '$a /* newer */'; git commit -qam ahead; git checkout -q main");

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::slot::Slot;
 use crate::sys::fs;
-use crate::{Context, Engine, Job, Registry, Result, err};
+use crate::{Context, Engine, Event, Job, Registry, Result, err};
 
 type JobRunner = dyn Fn(Vec<Job>) + Send + Sync;
 
@@ -70,6 +70,16 @@ impl Host {
             on_change: Arc::new(listener),
             ..self
         }
+    }
+
+    /// Also gives `listener` the events of what the host does by itself, such as ending a session.
+    pub fn on_event(self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        let outer = self.cx.clone();
+        let cx = self.cx.on_event(move |event| {
+            listener(event.clone());
+            outer.emit(event);
+        });
+        Self { cx, ..self }
     }
 
     pub fn context(&self) -> &Context {

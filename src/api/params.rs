@@ -42,6 +42,19 @@ pub struct OptionalTarget {
     pub name: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct WithFile<T> {
+    #[serde(flatten)]
+    pub of: T,
+    /// The path of the file whose hunks to give.
+    pub file: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Switches {
+    pub worktrees: Vec<crate::Switched>,
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct Audits {
     pub worktrees: Vec<crate::Audited>,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::Host;
 use super::params::End;
 use super::slot::{SessionState, SessionView, Slot};
-use crate::features::session::{Ending, Session};
+use crate::features::session::{Ending, ExitAction, Session};
 use crate::sys::fs;
 use crate::sys::process::{self, Process, SERVICE};
 use crate::sys::sync::{self, locked};
@@ -135,6 +135,7 @@ impl Host {
         let view = SessionView {
             info: session.info().clone(),
             state: SessionState::Active,
+            ending: None,
         };
         let slot = Slot {
             session: Mutex::new(Some(session)),
@@ -279,8 +280,12 @@ impl Host {
             session.update(|info| info.exit_code = exit_code.or(info.exit_code))?;
             let is_active = locked(&slot.view).state == SessionState::Active;
             if is_active {
+                // A command that the daemon's own end has cut short is not done with its worktree.
+                let is_cut_short = exit_code.is_none() || self.cx.check_cancelled().is_err();
+                let is_clean = || session.work().is_ok_and(|work| work.unsaved.is_empty());
+                let keeps = is_cut_short && session.has_worktree() && is_clean();
                 let end = End {
-                    action: None,
+                    action: keeps.then_some(ExitAction::Keep),
                     discard_changes: false,
                 };
                 wind_up(session, &slot, &end)?;
@@ -360,5 +365,6 @@ fn wind_up(session: &mut Session, slot: &Slot, end: &End) -> Result<(Ending, boo
             .is_some_and(|worktree| worktree.owned);
     session.release();
     session.update(|info| info.cleanup_needed = cleanup_needed)?;
+    locked(&slot.view).ending = ending.as_ref().ok().cloned();
     Ok((ending?, cleanup_needed))
 }

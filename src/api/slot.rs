@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::SessionInfo;
-use crate::features::session::Session;
+use crate::features::session::{Ending, Session};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -20,6 +20,8 @@ pub struct SessionView {
     #[serde(flatten)]
     pub info: SessionInfo,
     pub state: SessionState,
+    /// What became of its worktree, once it has ended.
+    pub ending: Option<Ending>,
 }
 
 /// Calls on one session take turns. Its view has a lock of its own, so that a list never waits.

@@ -8,8 +8,8 @@ use super::{Host, Operation, wave};
 use crate::features::session::Session;
 use crate::features::{agent, doctor, init};
 use crate::{
-    Context, CreateRequest, Engine, GcRequest, ListRequest, Listed, RemoveRequest, RestoreRequest,
-    Result,
+    Context, CreateRequest, Engine, FileDiffs, GcRequest, ListRequest, Listed, RemoveRequest,
+    RestoreRequest, Result, ServiceRequest,
 };
 
 /// A longer patch or log is cut. `ramet diff` and `ramet logs` give all of it.
@@ -33,6 +33,11 @@ const REMOVE: &str = "Finish with a subagent's worktree. If it is unchanged it i
     branch are returned. Call it when the subagent is done. Do not call it on the worktree that this session is in: use \
     exit_worktree for that.";
 
+const START: &str = "Start a worktree's services, such as its dev server, its Redis and its Compose stack, and wait until they \
+    answer. It gives the application's URL. Call it in place of starting a server yourself. It does not repeat the setup.";
+const STOP: &str = "Stop a worktree's services. Their data and ports stay. Call it when they are no longer needed.";
+const RESTART: &str = "Stop and start a worktree's services. Call it after a change that a service reads only when it starts.";
+
 const SNAPSHOT: &str = "Save the present data of a worktree's databases under a label. Call it before a migration, a \
     seed script or any other change of data that may have to be undone. It does not save files.";
 const ROLLBACK: &str = "Put a worktree's databases back to a snapshot. Their URLs stay, and connected programs must connect \
@@ -50,10 +55,17 @@ impl<T> In<T> {
 
 pub fn operations() -> &'static [Operation] {
     static ALL: LazyLock<Vec<Operation>> = LazyLock::new(|| {
-        [worktrees(), databases(), project(), sessions(), agents()]
-            .into_iter()
-            .flatten()
-            .collect()
+        [
+            worktrees(),
+            services(),
+            databases(),
+            project(),
+            sessions(),
+            agents(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     });
     &ALL
 }
@@ -130,6 +142,18 @@ fn worktrees() -> Vec<Operation> {
         .route("GET", "/worktree/diff")
         .tool("diff_worktree", DIFF),
         Operation::new(
+            "diff.files",
+            "Every changed file, and the hunks of one, cut at 1 MiB.",
+            |host, cx, call: In<WithFile<Target>>| {
+                let engine = call.engine(host, cx)?;
+                let WithFile { of, file } = call.params;
+                FileDiffs::collect(file.as_deref(), TEXT_LIMIT, |out| {
+                    engine.write_diff(&of.name, out)
+                })
+            },
+        )
+        .route("GET", "/worktree/diff/files"),
+        Operation::new(
             "apply",
             "Brings its changes into the main checkout, wholly or not at all.",
             |host, cx, call: In<Target>| call.engine(host, cx)?.apply(&call.params.name),
@@ -199,6 +223,41 @@ fn list(host: &Host, cx: &Context, call: In<ListRequest>) -> Result<Listed> {
         listed.append(engine.list(&request)?);
     }
     Ok(listed)
+}
+
+fn services() -> Vec<Operation> {
+    vec![
+        Operation::new(
+            "start",
+            "Starts its services, and waits until they are ready.",
+            |host, cx, call: In<ServiceRequest>| {
+                let worktrees = call.engine(host, cx)?.start(&call.params)?;
+                Ok(Switches { worktrees })
+            },
+        )
+        .route("POST", "/worktree/start")
+        .tool("start_services", START),
+        Operation::new(
+            "stop",
+            "Stops its services.",
+            |host, cx, call: In<ServiceRequest>| {
+                let worktrees = call.engine(host, cx)?.stop(&call.params)?;
+                Ok(Switches { worktrees })
+            },
+        )
+        .route("POST", "/worktree/stop")
+        .tool("stop_services", STOP),
+        Operation::new(
+            "restart",
+            "Stops and starts its services.",
+            |host, cx, call: In<ServiceRequest>| {
+                let worktrees = call.engine(host, cx)?.restart(&call.params)?;
+                Ok(Switches { worktrees })
+            },
+        )
+        .route("POST", "/worktree/restart")
+        .tool("restart_services", RESTART),
+    ]
 }
 
 fn databases() -> Vec<Operation> {
@@ -391,6 +450,18 @@ fn sessions() -> Vec<Operation> {
             },
         )
         .route("GET", "/session/{sessionId}/diff"),
+        Operation::new(
+            "session.diff.files",
+            "The same as a list of files, with the hunks of one.",
+            |host, cx, call: For<WithFile<Nothing>>| {
+                host.with_session(cx, &call.session_id, |session| {
+                    FileDiffs::collect(call.params.file.as_deref(), TEXT_LIMIT, |out| {
+                        session.write_diff(out)
+                    })
+                })
+            },
+        )
+        .route("GET", "/session/{sessionId}/diff/files"),
         Operation::new(
             "session.output",
             "The end of its command's output.",

@@ -6,11 +6,11 @@ use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::ArgValueCandidates;
 
 use super::completion::worktree_names;
-use crate::CreateRequest;
 use crate::features::install::Agent;
 use crate::settings::Span;
+use crate::{CreateRequest, ServiceRequest};
 
-const GROUPS: [(&str, &[&str]); 6] = [
+const GROUPS: [(&str, &[&str]); 7] = [
     (
         "Worktrees",
         &[
@@ -21,6 +21,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
         "Working in one",
         &["cd", "exec", "run", "env", "setup", "logs", "db"],
     ),
+    ("Its services", &["start", "stop", "restart", "open"]),
     ("Results", &["diff", "apply", "arena"]),
     (
         "The project",
@@ -106,12 +107,12 @@ pub enum Command {
         name: Option<String>,
     },
     /// Print a worktree's path
-    Path(Target),
+    Path(Here),
     /// Remove worktrees, if no work would be lost
     #[command(visible_alias = "rm")]
     Remove {
-        /// Names or paths
-        #[arg(required = true, value_name = "NAME", add = ArgValueCandidates::new(worktree_names))]
+        /// Names or paths. Default: the worktree that you are in
+        #[arg(value_name = "NAME", add = ArgValueCandidates::new(worktree_names))]
         names: Vec<String>,
         /// Remove even unsaved work; `restore` can bring it back
         #[arg(long, alias = "force", short_alias = 'f')]
@@ -132,7 +133,7 @@ pub enum Command {
         no_setup: bool,
     },
     /// Release a worktree's resources and drop its record, leaving the directory
-    Forget(Target),
+    Forget(Here),
     /// Take over a git worktree that ramet did not make
     Adopt {
         /// Its directory
@@ -149,12 +150,18 @@ pub enum Command {
         name: Option<String>,
     },
     /// Run a command in a worktree, with its variables
-    #[command(after_help = "Example:\n  ramet exec fix-login -- npm test")]
+    #[command(
+        after_help = "Example:\n  ramet exec fix-login -- npm test\n  ramet exec -- npm test"
+    )]
     Exec {
         #[command(flatten)]
-        target: Target,
+        target: Here,
         /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+        #[arg(
+            trailing_var_arg = true,
+            allow_hyphen_values = true,
+            value_name = "CMD"
+        )]
         command: Vec<String>,
     },
     /// Create a worktree, run a command or a shell in it, and clean up
@@ -166,19 +173,39 @@ pub enum Command {
     #[command(after_help = "Example:\n  eval \"$(ramet env fix-login --shell)\"")]
     Env {
         #[command(flatten)]
-        target: Target,
+        target: Here,
         /// Print commands for a shell in place of dotenv lines
         #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "bash")]
         shell: Option<Shell>,
     },
     /// Finish or repeat a worktree's setup, and restart its services
-    Setup(Target),
+    Setup(Here),
     /// Print the output of a worktree's hooks and services
     Logs {
         #[command(flatten)]
-        target: Target,
+        target: Here,
         /// Only this service's, or `hooks`
         source: Option<String>,
+        /// Go on printing what comes
+        #[arg(short, long, conflicts_with = "json")]
+        follow: bool,
+    },
+
+    /// Start a worktree's services, without repeating its setup
+    #[command(after_help = "Examples:\n  ramet start\n  ramet start fix-login --service web")]
+    Start(Services),
+    /// Stop a worktree's services; their data and ports stay
+    #[command(after_help = "Example:\n  ramet stop --all")]
+    Stop(Services),
+    /// Stop and start a worktree's services
+    Restart(Services),
+    /// Open a worktree's URL in the browser, or its folder in an editor
+    Open {
+        #[command(flatten)]
+        target: Here,
+        /// Use $VISUAL, $EDITOR or `code`
+        #[arg(long)]
+        editor: bool,
     },
 
     /// Save, roll back, reset and open a worktree's databases
@@ -189,9 +216,9 @@ pub enum Command {
     Db(DbCommand),
 
     /// Show a worktree's changes since it was made, committed or not
-    Diff(Target),
+    Diff(Here),
     /// Bring a worktree's changes into the main checkout, wholly or not at all
-    Apply(Target),
+    Apply(Here),
     /// Run commands side by side, each in a worktree of its own
     #[command(
         after_help = "Example:\n  ramet arena a='claude -p \"fix it\"' b='codex exec \"fix it\"' --check 'make test'"
@@ -297,13 +324,6 @@ pub enum Command {
     /// Runs the background work that another ramet left
     #[command(hide = true)]
     Background { jobs: String },
-}
-
-#[derive(Args)]
-pub struct Target {
-    /// A worktree's name or path
-    #[arg(add = ArgValueCandidates::new(worktree_names))]
-    pub name: String,
 }
 
 #[derive(Args)]
@@ -431,6 +451,28 @@ pub struct Here {
     /// A worktree's name or path. Default: the one that you are in
     #[arg(add = ArgValueCandidates::new(worktree_names))]
     pub name: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Services {
+    #[command(flatten)]
+    worktree: Here,
+    /// Only this resource, or this service of a Compose stack
+    #[arg(long, value_name = "S")]
+    service: Option<String>,
+    /// In every worktree of the project
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
+}
+
+impl Services {
+    pub fn request(&self) -> ServiceRequest {
+        ServiceRequest {
+            name: self.worktree.name.clone(),
+            service: self.service.clone(),
+            all: self.all,
+        }
+    }
 }
 
 #[derive(Subcommand)]

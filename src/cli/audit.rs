@@ -10,7 +10,7 @@ const FINDINGS_AFTER_NEW: usize = 3;
 
 impl App {
     pub(super) fn audit(&self, name: Option<&str>) -> Exit {
-        let engine = name.map_or_else(|| self.engine(), |name| self.engine_of(name))?;
+        let engine = self.engine_for(name)?;
         let audited = engine.audit(name)?;
         let text = || audited.iter().map(report).collect::<Vec<_>>().join("\n\n");
         match audited.as_slice() {

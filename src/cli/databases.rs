@@ -18,7 +18,7 @@ impl App {
         | DbCommand::Delete { worktree, .. }
         | DbCommand::Shell { worktree, .. }) = command;
         let name = worktree.name.as_deref();
-        let engine = name.map_or_else(|| self.engine(), |name| self.engine_of(name))?;
+        let engine = self.engine_for(name)?;
         let databases = engine.databases(name)?;
         match command {
             DbCommand::List(_) => self.list_databases(&databases.list()),

@@ -1,4 +1,4 @@
-//! `list`, `status`, and the list of what can be restored.
+//! `list`, and the list of what can be restored.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -6,20 +6,64 @@ use std::time::SystemTime;
 use comfy_table::{Cell, Color};
 use serde_json::json;
 
+use super::status::{distance_of, lines_of, status_of};
 use super::{App, Exit};
-use crate::settings::ResourceKind;
-use crate::text::{age, count, printable};
-use crate::{Code, Foreign, ListRequest, ResourceStatus, Restorable, State, Vcs, Work, Worktree};
+use crate::text::{age, printable};
+use crate::{Foreign, ListRequest, ResourceStatus, Restorable, ServiceState, State, Vcs, Worktree};
 
-const LIST_COLUMNS: [&str; 7] = [
-    "NAME",
-    "STATUS",
-    "BRANCH",
-    "AHEAD/BEHIND",
-    "PORTS",
-    "AGE",
-    "PATH",
+/// In the order in which they are shown.
+#[derive(Clone, Copy, PartialEq)]
+enum Column {
+    Name,
+    Status,
+    Lines,
+    Distance,
+    Services,
+    Url,
+    Running,
+    Branch,
+    Ports,
+    Age,
+    Path,
+    Subject,
+}
+
+const COLUMNS: [(Column, &str); 12] = [
+    (Column::Name, "NAME"),
+    (Column::Status, "STATUS"),
+    (Column::Lines, "LINES"),
+    (Column::Distance, "COMMITS"),
+    (Column::Services, "SERVICES"),
+    (Column::Url, "URL"),
+    (Column::Running, "RUNNING"),
+    (Column::Branch, "BRANCH"),
+    (Column::Ports, "PORTS"),
+    (Column::Age, "AGE"),
+    (Column::Path, "PATH"),
+    (Column::Subject, "LAST COMMIT"),
 ];
+
+/// A narrow terminal gets the first of these that fit.
+const BY_IMPORTANCE: [Column; 12] = [
+    Column::Name,
+    Column::Status,
+    Column::Services,
+    Column::Url,
+    Column::Lines,
+    Column::Running,
+    Column::Subject,
+    Column::Distance,
+    Column::Age,
+    Column::Branch,
+    Column::Path,
+    Column::Ports,
+];
+
+/// A subject may be cut to this many characters, and is never longer than that.
+const SHORTEST_SUBJECT: usize = 16;
+const LONGEST_SUBJECT: usize = 50;
+/// The space after each column.
+const GAP: usize = 2;
 const TRASH_COLUMNS: [&str; 5] = ["NAME", "REMOVED", "KEPT UNTIL", "UNSAVED WORK", "ID"];
 const DETACHED: &str = "(detached)";
 
@@ -37,47 +81,94 @@ impl App {
             };
             return self.ui.done(&listed, message);
         }
-        let own = listed.worktrees.iter().map(|worktree| self.row(worktree));
-        let foreign = listed
-            .foreign
-            .iter()
-            .map(|foreign| self.foreign_row(foreign));
-        self.ui
-            .result(&listed, || self.ui.table(&LIST_COLUMNS, own.chain(foreign)))
+        self.ui.result(&listed, || {
+            self.list_text(&listed.worktrees, &listed.foreign)
+        })
     }
 
-    fn row(&self, worktree: &Worktree) -> Vec<Cell> {
-        let (status, colour) = status_of(worktree);
-        let distance = match worktree.work.as_ref().and_then(distance_of) {
-            None | Some((0, 0)) => String::new(),
-            Some((ahead, behind)) => format!("↑{ahead} ↓{behind}"),
+    /// No cell is ever broken across lines: a column that does not fit is left out.
+    fn list_text(&self, worktrees: &[Worktree], foreign: &[Foreign]) -> String {
+        let mut columns = Vec::new();
+        for (column, title) in COLUMNS {
+            let own = worktrees.iter().map(|worktree| self.cell(column, worktree));
+            let others = foreign
+                .iter()
+                .map(|foreign| (self.foreign_text(column, foreign), Color::DarkGrey));
+            let cells: Vec<(String, Color)> = own.chain(others).collect();
+            if cells.iter().any(|(text, _)| !text.is_empty()) {
+                columns.push(Filled {
+                    column,
+                    title,
+                    cells,
+                });
+            }
+        }
+        if let Some(width) = self.ui.width {
+            fit(&mut columns, width);
+        }
+        let header: Vec<&str> = columns.iter().map(|column| column.title).collect();
+        let row = |number: usize| {
+            let cells = columns.iter().map(|column| &column.cells[number]);
+            cells
+                .map(|(text, colour)| Cell::new(text).fg(*colour))
+                .collect()
         };
-        let with_port =
-            |resource: &ResourceStatus| Some(format!("{}:{}", resource.name, resource.port?));
-        let ports: Vec<String> = worktree.resources.iter().filter_map(with_port).collect();
-        vec![
-            Cell::new(&worktree.name),
-            Cell::new(status).fg(colour),
-            Cell::new(branch_of(worktree)),
-            Cell::new(distance),
-            Cell::new(ports.join(" ")),
-            Cell::new(short_age(worktree.created_at)),
-            Cell::new(self.short_path(&worktree.path)).fg(Color::DarkGrey),
-        ]
+        self.ui
+            .table(&header, (0..worktrees.len() + foreign.len()).map(row))
     }
 
-    fn foreign_row(&self, foreign: &Foreign) -> Vec<Cell> {
-        let branch = foreign.branch.as_deref().unwrap_or(DETACHED);
-        let texts = [
-            "-",
-            "not ramet's",
-            branch,
-            "",
-            "",
-            "",
-            &self.short_path(&foreign.path),
-        ];
-        texts.map(|text| Cell::new(text).fg(Color::DarkGrey)).into()
+    fn cell(&self, column: Column, worktree: &Worktree) -> (String, Color) {
+        let text = match column {
+            Column::Name if worktree.current => {
+                return (format!("{} *", worktree.name), Color::Green);
+            }
+            Column::Name => worktree.name.clone(),
+            Column::Status => return status_of(worktree),
+            Column::Lines => lines_of(worktree).unwrap_or_default(),
+            Column::Distance => match worktree.work.as_ref().and_then(distance_of) {
+                None | Some((0, 0)) => String::new(),
+                Some((ahead, behind)) => format!("↑{ahead} ↓{behind}"),
+            },
+            Column::Services => return services_of(worktree),
+            Column::Url => worktree.url.clone().unwrap_or_default(),
+            Column::Running => running_in(worktree),
+            Column::Branch => branch_of(worktree),
+            Column::Ports => {
+                let with_port = |resource: &ResourceStatus| {
+                    Some(format!("{}:{}", resource.name, resource.port?))
+                };
+                Vec::from_iter(worktree.resources.iter().filter_map(with_port)).join(" ")
+            }
+            Column::Age => short_age(worktree.created_at),
+            Column::Path => return (self.short_path(&worktree.path), Color::DarkGrey),
+            Column::Subject => {
+                let subject = worktree
+                    .summary
+                    .as_ref()
+                    .map_or("", |summary| &summary.subject);
+                cut(subject, LONGEST_SUBJECT)
+            }
+        };
+        (text, Color::Reset)
+    }
+
+    fn foreign_text(&self, column: Column, foreign: &Foreign) -> String {
+        match column {
+            Column::Name => format!(
+                "({})",
+                printable(
+                    &foreign
+                        .path
+                        .file_name()
+                        .unwrap_or_default()
+                        .to_string_lossy()
+                )
+            ),
+            Column::Status => "not ramet's".into(),
+            Column::Branch => foreign.branch.as_deref().unwrap_or(DETACHED).into(),
+            Column::Path => self.short_path(&foreign.path),
+            _ => String::new(),
+        }
     }
 
     /// A path from the current directory, or else from the home folder.
@@ -94,21 +185,6 @@ impl App {
         }
     }
 
-    pub(super) fn status(&self, name: Option<&str>) -> Exit {
-        let engine = match name {
-            Some(name) => self.engine_of(name)?,
-            None => self.engine()?,
-        };
-        let worktree = match engine.status(name) {
-            // Outside a worktree, the status of the project is its list.
-            Err(error) if name.is_none() && error.code == Code::Usage => {
-                return self.list(false, false);
-            }
-            other => other?,
-        };
-        self.ui.result(&worktree, || status_text(&worktree))
-    }
-
     pub(super) fn restorable(&self) -> Exit {
         let removals = self.engine()?.restorable()?;
         let as_json = json!({"removals": removals});
@@ -119,6 +195,89 @@ impl App {
             self.ui
                 .table(&TRASH_COLUMNS, removals.iter().map(trash_row))
         })
+    }
+}
+
+/// A column with the text and the colour of each row.
+struct Filled {
+    column: Column,
+    title: &'static str,
+    cells: Vec<(String, Color)>,
+}
+
+impl Filled {
+    fn width(&self) -> usize {
+        let widths = self
+            .cells
+            .iter()
+            .map(|(text, _)| console::measure_text_width(text));
+        widths.fold(self.title.len(), usize::max)
+    }
+}
+
+/// Drops the columns for which there is no room, and gives the subjects what is left.
+fn fit(columns: &mut Vec<Filled>, width: usize) {
+    let mut room = width + GAP;
+    for wanted in BY_IMPORTANCE {
+        columns.retain(|filled| {
+            let needed = match filled.column {
+                column if column != wanted => return true,
+                Column::Subject => filled.width().min(SHORTEST_SUBJECT) + GAP,
+                _ => filled.width() + GAP,
+            };
+            let stays = needed <= room || wanted == Column::Name;
+            if stays {
+                room = room.saturating_sub(needed);
+            }
+            stays
+        });
+    }
+    if let Some(subjects) = columns
+        .iter_mut()
+        .find(|filled| filled.column == Column::Subject)
+    {
+        for (text, _) in &mut subjects.cells {
+            *text = cut(text, SHORTEST_SUBJECT + room);
+        }
+    }
+}
+
+fn cut(text: &str, width: usize) -> String {
+    console::truncate_str(text, width, "…").into()
+}
+
+/// Those that are down by their names, and otherwise how many are up.
+fn services_of(worktree: &Worktree) -> (String, Color) {
+    let named = |state| {
+        let services = worktree
+            .services
+            .iter()
+            .filter(|service| service.state == state);
+        Vec::from_iter(services.map(|service| service.name.as_str()))
+    };
+    let all = worktree.services.len();
+    match (
+        named(ServiceState::Down).as_slice(),
+        named(ServiceState::Up).len(),
+    ) {
+        _ if all == 0 => (String::new(), Color::Reset),
+        ([], 0) => ("stopped".into(), Color::DarkGrey),
+        ([], up) if up == all => (format!("{up} up"), Color::Green),
+        ([], up) => (format!("{up}/{all} up"), Color::Green),
+        ([name], _) => (format!("{name} down"), Color::Red),
+        (down, _) => (format!("{} down", down.len()), Color::Red),
+    }
+}
+
+/// The first two programs that are not shells, or else the shells.
+fn running_in(worktree: &Worktree) -> String {
+    const SHELLS: [&str; 5] = ["sh", "bash", "zsh", "fish", "dash"];
+    let all = worktree.running.iter().map(String::as_str);
+    let (shells, others): (Vec<&str>, Vec<&str>) = all.partition(|name| SHELLS.contains(name));
+    let names = if others.is_empty() { shells } else { others };
+    match names.split_at(names.len().min(2)) {
+        (first, []) => first.join(" "),
+        (first, more) => format!("{} +{}", first.join(" "), more.len()),
     }
 }
 
@@ -144,119 +303,6 @@ fn branch_of(worktree: &Worktree) -> String {
         None if worktree.provider == Vcs::Git.name() => DETACHED.into(),
         None => format!("({})", worktree.provider),
     }
-}
-
-fn distance_of(work: &Work) -> Option<(usize, usize)> {
-    work.ahead.zip(work.behind)
-}
-
-/// The worktree's name, and a labelled line for each fact about it.
-fn status_text(worktree: &Worktree) -> String {
-    let mut text = worktree.name.clone();
-    let mut line =
-        |label: &str, value: &dyn std::fmt::Display| text += &format!("\n  {label:<10}{value}");
-    let work = worktree.work.clone().unwrap_or_default();
-
-    line("status", &status_of(worktree).0);
-    line("path", &worktree.path.display());
-    line("provider", &worktree.provider);
-    if let Some(branch) = work.branch.as_ref().or(worktree.branch.as_ref()) {
-        line("branch", branch);
-    }
-    if let Some(base) = &worktree.base {
-        line("base", base);
-    }
-    if let Some((ahead, behind)) = distance_of(&work) {
-        line("distance", &format!("{ahead} ahead, {behind} behind"));
-    }
-    if let Some(expiry) = worktree.expires_at {
-        line("expires", &humantime::format_rfc3339_seconds(expiry));
-    }
-    if let Some(reason) = &work.locked {
-        line("locked", reason);
-    }
-    for resource in &worktree.resources {
-        line("resource", &resource_line(resource));
-    }
-    for (name, value) in &worktree.env {
-        line("env", &format!("{name}={value}"));
-    }
-    if let Some(audit) = &worktree.audit {
-        for leak in &audit.findings {
-            line("shared", leak);
-        }
-        for leak in &audit.shared {
-            line("shared", &format!("{leak}, on purpose"));
-        }
-    }
-    for file in &work.unsaved.files {
-        line("file", &printable(file));
-    }
-    for commit in &work.unsaved.log {
-        line("commit", commit);
-    }
-    for loss in &work.unsaved.other {
-        line("unsaved", loss);
-    }
-    text
-}
-
-/// What matters most about a worktree, in a few words.
-fn status_of(worktree: &Worktree) -> (String, Color) {
-    let state = worktree.state;
-    let (mut text, colour) = match (state, &worktree.work) {
-        (State::Creating | State::Removing, _) => (state.to_string(), Color::Blue),
-        (State::Failed | State::Missing | State::Left, _) => (state.to_string(), Color::Red),
-        (State::Ready, None) => (state.to_string(), Color::Reset),
-        (State::Ready, Some(work)) if !work.unsaved.is_empty() => (dirt_of(work), Color::Yellow),
-        (State::Ready, Some(work)) if work.merged => ("merged".into(), Color::Green),
-        (State::Ready, Some(_)) => ("clean".into(), Color::Green),
-    };
-    if worktree.in_use {
-        text += ", in use";
-    }
-    if worktree
-        .work
-        .as_ref()
-        .is_some_and(|work| work.locked.is_some())
-    {
-        text += ", locked";
-    }
-    if worktree.quarantined {
-        text += ", not set up";
-    }
-    (text, colour)
-}
-
-fn dirt_of(work: &Work) -> String {
-    match (work.unsaved.files.len(), work.unsaved.commits) {
-        (0, 0) => "dirty".into(),
-        (files, 0) => format!("dirty: {}", count(files, "file")),
-        (0, commits) => format!("dirty: {}", count(commits, "commit")),
-        (files, commits) => format!(
-            "dirty: {}, {}",
-            count(files, "file"),
-            count(commits, "commit")
-        ),
-    }
-}
-
-fn resource_line(resource: &ResourceStatus) -> String {
-    let port = resource
-        .port
-        .map(|port| format!(" {port}"))
-        .unwrap_or_default();
-    let life = match resource.alive {
-        None => "",
-        Some(true) => ", alive",
-        Some(false) if resource.kind == ResourceKind::Port.as_str() => ", nothing listens",
-        Some(false) => ", down",
-    };
-    let address = match &resource.address {
-        Some(address) if resource.port.is_none() => format!(", {address}"),
-        _ => String::new(),
-    };
-    format!("{}: {}{port}{life}{address}", resource.name, resource.kind)
 }
 
 pub(super) fn short_age(time: SystemTime) -> String {

@@ -6,12 +6,15 @@ mod audit;
 mod completion;
 mod databases;
 mod list;
+mod logs;
 mod project;
 mod results;
 mod run;
 mod serve;
+mod services;
 mod shell;
 mod show;
+mod status;
 mod ui;
 mod worktrees;
 
@@ -105,6 +108,7 @@ fn handles_interrupts(command: &Command) -> bool {
             | Command::Exec { .. }
             | Command::Db(args::DbCommand::Shell { .. })
             | Command::Logs { .. }
+            | Command::Open { .. }
             | Command::Hook
             | Command::Background { .. }
     )
@@ -165,7 +169,7 @@ impl App {
             Command::List { quick, all } => self.list(*quick, *all),
             Command::Status { name } => self.status(name.as_deref()),
             Command::Audit { name } => self.audit(name.as_deref()),
-            Command::Path(target) => self.path(&target.name),
+            Command::Path(target) => self.path(&self.name_of(target)?),
             Command::Remove {
                 names,
                 discard,
@@ -177,17 +181,27 @@ impl App {
                 new_name,
                 no_setup,
             } => self.restore(name, new_name.as_deref(), *no_setup),
-            Command::Forget(target) => self.forget(&target.name),
+            Command::Forget(target) => self.forget(&self.name_of(target)?),
             Command::Adopt { path, name } => self.adopt(path, name.as_deref()),
             Command::Cd { name } => self.cd(name.as_deref()),
-            Command::Exec { target, command } => self.exec(&target.name, command),
+            Command::Exec { target, command } => self.exec(target, command),
             Command::Run(run) => self.run_session(run),
-            Command::Env { target, shell } => self.env(&target.name, *shell),
-            Command::Setup(target) => self.setup(&target.name),
-            Command::Logs { target, source } => self.logs(&target.name, source.as_deref()),
+            Command::Env { target, shell } => self.env(&self.name_of(target)?, *shell),
+            Command::Setup(target) => self.setup(&self.name_of(target)?),
+            Command::Logs {
+                target,
+                source,
+                follow,
+            } => self.logs(target, source.as_deref(), *follow),
+            Command::Start(services) => self.switch(&services.request(), Engine::start, "Started"),
+            Command::Stop(services) => self.switch(&services.request(), Engine::stop, "Stopped"),
+            Command::Restart(services) => {
+                self.switch(&services.request(), Engine::restart, "Restarted")
+            }
+            Command::Open { target, editor } => self.open(&self.name_of(target)?, *editor),
             Command::Db(command) => self.db(command),
-            Command::Diff(target) => self.diff(&target.name),
-            Command::Apply(target) => self.apply(&target.name),
+            Command::Diff(target) => self.diff(&self.name_of(target)?),
+            Command::Apply(target) => self.apply(&self.name_of(target)?),
             Command::Arena { entries, check } => self.arena(entries, check.clone()),
             Command::Init => self.init(),
             Command::Trust {
@@ -224,6 +238,18 @@ impl App {
     /// The project of a worktree's name or path.
     fn engine_of(&self, target: &str) -> Result<Engine> {
         Registry::default().open_owner(target, &self.cx)
+    }
+
+    /// The same for a name that defaults to the worktree that the user is in.
+    fn engine_for(&self, target: Option<&str>) -> Result<Engine> {
+        target.map_or_else(|| self.engine(), |target| self.engine_of(target))
+    }
+
+    fn name_of(&self, target: &args::Here) -> Result<String> {
+        match &target.name {
+            Some(name) => Ok(name.clone()),
+            None => self.engine()?.current_name(),
+        }
     }
 
     fn background(&self, jobs: &str) -> Exit {

@@ -1,12 +1,7 @@
-//! `path`, `env` and `logs`.
-
-use std::io::Write;
-
-use serde_json::json;
+//! `path` and `env`.
 
 use super::args::Shell;
-use super::{App, DONE, Exit};
-use crate::err;
+use super::{App, Exit};
 use crate::wiring::dotenv::Quoting;
 
 impl App {
@@ -41,44 +36,5 @@ impl App {
             }
         }
         self.ui.result(&env, || lines.join("\n"))
-    }
-
-    pub(super) fn logs(&self, name: &str, source: Option<&str>) -> Exit {
-        let mut logs = self.engine_of(name)?.logs(name)?;
-        let known = logs
-            .iter()
-            .map(|log| log.name.as_str())
-            .collect::<Vec<_>>()
-            .join(", ");
-        logs.retain(|log| source.is_none_or(|source| source == log.name));
-        if logs.is_empty()
-            && let Some(source) = source
-        {
-            return Err(err!(NotFound, "`{name}` has no log `{source}`").hint(
-                if known.is_empty() {
-                    "It has none yet.".into()
-                } else {
-                    format!("It has these: {known}.")
-                },
-            ));
-        }
-        if self.ui.json {
-            let texts = logs
-                .iter()
-                .map(|log| Ok(json!({"name": log.name, "text": log.tail(1 << 20)?})));
-            return self.ui.result(
-                &json!({"logs": texts.collect::<crate::Result<Vec<_>>>()?}),
-                || "",
-            );
-        }
-        let mut out = std::io::BufWriter::new(self.ui.out());
-        for log in &logs {
-            if logs.len() > 1 {
-                writeln!(out, "==> {} <==", log.name)?;
-            }
-            log.write_to(&mut out, None)?;
-        }
-        out.flush()?;
-        DONE
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use anstream::ColorChoice;
 use clap::builder::styling::{AnsiColor, Style};
-use comfy_table::{Cell, Color, ContentArrangement, Table};
+use comfy_table::{Cell, Color, Table};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -28,6 +28,8 @@ pub struct Failure<'a> {
 #[derive(Clone)]
 pub struct Ui {
     pub json: bool,
+    /// That of the terminal, if stdout is one.
+    pub width: Option<usize>,
     quiet: bool,
     bar: Arc<Mutex<Option<ProgressBar>>>,
     reader_is_gone: Arc<AtomicBool>,
@@ -64,6 +66,9 @@ impl Ui {
         }
         Self {
             json: global.json,
+            width: console::Term::stdout()
+                .size_checked()
+                .map(|(_, columns)| columns.into()),
             quiet: global.quiet,
             bar: Arc::default(),
             reader_is_gone: Arc::default(),
@@ -179,12 +184,10 @@ impl Ui {
         answer(prompt.interact_opt()).unwrap_or(false)
     }
 
-    /// Columns that fit the terminal, with no borders.
+    /// Columns with no borders. No cell is broken across lines.
     pub fn table(&self, header: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> String {
         let mut table = Table::new();
-        table
-            .load_style(comfy_table::presets::NOTHING)
-            .set_content_arrangement(ContentArrangement::Dynamic);
+        table.load_style(comfy_table::presets::NOTHING);
         table
             .set_header(
                 header
@@ -195,14 +198,10 @@ impl Ui {
         for column in table.column_iter_mut() {
             column.set_padding((0, 1));
         }
-        let width = table.width();
         match anstream::AutoStream::choice(&io::stdout()) {
             ColorChoice::Never => table.force_no_tty(),
             _ => table.enforce_styling(),
         };
-        if let Some(width) = width {
-            table.set_width(width);
-        }
         table.trim_fmt()
     }
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::args::Here;
 use super::{App, Exit};
 use crate::sys::process::Process;
-use crate::{Code, CreateRequest, Error, RemoveRequest, Removed, RestoreRequest};
+use crate::{Code, CreateRequest, Error, RemoveRequest, Removed, RestoreRequest, err};
 
 #[derive(Serialize)]
 struct Removals<'a> {
@@ -24,6 +25,10 @@ impl App {
     }
 
     pub(super) fn remove(&self, names: &[String], discard: bool, keep_branch: bool) -> Exit {
+        let names = match names {
+            [] => &[self.engine()?.current_name()?],
+            names => names,
+        };
         // All are found first: one of them may be the directory that this runs in.
         let engines: Vec<_> = names.iter().map(|name| self.engine_of(name)).collect();
         let mut results = Vec::new();
@@ -116,7 +121,19 @@ impl App {
             .done(&worktree, format!("`{}` is ready.", worktree.name))
     }
 
-    pub(super) fn exec(&self, name: &str, command: &[String]) -> Exit {
+    pub(super) fn exec(&self, target: &Here, command: &[String]) -> Exit {
+        // The parser takes the first word for the name, even after `--`.
+        let words = Vec::from_iter(target.name.iter().chain(command).cloned());
+        let after_dashes = std::env::args_os().skip_while(|arg| arg != "--").skip(1);
+        let (name, command) = match &target.name {
+            Some(name) if after_dashes.count() < words.len() => (name.clone(), command),
+            _ => (self.engine()?.current_name()?, words.as_slice()),
+        };
+        if command.is_empty() {
+            return Err(err!(Usage, "there is no command to run")
+                .hint("Give one, as in `ramet exec NAME -- npm test`."));
+        }
+        let name = name.as_str();
         let runnable = self.engine_of(name)?.runnable(name)?;
         let cx = runnable.context(&self.cx);
         let error = match Process::new(&command[0], &runnable.dir, &cx) {

@@ -33,6 +33,9 @@ pub enum Ending {
     Kept {
         worktree: SessionWorktree,
         unsaved: Option<Unsaved>,
+        /// Why it could not be removed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     },
     Removed(Removed),
 }
@@ -215,6 +218,7 @@ impl Session {
             return Ok(Ending::Kept {
                 worktree,
                 unsaved: None,
+                reason: None,
             });
         };
         if !worktree.owned {
@@ -256,6 +260,7 @@ impl Session {
             return Ok(Ending::Kept {
                 worktree,
                 unsaved: None,
+                reason: None,
             });
         }
         match self.exit(ExitAction::Remove, false) {
@@ -263,6 +268,7 @@ impl Session {
                 Ok(Ending::Kept {
                     worktree,
                     unsaved: error.unsaved.map(|unsaved| *unsaved),
+                    reason: Some(error.message),
                 })
             }
             other => other,

@@ -6,7 +6,7 @@ use super::engine::Engine;
 use super::wires;
 use crate::settings::{Field, Gap, Template};
 use crate::store::Record;
-use crate::wiring::{Assignment, MainCheckout, field_of};
+use crate::wiring::{Assignment, Category, MainCheckout, field_of};
 use crate::{Result, Vars, err};
 
 pub(super) struct Assignments<'a> {
@@ -99,6 +99,10 @@ impl Assignments<'_> {
         let lease = self.record.made_lease(field.resource)?;
         if let Some(name) = field.name.strip_prefix("env.") {
             return lease.env.get(name).cloned();
+        }
+        if let Some((service, name)) = field.name.rsplit_once('.') {
+            let port = lease.published_port(service)?;
+            return field_of(&Category::Port.own(&port.to_string()), name);
         }
         let category = self
             .engine

@@ -110,6 +110,15 @@ fn run(engine: &Engine, mut record: Record, depth: Depth) -> Audit {
         &sibling_with,
     );
     auditor.check_files();
+    let leases = Leases::new(engine, &record, &engine.cx);
+    for lease in record.resources.iter().filter(|lease| lease.made) {
+        match leases.call(lease, |resource, site| resource.shares(lease, site)) {
+            Ok(shares) => shares
+                .into_iter()
+                .for_each(|share| auditor.add_share(share)),
+            Err(error) => engine.cx.warn(format!("not audited: {error}")),
+        }
+    }
     auditor.check_inherited(&variables_that_would_stay(engine, &record));
     if depth == Depth::Everything {
         if engine.project.current == record.checkout.path {

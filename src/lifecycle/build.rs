@@ -30,6 +30,7 @@ impl LockedWorktree<'_> {
             &self.record().checkout.path,
             self.slowest_copy(),
         );
+        self.guard_unmade_resources();
         self.hand_out(Phase::Ready)?;
         Ok(built)
     }
@@ -97,6 +98,9 @@ impl LockedWorktree<'_> {
         let record = self.record();
         let is_worth_keeping = record.stage > Stage::Planned && error.code != Code::Cancelled;
         let keep = record.phase.is_handed_out() || (keep_on_failure && is_worth_keeping);
+        if keep {
+            self.guard_unmade_resources();
+        }
         if keep && self.hand_out(Phase::Failed).is_ok() {
             let Checkout { name, path, .. } = record.checkout;
             return error.hint(format!(

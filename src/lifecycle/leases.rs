@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::engine::Engine;
 use super::environment::Environment;
-use crate::resource::{Resource, Site, Storage};
+use crate::resource::{Census, Resource, Runner, Site, Storage};
 use crate::store::{Lease, Record};
 use crate::sys::fs::Lock;
-use crate::{Context, Error, Result, err};
+use crate::{Context, Error, Result, ServiceState, ServiceStatus, err};
 
 /// The resources of one worktree, as its record has them.
 pub(super) struct Leases<'a> {
@@ -57,6 +57,48 @@ impl<'a> Leases<'a> {
     pub fn is_alive(&self, lease: &Lease) -> Option<bool> {
         self.call(lease, |resource, site| Ok(resource.is_alive(lease, site)))
             .ok()?
+    }
+
+    /// Calls the runner of a lease. Returns `None` if its type runs nothing.
+    pub fn call_runner<T>(
+        &self,
+        lease: &Lease,
+        method: impl FnOnce(&dyn Runner, &Site) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.call(lease, |resource, site| {
+            resource
+                .runner()
+                .map(|runner| method(runner, site))
+                .transpose()
+        })
+    }
+
+    /// The leases that are made, and run something.
+    pub fn runners(&self) -> Vec<&'a Lease> {
+        let runs = |lease: &&Lease| {
+            let resource = self.engine.resource_types().get(&lease.settings.kind);
+            lease.made && resource.is_ok_and(|resource| resource.runner().is_some())
+        };
+        self.record.resources.iter().filter(runs).collect()
+    }
+
+    /// The state of each service of the worktree, by name.
+    pub fn services(&self, census: &Census) -> Vec<ServiceStatus> {
+        let mut all = Vec::new();
+        for lease in self.runners() {
+            let states =
+                self.call_runner(lease, |runner, site| Ok(runner.states(lease, census, site)));
+            for mut service in states.ok().flatten().unwrap_or_default() {
+                let was_stopped =
+                    lease.stopped.contains(&lease.name) || lease.stopped.contains(&service.name);
+                if was_stopped && service.state == ServiceState::Down {
+                    service.state = ServiceState::Stopped;
+                }
+                all.push(service);
+            }
+        }
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
     }
 
     /// Whether a lease holds data that is work.

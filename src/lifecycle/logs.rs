@@ -61,6 +61,31 @@ impl LogFile {
         Ok(text::strip_colour(&String::from_utf8_lossy(&bytes)))
     }
 
+    pub fn has_grown_past(&self, position: u64) -> bool {
+        fs::Stamp::of(&self.path).is_some_and(|stamp| stamp.size > position)
+    }
+
+    /// Writes the whole lines from a position on, with passwords masked. Returns the position after them.
+    pub fn write_from(&self, start: u64, out: &mut dyn Write) -> Result<u64> {
+        let mut file = fs_err::File::open(&self.path)?;
+        file.seek(SeekFrom::Start(start))?;
+        let mut reader = BufReader::new(file);
+        let mut position = start;
+        loop {
+            let line = next_line(&mut reader)?;
+            if !line.ends_with(b"\n") && (line.len() as u64) < LONGEST_LINE {
+                return Ok(position);
+            }
+            self.write_masked(&line, out)?;
+            position += line.len() as u64;
+        }
+    }
+
+    fn write_masked(&self, line: &[u8], out: &mut dyn Write) -> Result<()> {
+        let masked = self.secrets.mask(&String::from_utf8_lossy(line));
+        Ok(out.write_all(masked.as_bytes())?)
+    }
+
     /// Writes the log with passwords masked, or only about its last `limit` bytes.
     pub fn write_to(&self, out: &mut dyn Write, limit: Option<u64>) -> Result<()> {
         let mut file = fs_err::File::open(&self.path)?;
@@ -72,17 +97,18 @@ impl LogFile {
             // A line that is cut may be cut inside a password.
             reader.skip_until(b'\n')?;
         }
-        let mut line = Vec::new();
-        while reader
-            .by_ref()
-            .take(LONGEST_LINE)
-            .read_until(b'\n', &mut line)?
-            > 0
-        {
-            let masked = self.secrets.mask(&String::from_utf8_lossy(&line));
-            out.write_all(masked.as_bytes())?;
-            line.clear();
+        loop {
+            let line = next_line(&mut reader)?;
+            if line.is_empty() {
+                return Ok(());
+            }
+            self.write_masked(&line, out)?;
         }
-        Ok(())
     }
+}
+
+fn next_line(reader: &mut impl BufRead) -> Result<Vec<u8>> {
+    let mut line = Vec::new();
+    reader.take(LONGEST_LINE).read_until(b'\n', &mut line)?;
+    Ok(line)
 }

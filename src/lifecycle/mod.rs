@@ -13,6 +13,7 @@
 //! | Wiring | `wires`, `assignments`, `rewiring`, `environment`, `audit` |
 //! | `remove` | `remove`, `teardown`, `kept`, `orphans`, `forget` |
 //! | `restore` | `trash`, `tidy`, `restore` |
+//! | `start`, `stop` | `services`, `switching`, `generated` |
 //! | `db` | `databases`, `snapshots` |
 //! | After a kill or a move | `recovery`, `gc`, `verdict`, `repair`, `relocation` |
 //! | Looking | `show`, `logs`, `changes` |
@@ -31,6 +32,7 @@ mod environment;
 mod fill;
 mod forget;
 mod gc;
+mod generated;
 mod holds;
 mod jobs;
 mod kept;
@@ -56,10 +58,12 @@ mod reserve;
 mod resources;
 mod restore;
 mod rewiring;
+mod services;
 mod setup;
 mod show;
 mod snapshots;
 mod spares;
+mod switching;
 mod teardown;
 mod tidy;
 mod trash;
@@ -85,6 +89,7 @@ pub use removed::Removed;
 pub(crate) use repair::Problem;
 pub use request::{CreateOutcome, CreateRequest};
 pub use restore::{Restorable, RestoreRequest};
+pub use services::{ServiceRequest, Switched};
 pub use show::{Foreign, ListRequest, Listed};
 pub use trust::Approval;
 pub use warm::Warmed;

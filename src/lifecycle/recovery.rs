@@ -7,8 +7,8 @@ use super::locked::LockedWorktree;
 use super::records::refuse_locked;
 use super::removed::Removed;
 use crate::Result;
-use crate::provider::{Removes, keeping_brought_work};
-use crate::store::{Phase, Record, Stage, Teardown, TeardownStep, TrashRecord};
+use crate::provider::{Removes, keep_commits, keeping_brought_work};
+use crate::store::{Data, Phase, Record, Stage, Teardown, TeardownStep, TrashRecord};
 use crate::sys::fs::{self, Lock};
 use crate::sys::process::Mark;
 
@@ -76,40 +76,57 @@ impl LockedWorktree<'_> {
         if let Some(mark) = &record.operation_mark {
             Mark::operation(mark).end()?;
         }
-        if !self.capabilities().runs_user_code {
-            return self.undo(&record);
+        let has_run_setup_hooks = record.stage >= Stage::SetupStarted
+            && self
+                .engine
+                .settings()
+                .is_ok_and(|settings| !settings.setup.is_empty());
+        if !has_run_setup_hooks && !self.capabilities().runs_user_code {
+            // What `--carry` has brought is still where it came from.
+            if record.stage < Stage::SetupStarted || self.inspect().unsaved.is_empty() {
+                return self.undo(&record);
+            }
         }
-        // The user's hook may have moved work into the worktree, as `git stash pop` does.
+        self.save_and_undo(Data::Dropped)
+    }
+
+    /// Undoes a creation that was killed. Somebody may have worked in it since.
+    pub fn roll_back_killed(&self) -> Result<Removed> {
+        self.save_and_undo(Data::Kept)
+    }
+
+    /// A hook may have moved work into the worktree, as `git stash pop` does. So once one has run, the files go
+    /// to the trash even if they look clean.
+    fn save_and_undo(&self, data: Data) -> Result<Removed> {
         self.note_unrecorded_files()?;
         let record = self.record();
         if record.stage == Stage::Planned || !record.checkout.fresh {
             return self.undo(&record);
         }
         let work = self.inspect();
-        refuse_locked(&record, &work)?;
-        let removed = self.tear_down(Teardown::saving(&record, work))?;
-        self.cx.note(removed.summary());
-        Ok(removed)
-    }
-
-    /// Undoes a creation that was killed. Somebody may have worked in its files since, so those are saved.
-    pub fn roll_back_killed(&self) -> Result<Removed> {
-        self.note_unrecorded_files()?;
-        let record = self.record();
-        let has_own_files = record.stage > Stage::Planned && record.checkout.fresh;
-        if !has_own_files {
+        let may_have_run_hooks =
+            self.capabilities().runs_user_code || record.stage >= Stage::SetupStarted;
+        if work.unsaved.is_empty() && !may_have_run_hooks {
             return self.undo(&record);
         }
-        let work = self.inspect();
-        if work.unsaved.is_empty() && record.stage < Stage::SetupStarted {
-            return self.undo(&record);
+        if self.capabilities().runs_user_code {
+            refuse_locked(&record, &work)?;
         }
-        let removed = self.tear_down(Teardown {
+        let teardown = Teardown {
             keep_branch: work.unsaved.commits > 0,
+            data,
             ..Teardown::saving(&record, work)
-        })?;
-        self.cx
-            .note(format!("A creation was interrupted. {}", removed.summary()));
+        };
+        let removed = self.tear_down(teardown.clone())?;
+        if let (Some(saving), Some(date)) = (
+            teardown.saving,
+            removed.kept_until().filter(|_| removed.removed),
+        ) {
+            self.cx.note(format!(
+                "The creation of `{}` did not finish, and is undone. Its files are kept until {date} (ramet restore {}).",
+                removed.name, saving.trash_id
+            ));
+        }
         Ok(removed)
     }
 
@@ -155,6 +172,7 @@ impl LockedWorktree<'_> {
                 .recover(&record.checkout, &self.cx.silent())?
             && made.fresh
         {
+            keep_commits(&made, &self.cx)?;
             return keeping_brought_work(
                 &*self.provider,
                 &made,

@@ -9,10 +9,10 @@ use super::mirror::Lost;
 use super::records::not_ready;
 use super::{applying, audit, recovery, relocation};
 use crate::provider::Provider;
-use crate::resource::Category;
+use crate::resource::{Category, Census};
 use crate::store::{self, Journal, Record};
 use crate::sys::fs;
-use crate::{Checkout, Code, Error, Name, Result, State, err, text};
+use crate::{Checkout, Code, Error, Name, Result, ServiceState, ServiceStatus, State, err, text};
 
 pub(crate) enum Problem {
     /// The user must act, as the error's hint says.
@@ -198,13 +198,26 @@ impl Repairs<'_> {
             ),
             Err(error) => faults.push(error),
         }
+        let leases = Leases::new(engine, record, &engine.cx);
+        for ServiceStatus {
+            name: service,
+            state,
+        } in leases.services(&Census::default())
+        {
+            if state == ServiceState::Down {
+                let fault = err!(
+                    ResourceFailed,
+                    "the service `{service}` of `{name}` is down"
+                );
+                faults.push(fault.hint(format!("Run `ramet start {name}`.")));
+            }
+        }
         for lease in &record.resources {
             // Nothing need listen on a port.
-            let must_be_alive =
-                engine.resource_types().category_of(&lease.settings.kind) != Category::Port;
-            if must_be_alive
-                && Leases::new(engine, record, &engine.cx).is_alive(lease) == Some(false)
-            {
+            let must_be_alive = engine.resource_types().category_of(&lease.settings.kind)
+                != Category::Port
+                && !leases.runners().contains(&lease);
+            if must_be_alive && leases.is_alive(lease) == Some(false) {
                 let hint = format!("Start its server, or run `ramet setup {name}`.");
                 faults.push(
                     err!(

@@ -7,11 +7,11 @@ use std::time::Instant;
 use super::engine::Engine;
 use super::leases::Leases;
 use super::quarantine::Cleared;
-use crate::Result;
 use crate::resource::{self, Category, Resource, Site, Timing};
-use crate::settings::ResourceSettings;
-use crate::store::{Lease, Record, Start};
+use crate::settings::{ResourceKind, ResourceSettings};
+use crate::store::{Lease, Record, Stage, Start};
 use crate::sys::sync;
+use crate::{Result, err};
 
 /// How many are made at the same time. They mostly wait for servers and commands.
 const AT_ONCE: usize = 16;
@@ -65,11 +65,63 @@ impl Cleared<'_> {
             if due.is_empty() {
                 return Ok(());
             }
+            self.start_what_is_needed_by(&due, now)?;
             let results = sync::each(&due, AT_ONCE, |(name, settings)| {
                 self.make_resource(name, settings)
             });
             results.into_iter().collect::<Result<()>>()?;
         }
+    }
+
+    /// A resource may be made inside another, as a bucket is in a stack's server. A service needs others only
+    /// when it starts.
+    fn start_what_is_needed_by(
+        &self,
+        due: &[(&String, &ResourceSettings)],
+        now: Timing,
+    ) -> Result<()> {
+        let is_needed = |lease: &Lease| {
+            let mut needs = due.iter().flat_map(|(_, settings)| settings.needs());
+            needs.any(|need| need == lease.name)
+        };
+        let record = self.record();
+        let runners = Leases::new(self.engine, &record, &self.cx).runners();
+        if now == Timing::AfterCheckout && runners.into_iter().any(is_needed) {
+            self.wire()?;
+            self.start_where(is_needed)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a worktree the services of the present settings, or the `only` one, without a setup.
+    pub fn follow_service_settings(&self, only: Option<&str>) -> Result<()> {
+        let record = self.record();
+        let all = &self.engine.settings()?.resources;
+        for (name, settings) in all
+            .iter()
+            .filter(|(name, _)| only.is_none_or(|only| only == *name))
+        {
+            let is_a_service = |settings: &ResourceSettings| settings.kind == ResourceKind::Service;
+            let is_available = |need: &str| {
+                record.made_lease(need).is_some() || all.get(need).is_some_and(is_a_service)
+            };
+            let is_outdated = record
+                .made_lease(name)
+                .is_none_or(|lease| lease.settings != *settings && is_a_service(&lease.settings));
+            if !is_a_service(settings) || !is_outdated {
+                continue;
+            }
+            if record.stage < Stage::SetupStarted || !settings.needs().all(is_available) {
+                let worktree = &record.checkout.name;
+                return Err(err!(
+                    NotReady,
+                    "`{worktree}` is not set up for the service `{name}`"
+                )
+                .hint(format!("Run `ramet setup {worktree}`.")));
+            }
+            self.make_resource(name, settings)?;
+        }
+        Ok(())
     }
 
     fn make_resource(&self, name: &str, settings: &ResourceSettings) -> Result<()> {
@@ -145,12 +197,16 @@ impl Cleared<'_> {
         {
             self.journal.note(|record| record.placed.push(file.into()));
         }
+        self.write_generated(&mut lease)?;
+        if resource.runner().is_some() && !lease.settings.starts_by_itself() {
+            lease.stopped.insert(lease.name.clone());
+        }
         lease.made = true;
         lease.start = Start::Source;
         self.put_lease(&lease)
     }
 
-    fn put_lease(&self, lease: &Lease) -> Result<()> {
+    pub fn put_lease(&self, lease: &Lease) -> Result<()> {
         self.update(|record| {
             record.resources.retain(|other| other.name != lease.name);
             record.resources.push(lease.clone());

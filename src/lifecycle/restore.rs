@@ -259,6 +259,7 @@ impl LockedWorktree<'_> {
         })?;
         store::pass_applied_on(&entry.id, &self.record().checkout.id, &self.cx)?;
         let audit = self.fill_and_set_up(!request.no_setup)?;
+        self.guard_unmade_resources();
         self.hand_out(Phase::Ready)?;
         Ok(audit)
     }

@@ -8,8 +8,8 @@ use super::quarantine::Cleared;
 use super::records::not_ready;
 use super::{audit, recovery, show};
 use crate::resource::Timing;
-use crate::settings::Hook;
-use crate::store::{Phase, Record, Stage};
+use crate::settings::{Hook, ResourceKind};
+use crate::store::{Lease, Phase, Record, Stage};
 use crate::sys::fs::Lock;
 use crate::{Audit, Result, State, Vars, Worktree, hook};
 
@@ -125,6 +125,10 @@ impl Cleared<'_> {
     pub fn set_up(&self) -> Result<Audit> {
         let settings = self.engine.settings()?;
         let wired_for = self.record().resources;
+        let started_by_hand = self.started_by_hand();
+        let is_wanted = |lease: &Lease| {
+            lease.settings.starts_by_itself() || started_by_hand.contains(&lease.name)
+        };
         self.follow_settings()?;
         self.revive_resources(|timing| timing < Timing::AfterSetup)?;
         self.bring_data_back()?;
@@ -146,6 +150,9 @@ impl Cleared<'_> {
             return Ok(audit);
         }
         self.update(start)?;
+        // The hooks may need a stack's database, but a service may need what they build.
+        let is_a_service = |lease: &Lease| lease.settings.kind == ResourceKind::Service;
+        self.start_where(|lease| is_wanted(lease) && !is_a_service(lease))?;
         if !settings.setup.is_empty() {
             self.keeping_what_is_overwritten(|| self.run_setup_hooks(&settings.setup))?;
             audit = audit::after_setup(self.engine, &self.record())?;
@@ -154,7 +161,17 @@ impl Cleared<'_> {
 
         self.revive_resources(|timing| timing == Timing::AfterSetup)?;
         self.make_resources(Timing::AfterSetup)?;
+        self.start_where(|lease| is_wanted(lease) && is_a_service(lease))?;
         Ok(audit)
+    }
+
+    /// The resources that are meant to run, although no setup would start them.
+    fn started_by_hand(&self) -> Vec<String> {
+        let mut leases = self.record().resources;
+        leases.retain(|lease| {
+            lease.made && !lease.settings.starts_by_itself() && lease.stopped.is_empty()
+        });
+        leases.into_iter().map(|lease| lease.name).collect()
     }
 
     fn run_setup_hooks(&self, hooks: &[Hook]) -> Result<()> {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::engine::Engine;
 use super::leases::Leases;
 use super::request::CreateOutcome;
-use crate::resource::Category;
-use crate::store::{Lease, Record};
+use crate::resource::{Category, Census, ResourceKind};
+use crate::store::{Lease, Part, Published, Record};
 use crate::sys::sync;
 use crate::{
     Checkout, Error, Method, ResourceStatus, Result, SessionInfo, State, Vars, Work, Worktree,
@@ -66,7 +66,7 @@ impl Engine {
     /// One worktree in full, with whether each resource is alive. Default: the one that the call comes from.
     pub fn status(&self, target: Option<&str>) -> Result<Worktree> {
         let record = self.records().get_or_current(target)?;
-        let mut worktree = examine(self, &record);
+        let mut worktree = examine(self, &record, &Census::default());
         let leases = Leases::new(self, &record, &self.cx);
         for (status, lease) in worktree.resources.iter_mut().zip(&record.resources) {
             status.alive = leases.is_alive(lease);
@@ -80,6 +80,11 @@ impl Engine {
     /// A worktree as `list --quick` shows it.
     pub fn worktree(&self, target: &str) -> Result<Worktree> {
         Ok(describe(self, &self.records().get(target)?))
+    }
+
+    /// The name of the worktree that the call comes from.
+    pub fn current_name(&self) -> Result<String> {
+        Ok(self.records().get_or_current(None)?.checkout.name.into())
     }
 
     /// What removing a worktree would lose.
@@ -141,7 +146,8 @@ fn list_project(engine: &Engine, request: &ListRequest) -> Result<Listed> {
             .collect();
     } else {
         let width = std::thread::available_parallelism().map_or(2, |cores| 2 * cores.get());
-        listed.worktrees = sync::each(&records, width, |record| examine(engine, record));
+        let census = Census::default();
+        listed.worktrees = sync::each(&records, width, |record| examine(engine, record, &census));
         listed.foreign = foreign(engine, &records)?;
     }
     Ok(listed)
@@ -176,7 +182,9 @@ pub(super) fn describe(engine: &Engine, record: &Record) -> Worktree {
     }
     Worktree {
         in_use: engine.holds().is_held(&checkout.name),
+        current: checkout.path == engine.project.current,
         name: checkout.name.into(),
+        id: checkout.id,
         path: checkout.path,
         branch: checkout.branch,
         provider: record.provider.clone(),
@@ -194,9 +202,37 @@ pub(super) fn describe(engine: &Engine, record: &Record) -> Worktree {
             .iter()
             .map(|lease| describe_lease(engine, lease))
             .collect(),
+        url: url_of(record),
         work: None,
+        summary: None,
+        services: Vec::new(),
+        running: BTreeSet::new(),
         audit: None,
     }
+}
+
+/// The ports inside a container that usually belong to a web application.
+const WEB_PORTS: [u16; 10] = [80, 3000, 3001, 4000, 4200, 4321, 5000, 5173, 8000, 8080];
+
+/// Where the application answers: on a port resource, or else on a stack's port for the web.
+pub(super) fn url_of(record: &Record) -> Option<String> {
+    let leases = || record.resources.iter();
+    let preference = |lease: &&Lease| {
+        let is_served = leases().any(|other| other.settings.port.as_ref() == Some(&lease.name));
+        (lease.name != "web", !is_served, lease.name.clone())
+    };
+    let ports = leases().filter(|lease| lease.settings.kind == ResourceKind::Port);
+    let in_a_stack = || {
+        let mut published = leases()
+            .flat_map(|lease| &lease.parts)
+            .flat_map(|part| &part.ports);
+        Some(published.find(|port| WEB_PORTS.contains(&port.inner))?.own)
+    };
+    let port = ports
+        .min_by_key(preference)
+        .and_then(|lease| lease.port)
+        .or_else(in_a_stack)?;
+    Some(format!("http://localhost:{port}"))
 }
 
 fn describe_lease(engine: &Engine, lease: &Lease) -> ResourceStatus {
@@ -206,11 +242,16 @@ fn describe_lease(engine: &Engine, lease: &Lease) -> ResourceStatus {
         Category::Port => lease.port.map(|port| format!("http://localhost:{port}")),
         _ => lease.address().map(text::mask_passwords),
     };
+    let published = |part: &Part| {
+        let named = |port: &Published| (format!("{}.{}", part.name, port.inner), port.own);
+        Vec::from_iter(part.ports.iter().map(named))
+    };
     ResourceStatus {
         name: lease.name.clone(),
         kind: lease.settings.kind.to_string(),
         port: lease.port,
         address,
+        published: lease.parts.iter().flat_map(published).collect(),
         alive: None,
     }
 }
@@ -233,11 +274,21 @@ pub(super) fn outcome(
     }
 }
 
-/// A worktree with its unsaved work, unless an operation on it is under way.
-fn examine(engine: &Engine, record: &Record) -> Worktree {
+/// A worktree with its unsaved work and what runs in it, unless an operation on it is under way.
+fn examine(engine: &Engine, record: &Record, census: &Census) -> Worktree {
     let mut worktree = describe(engine, record);
-    if !record.phase.is_passing() {
-        worktree.work = Some(work_of(engine, record));
+    if record.phase.is_passing() {
+        return worktree;
+    }
+    let work = work_of(engine, record);
+    if let Ok(provider) = engine.provider_to_look_at(record) {
+        let changes = provider.capabilities().changes;
+        worktree.summary = changes.summary(&record.checkout, &work, &engine.cx);
+    }
+    worktree.work = Some(work);
+    worktree.services = Leases::new(engine, record, &engine.cx).services(census);
+    if let Some(processes) = census.processes() {
+        worktree.running = processes.programs_in(&record.checkout.path);
     }
     worktree
 }

@@ -6,9 +6,10 @@ use std::time::SystemTime;
 
 use super::leases::Leases;
 use super::locked::LockedWorktree;
+use super::records::refuse_locked;
 use super::removed::Removed;
 use crate::provider::{Capabilities, Removal, Removes};
-use crate::store::{self, Phase, Record, Saving, Stage, Teardown, TeardownStep};
+use crate::store::{self, Data, Phase, Record, Saving, Stage, Teardown, TeardownStep};
 use crate::sys::fs;
 use crate::sys::process::{self, Mark};
 use crate::{Checkout, Context, JobKind, Result, Work, err, hook};
@@ -44,6 +45,7 @@ impl Teardown {
             discard: true,
             keep_branch: false,
             call_provider: true,
+            data: Data::Kept,
             step: TeardownStep::Stopping,
         }
     }
@@ -192,6 +194,10 @@ impl<'a> Steps<'a> {
             && let Some(saving) = &mut self.teardown.saving
         {
             let work = self.worktree.inspect();
+            if let Err(error) = refuse_locked(&self.before, &work) {
+                self.worktree.finish(self.before.phase.clone())?;
+                return Err(error);
+            }
             saving.unsaved = work.unsaved;
             saving.head = work.head;
         }
@@ -332,10 +338,11 @@ impl<'a> Steps<'a> {
     /// Data is kept if the files are.
     fn settle_resources(&self, report: &mut Removed) -> Result<()> {
         match &self.teardown.saving {
-            Some(saving) => self
-                .worktree
-                .keep_data(&self.before, &saving.trash_id, report),
-            None => self.worktree.release_resources(&self.before, report),
+            Some(saving) if self.teardown.data == Data::Kept => {
+                self.worktree
+                    .keep_data(&self.before, &saving.trash_id, report)
+            }
+            _ => self.worktree.release_resources(&self.before, report),
         }
     }
 
@@ -349,9 +356,9 @@ impl<'a> Steps<'a> {
         }
         // The trash entry that has the branch's commits: this teardown's, or that of an unfinished restore.
         let trash_id = match &self.teardown.saving {
-            Some(saving) => Some(saving.trash_id.as_str()),
+            Some(saving) if self.before.phase.is_handed_out() => Some(saving.trash_id.as_str()),
             None if self.before.stage == Stage::Planned => self.before.restored_from.as_deref(),
-            None => None,
+            _ => None,
         };
         let is_gone = branches.drop_branch(&self.before.checkout, trash_id, &self.cx)?;
         self.cx.step("branch dropped");

@@ -40,7 +40,9 @@ impl Trash<'_> {
             let checkout = &entry.record.checkout;
             entry.id == target || checkout.name.as_str() == target || checkout.path == path
         };
-        Ok(self.entries()?.into_iter().find(is_it))
+        // A creation that has failed must not hide the work of an earlier removal.
+        let named = self.entries()?.into_iter().filter(is_it);
+        Ok(named.min_by_key(|entry| entry.is_unfinished))
     }
 
     /// How long an entry is kept.
@@ -71,6 +73,7 @@ impl Trash<'_> {
             unsaved: saving.unsaved.clone(),
             head: saving.head.clone(),
             had_directory: fs::exists(&record.checkout.path),
+            is_unfinished: !record.phase.is_handed_out(),
             state: TrashState::Whole,
             restoring_as: None,
         };

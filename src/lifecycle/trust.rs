@@ -136,10 +136,11 @@ impl<'a> Approvals<'a> {
         }
         let items = describe_change(&claim.items, &self.engine.store.approved_items());
         let mut error = Error::new(Code::Untrusted, "")
-            .hint("Read them, then run `ramet trust`. For one call, as in CI, use --trust or RAMET_TRUST=1.");
+            .hint("Read them, then run `ramet trust` there. For one call, as in CI, use --trust or RAMET_TRUST=1.");
         // Set afterwards: the masking of passwords could hide a part of a command.
         error.message = format!(
-            "this project's settings need your approval:\n  {}",
+            "the settings of {} need your approval:\n  {}",
+            self.engine.project.root.display(),
             items.join("\n  ")
         );
         error.shown = Some(Box::new(Shown {

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::resource::Category;
 use crate::settings::{ResourceSettings, Settings};
 use crate::store::{Lease, Record};
-use crate::wiring::{MainCheckout, Source, Wire, Wiring};
+use crate::wiring::{MainCheckout, Source, Thing, Wire, Wiring};
 
 /// The wiring that a record describes.
 pub(super) fn recorded(engine: &Engine, record: &Record) -> Wiring {
@@ -97,6 +97,7 @@ pub(super) fn current(
         }
         if is_opaque && let Some(lease) = lease {
             wires.extend(wires_of_further_variables(&main, lease));
+            wires.extend(wires_of_parts(lease));
         }
     }
     Ok(wires)
@@ -132,4 +133,19 @@ fn wires_of_further_variables(main: &MainCheckout, lease: &Lease) -> Vec<Wire> {
         main.source_of_variable(variable).wire(&name, Some(value))
     };
     further.map(wire).collect()
+}
+
+/// Each port that a stack publishes stands for the one that the main checkout's stack has there.
+fn wires_of_parts(lease: &Lease) -> Vec<Wire> {
+    let mut wires = Vec::new();
+    for part in &lease.parts {
+        for port in &part.ports {
+            wires.push(Wire {
+                resource: format!("{}.{}.{}", lease.name, part.name, port.inner),
+                sources: vec![Thing::Port(port.source)],
+                own: Some(Category::Port.own(&port.own.to_string())),
+            });
+        }
+    }
+    wires
 }

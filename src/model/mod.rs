@@ -19,7 +19,7 @@ pub use name::{Name, PullRequest};
 pub use session::{SessionInfo, SessionWorktree};
 pub use vcs::Vcs;
 pub use work::{Loss, Nested, Unsaved, Work};
-pub use worktree::{ResourceStatus, State, Worktree};
+pub use worktree::{Lines, ResourceStatus, ServiceState, ServiceStatus, State, Summary, Worktree};
 
 /// Environment variables by name.
 pub type Vars = std::collections::BTreeMap<String, String>;

@@ -3,6 +3,7 @@
 //! This is the only module that knows any version control system. A [`Provider`] has four required
 //! methods. Whatever else it can do, it says in its [`Capabilities`].
 
+mod beside;
 mod capabilities;
 mod catalog;
 mod disposable;
@@ -11,6 +12,7 @@ mod hook;
 mod inventory;
 mod parts;
 mod patch;
+mod patch_files;
 mod project;
 mod refusals;
 mod regenerable;
@@ -37,10 +39,11 @@ pub use parts::{
 };
 pub(crate) use patch::Tally;
 pub use patch::{Diff, DiffStat, LargeFile, Original};
+pub use patch_files::{Change, ChangedFile, FileDiffs};
 pub use project::Project;
 pub(crate) use project::repository_at;
 pub(crate) use repository::{Repository, Strangers, Tracked, TrackedLookup};
-pub(crate) use saved_copy::keeping_brought_work;
+pub(crate) use saved_copy::{keep_commits, keeping_brought_work};
 pub use spares::{Spare, SpareStorage};
 pub use spec::{Base, Created, Spec};
 pub use trash::{TrashEntry, TrashStorage};

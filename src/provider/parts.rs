@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::patch::LargeFile;
 use super::refusals::not_the_worktree;
 use crate::sys::fs;
-use crate::{Checkout, Context, Result};
+use crate::{Checkout, Context, Result, Summary, Work};
 
 /// Ties a recorded worktree to a directory on disk.
 pub trait Identity {
@@ -77,6 +77,11 @@ pub trait Changes {
     /// Called instead after a restore or a further setup. The user may have worked in it before that.
     fn mark_ready_again(&self, _checkout: &Checkout, _cx: &Context) -> Result<()> {
         Ok(())
+    }
+
+    /// What `list` shows of a worktree in which `work` has just been found. It must be quick.
+    fn summary(&self, _checkout: &Checkout, _work: &Work, _cx: &Context) -> Option<Summary> {
+        None
     }
 
     /// Writes the changes as a patch that `git apply` takes, less the paths that ramet has `placed`.

@@ -1,10 +1,13 @@
 //! Things that each worktree gets for itself: ports, databases, services.
 
 mod command;
+pub(crate) mod compose;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 mod database;
+mod pool;
 mod port;
 mod redis;
+mod runner;
 mod service;
 mod snapshot_files;
 #[cfg(feature = "sqlite")]
@@ -15,12 +18,15 @@ mod types;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+pub use self::runner::{Census, Generated, Runner};
 pub use self::storage::{Content, Review, Shell, Sizes, Stock, Storage};
 pub(crate) use self::types::{ResourceTypes, could_be_made};
 pub use crate::settings::{ResourceKind, ResourceSettings, Seed, Variable};
 pub use crate::store::{Lease, Start};
 use crate::text::Secrets;
-pub use crate::wiring::{Category, Clients, Server, Session, Source, Sources, System, Thing};
+pub use crate::wiring::{
+    Category, Clients, Server, Session, Share, Source, Sources, System, Thing,
+};
 use crate::{Checkout, Context, Result, Vars, err, hook, store};
 
 /// When a resource is made. One that comes `after` another is made no earlier than that.
@@ -125,6 +131,16 @@ pub trait Resource: Send + Sync {
     /// If this can be false, implement `revive` too.
     fn is_alive(&self, _lease: &Lease, _site: &Site) -> Option<bool> {
         None
+    }
+
+    /// For a type that runs something. The setup then starts it, and so does `ramet start`.
+    fn runner(&self) -> Option<&dyn Runner> {
+        None
+    }
+
+    /// What it shares with the main checkout, for the audit.
+    fn shares(&self, _lease: &Lease, _site: &Site) -> Result<Vec<Share>> {
+        Ok(Vec::new())
     }
 
     /// For a type whose data is work. Its `create` must then heed [`Lease::start`].

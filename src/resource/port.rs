@@ -1,17 +1,24 @@
 //! A free port, reserved across all of the user's projects.
 
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Category, Lease, Resource, ResourceSettings, Site, Timing, failed};
-use crate::sys::fs;
+use socket2::{Domain, Socket, Type};
+
+use super::pool::Pool;
+use super::{Category, Lease, Resource, ResourceSettings, Site, Timing};
 use crate::{Context, Result};
 
 /// Above the ports that programs usually pick, and below those that the kernel hands out.
 pub const RANGE: Range<u16> = 20_000..32_768;
+
+pub const PORTS: Pool = Pool {
+    name: "ports",
+    range: RANGE,
+    is_free,
+};
 
 pub struct Port;
 
@@ -43,55 +50,14 @@ impl Resource for Port {
     }
 }
 
-fn reservations(cx: &Context) -> Result<PathBuf> {
-    Ok(cx.state_dir()?.join("ports"))
-}
-
-/// A reservation is a link named after the port that points at the lease's id. Making one has a
-/// single winner, and needs no lock.
 pub fn reserve(lease: &mut Lease, cx: &Context) -> Result<u16> {
-    let dir = reservations(cx)?;
-    fs::create_private_dir(&dir)?;
-    let start = fastrand::u16(RANGE);
-    let candidates = lease
-        .former_port
-        .into_iter()
-        .chain(start..RANGE.end)
-        .chain(RANGE.start..start);
-    for port in candidates.filter(|port| is_free(*port)) {
-        match fs::symlink(Path::new(&lease.id), &dir.join(port.to_string())) {
-            Ok(()) => {
-                lease.port = Some(port);
-                return Ok(port);
-            }
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Err(failed(format!(
-        "no port from {} to {} is free",
-        RANGE.start,
-        RANGE.end - 1
-    ))
-    .hint("Remove some worktrees."))
+    let port = PORTS.reserve(lease.former_port, lease, cx)?;
+    lease.port = Some(port);
+    Ok(port)
 }
 
 pub fn release(lease: &Lease, cx: &Context) -> Result<()> {
-    let dir = reservations(cx)?;
-    let candidates = match lease.port {
-        Some(port) => vec![dir.join(port.to_string())],
-        // A kill may have come between the reservation and its record.
-        None => fs::children(&dir)?,
-    };
-    for link in candidates {
-        let is_ours = link
-            .read_link()
-            .is_ok_and(|owner| owner == Path::new(&lease.id));
-        if is_ours {
-            fs::remove(&link)?;
-        }
-    }
-    Ok(())
+    PORTS.release(lease.port, lease, cx)
 }
 
 fn loopback(port: u16) -> [SocketAddr; 2] {
@@ -101,15 +67,23 @@ fn loopback(port: u16) -> [SocketAddr; 2] {
     ]
 }
 
+/// It does not listen. A child that another thread is just starting shares the socket for a moment, and would
+/// seem to be a server.
 fn is_free(port: u16) -> bool {
-    let taken = |address| {
-        TcpListener::bind(address).is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
+    let bind = |address: SocketAddr| {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&address.into())
     };
-    !loopback(port).into_iter().any(taken)
+    let is_taken = |address| bind(address).is_err_and(|error| error.kind() == ErrorKind::AddrInUse);
+    !loopback(port).into_iter().any(is_taken)
 }
 
 pub fn answers(port: u16) -> bool {
-    loopback(port)
-        .iter()
-        .any(|address| TcpStream::connect_timeout(address, Duration::from_millis(200)).is_ok())
+    connect(port).is_some()
+}
+
+pub fn connect(port: u16) -> Option<TcpStream> {
+    let attempt = |address| TcpStream::connect_timeout(address, Duration::from_millis(200)).ok();
+    loopback(port).iter().find_map(attempt)
 }

@@ -10,6 +10,7 @@ const BUILT_IN: &[&dyn Resource] = &[
     &port::Port,
     &redis::Redis,
     &service::Service,
+    &super::compose::Compose,
     &command::Command,
     #[cfg(feature = "sqlite")]
     &super::sqlite::Sqlite,

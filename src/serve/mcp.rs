@@ -19,7 +19,14 @@ use crate::api::{Host, Operation, operation, operations};
 use crate::{Context, Result, err};
 
 /// The only parameters that a model gets to set. The others are this server's to fill in, or the user's.
-const OFFERED: [&str; 5] = ["name", "from", "label", "action", "discard_changes"];
+const OFFERED: [&str; 6] = [
+    "name",
+    "from",
+    "label",
+    "service",
+    "action",
+    "discard_changes",
+];
 
 #[derive(Clone)]
 struct Server {

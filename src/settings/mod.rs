@@ -23,7 +23,7 @@ use hooks::is_ramet_hook;
 pub(crate) use hooks::{Action, DEFAULT_TIMEOUT, Hook, Origin, ProviderHooks};
 pub(crate) use import::AGENT_DIRS;
 pub(crate) use install::Installation;
-pub use resource::{ResourceSettings, Seed, Variable};
+pub use resource::{Ready, ResourceSettings, Seed, Variable, Volumes};
 pub use resource_kind::ResourceKind;
 use serde::Serialize;
 pub use show::Setting;
@@ -137,6 +137,7 @@ impl Settings {
                 .map_err(in_file)?;
         }
         resource::yield_usual_variables(&mut settings.resources);
+        resource::place_stack_variables(&mut settings.resources);
         settings.separate_env_templates();
 
         let invalid = |cause: String| err!(InvalidSettings, "{cause}");
@@ -169,7 +170,12 @@ impl Settings {
                         field.resource
                     ));
                 }
-                if !template::FIELDS.contains(&field.name) && !field.name.starts_with("env.") {
+                // A stack's fields may begin with the name of one of its services.
+                let own_name = match self.resources[field.resource].kind {
+                    ResourceKind::Compose => field.name.rsplit('.').next().unwrap_or_default(),
+                    _ => field.name,
+                };
+                if !template::FIELDS.contains(&own_name) && !field.name.starts_with("env.") {
                     let fields = template::FIELDS.join(", ");
                     return Err(format!(
                         "{variable} uses {field}, but a resource has only {fields} and env.NAME"

@@ -15,7 +15,7 @@ use crate::text::is_variable_name;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResourceSettings {
-    /// `port`, `postgres`, `mysql`, `sqlite`, `redis`, `service` or `command`.
+    /// `port`, `postgres`, `mysql`, `sqlite`, `redis`, `service`, `compose` or `command`.
     #[serde(rename = "type")]
     #[schemars(with = "String")]
     pub kind: ResourceKind,
@@ -26,7 +26,7 @@ pub struct ResourceSettings {
     /// Resources to make first. Their variables reach this one's commands.
     #[serde(default)]
     pub after: Vec<String>,
-    /// What it stands for: a URL, an SQLite file or a port. Default: the main checkout's value of `env`.
+    /// What it stands for: a URL, an SQLite file, a port or a Compose file. Default: the main checkout's value of `env`.
     #[serde(default, deserialize_with = "text_or_number")]
     #[schemars(with = "Option<Scalar>")]
     pub from: Option<String>,
@@ -39,6 +39,18 @@ pub struct ResourceSettings {
     pub command: Option<String>,
     /// The `port` resource on which a service answers once it is ready.
     pub port: Option<String>,
+    /// What else must hold for a service to be ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready: Option<Ready>,
+    /// Whether the setup starts a service or a stack, as it does by default. If not, `ramet start` does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autostart: Option<bool>,
+    /// The Compose services for which the main stack's are used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared: Vec<String>,
+    /// What a stack's volumes start with. Default: `copy`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volumes: Option<Volumes>,
     /// Makes a `command` resource. `KEY=VALUE` lines that it prints become variables.
     pub create: Option<String>,
     /// Undoes `create`. It must work with the worktree gone, and twice.
@@ -57,6 +69,23 @@ pub enum Variable {
     Named(String),
     /// Whether it has the usual variable of its type.
     Usual(bool),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Ready {
+    /// A GET of this path on the service's `port` must give a status below 400.
+    Path(String),
+    /// This command must succeed in the worktree.
+    Command(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Volumes {
+    /// What the main stack's hold.
+    Copy,
+    Empty,
 }
 
 fn text_or_number<'de, D: serde::Deserializer<'de>>(
@@ -92,6 +121,16 @@ impl ResourceSettings {
             .unwrap_or(default)
     }
 
+    pub fn starts_by_itself(&self) -> bool {
+        self.autostart != Some(false)
+    }
+
+    /// The folder of a stack's Compose file, relative to the checkout.
+    pub(crate) fn compose_folder(&self) -> &Path {
+        let file = Path::new(self.from.as_deref().unwrap_or_default());
+        file.parent().unwrap_or(Path::new(""))
+    }
+
     /// The resources that must exist before this one.
     pub fn needs(&self) -> impl Iterator<Item = &str> {
         self.after.iter().chain(&self.port).map(String::as_str)
@@ -99,8 +138,13 @@ impl ResourceSettings {
 
     pub(super) fn commands(&self) -> impl Iterator<Item = &String> {
         let seed = self.seed.as_ref().map(|seed| &seed.command);
+        let check = match &self.ready {
+            Some(Ready::Command(command)) => Some(command),
+            _ => None,
+        };
         self.command
             .iter()
+            .chain(check)
             .chain(&self.create)
             .chain(&self.destroy)
             .chain(seed)
@@ -113,6 +157,10 @@ impl ResourceSettings {
             ("scratch", self.scratch),
             ("command", self.command.is_some()),
             ("port", self.port.is_some()),
+            ("ready", self.ready.is_some()),
+            ("autostart", self.autostart.is_some()),
+            ("shared", !self.shared.is_empty()),
+            ("volumes", self.volumes.is_some()),
             ("create", self.create.is_some()),
             ("destroy", self.destroy.is_some()),
             ("options", !self.options.is_empty()),
@@ -133,6 +181,19 @@ impl ResourceSettings {
         }
         if let Some(file) = &self.file {
             check_file(file)?;
+        }
+        if let (ResourceKind::Compose, Some(file)) = (&self.kind, &self.from) {
+            check_file(Path::new(file))?;
+        }
+        if let Some(Ready::Path(path)) = &self.ready {
+            if self.port.is_none() {
+                return Err("a `ready.path` needs a `port`".into());
+            }
+            if !path.starts_with('/') || !path.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(format!(
+                    "`ready.path` must be a URL's path, such as \"/health\", not {path:?}"
+                ));
+            }
         }
         if self.kind == ResourceKind::Port
             && let Some(from) = &self.from
@@ -182,15 +243,33 @@ pub(super) fn yield_usual_variables(all: &mut BTreeMap<String, ResourceSettings>
     }
 }
 
+/// Compose reads the `.env` beside its file, so that is where a stack's variables go.
+pub(super) fn place_stack_variables(all: &mut BTreeMap<String, ResourceSettings>) {
+    for resource in all.values_mut() {
+        let folder = resource.compose_folder();
+        if resource.kind == ResourceKind::Compose && folder != Path::new("") {
+            resource.file = Some(folder.join(".env"));
+        }
+    }
+}
+
 /// Checks what only the merged settings can show.
 pub(super) fn check_together(all: &BTreeMap<String, ResourceSettings>) -> Result<(), String> {
     let mut variables = BTreeMap::new();
+    let mut stacks = BTreeMap::new();
     for (name, resource) in all {
         if let Some(variable) = resource.variable()
             && let Some(other) = variables.insert((variable, &resource.file), name)
         {
             return Err(format!(
                 "resources `{other}` and `{name}` both set {variable}; give one another `env` or `file`, or `env = false`"
+            ));
+        }
+        if resource.kind == ResourceKind::Compose
+            && let Some(other) = stacks.insert(resource.compose_folder(), name)
+        {
+            return Err(format!(
+                "resources `{other}` and `{name}` are both Compose stacks in one folder; keep one"
             ));
         }
         check_needs(name, resource, all)?;

@@ -14,6 +14,7 @@ pub enum ResourceKind {
     Sqlite,
     Redis,
     Service,
+    Compose,
     #[default]
     Command,
     /// Any other type. It has no usual variable, and checks its own keys.
@@ -27,13 +28,14 @@ pub(super) struct Keys {
 }
 
 impl ResourceKind {
-    const KNOWN: [Self; 7] = [
+    const KNOWN: [Self; 8] = [
         Self::Port,
         Self::Postgres,
         Self::Mysql,
         Self::Sqlite,
         Self::Redis,
         Self::Service,
+        Self::Compose,
         Self::Command,
     ];
 
@@ -45,6 +47,7 @@ impl ResourceKind {
             Self::Sqlite => "sqlite",
             Self::Redis => "redis",
             Self::Service => "service",
+            Self::Compose => "compose",
             Self::Command => "command",
             Self::Other(name) => name,
         }
@@ -56,6 +59,7 @@ impl ResourceKind {
             Self::Port => Some("PORT"),
             Self::Postgres | Self::Mysql | Self::Sqlite => Some("DATABASE_URL"),
             Self::Redis => Some("REDIS_URL"),
+            Self::Compose => Some("COMPOSE_PROJECT_NAME"),
             Self::Service | Self::Command | Self::Other(_) => None,
         }
     }
@@ -67,7 +71,8 @@ impl ResourceKind {
             Self::Port | Self::Redis => keys(&[], &["from"]),
             Self::Postgres | Self::Mysql => keys(&[], &["from", "seed", "scratch"]),
             Self::Sqlite => keys(&[], &["from", "scratch"]),
-            Self::Service => keys(&["command"], &["port"]),
+            Self::Service => keys(&["command"], &["port", "ready", "autostart"]),
+            Self::Compose => keys(&[], &["from", "shared", "volumes", "scratch", "autostart"]),
             Self::Command => keys(&["create"], &["destroy"]),
             Self::Other(_) => None,
         }

@@ -1,5 +1,6 @@
 //! The stored state of resources.
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,29 @@ pub struct Lease {
     /// The key of the snapshot that the next rollback most likely wants.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) standby_for: Option<String>,
+    /// Its services, if it runs several, as a Compose stack does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) parts: Vec<Part>,
+    /// Its own name, or those of its parts, if they are not meant to be running.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) stopped: BTreeSet<String>,
+}
+
+/// One of several services of a lease.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub name: String,
+    pub ports: Vec<Published>,
+}
+
+/// A port by which this machine reaches a part.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    /// The port that the service itself listens on.
+    pub inner: u16,
+    /// The main checkout's port for it.
+    pub source: u16,
+    pub own: u16,
 }
 
 /// Where a resource's data comes from.
@@ -109,6 +133,8 @@ impl Lease {
             holds_work: false,
             snapshots: Vec::new(),
             standby_for: None,
+            parts: Vec::new(),
+            stopped: BTreeSet::new(),
         }
     }
 
@@ -124,6 +150,16 @@ impl Lease {
         let is_whole =
             |snapshot: &Snapshot| snapshot.key == key && snapshot.state == SnapshotState::Whole;
         self.snapshots.iter().any(is_whole)
+    }
+
+    /// The first port of the part `SERVICE`, or the one that leads to `SERVICE.INNER_PORT`.
+    pub(crate) fn published_port(&self, wanted: &str) -> Option<u16> {
+        self.parts.iter().find_map(|part| {
+            let fits = |port: &&Published| {
+                part.name == wanted || format!("{}.{}", part.name, port.inner) == wanted
+            };
+            Some(part.ports.iter().find(fits)?.own)
+        })
     }
 
     /// Whether there is data under its id that somebody may have worked on.

@@ -18,9 +18,9 @@ pub(crate) use kept::Kept;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub(crate) use lease::SeedTemplate;
 pub use lease::{Lease, Start};
-pub(crate) use lease::{Snapshot, SnapshotState};
+pub(crate) use lease::{Part, Published, Snapshot, SnapshotState};
 pub(crate) use lifetime::{Lifetime, Run};
-pub(crate) use phase::{Phase, Saving, Stage, Teardown, TeardownStep};
+pub(crate) use phase::{Data, Phase, Saving, Stage, Teardown, TeardownStep};
 pub(crate) use record::{Orphan, Record};
 pub(crate) use safeguard::Safeguard;
 use serde::de::DeserializeOwned;

@@ -52,7 +52,24 @@ pub struct Teardown {
     pub keep_branch: bool,
     /// False if the provider must not be asked to remove the directory.
     pub call_provider: bool,
+    pub data: Data,
     pub step: TeardownStep,
+}
+
+/// What becomes of the databases of a worktree whose files are saved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Data {
+    #[default]
+    Kept,
+    /// Nobody has been told of them.
+    Dropped,
+}
+
+impl Data {
+    fn is_kept(&self) -> bool {
+        *self == Self::Kept
+    }
 }
 
 /// The work that a teardown puts into the trash.
@@ -134,6 +151,8 @@ struct StoredTeardown {
     discard: bool,
     keep_branch: bool,
     call_provider: bool,
+    #[serde(default, skip_serializing_if = "Data::is_kept")]
+    data: Data,
     begun: bool,
 }
 
@@ -173,6 +192,7 @@ impl From<StoredTeardown> for Teardown {
             discard: stored.discard,
             keep_branch: stored.keep_branch,
             call_provider: stored.call_provider,
+            data: stored.data,
             step: if stored.begun {
                 TeardownStep::Dismantling
             } else {
@@ -194,6 +214,7 @@ impl From<Teardown> for StoredTeardown {
             discard: teardown.discard,
             keep_branch: teardown.keep_branch,
             call_provider: teardown.call_provider,
+            data: teardown.data,
             begun: teardown.step == TeardownStep::Dismantling,
         }
     }

@@ -22,6 +22,9 @@ pub struct TrashRecord {
     pub head: Option<String>,
     /// False if the directory had been deleted by hand, so that only commits were left to save.
     pub had_directory: bool,
+    /// Its creation never ended.
+    #[serde(default)]
+    pub is_unfinished: bool,
     pub state: TrashState,
     /// The name under which a restore of it last began.
     pub restoring_as: Option<Name>,

@@ -18,6 +18,8 @@ use crate::sys::fs::read_user_file;
 const EXPORTED: &str = "RAMET_EXPORTED";
 const PATH: &str = "PATH";
 const VIRTUAL_ENV: &str = "VIRTUAL_ENV";
+/// The usual names of a project's virtualenv.
+const VIRTUALENVS: [&str; 3] = [".venv", "venv", "env"];
 
 /// How the variables of a process differ from those of its caller.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -92,6 +94,7 @@ impl Exporter<'_> {
         let mut exports = Exports::leaving(self.inherited);
         self.redirect_inherited(&mut exports);
         self.redirect_programs(&mut exports);
+        self.activate_virtualenv(&mut exports);
         for name in self
             .missing
             .iter()
@@ -158,6 +161,24 @@ impl Exporter<'_> {
                 Some(new) if new != old => exports.insert(name, new),
                 _ => {}
             }
+        }
+    }
+
+    /// Puts the worktree's own virtualenv first on `PATH`, unless the caller has chosen another.
+    fn activate_virtualenv(&self, exports: &mut Exports) {
+        let has_one =
+            self.inherited.contains_key(VIRTUAL_ENV) && !exports.unset.contains(VIRTUAL_ENV);
+        let mut candidates = VIRTUALENVS
+            .iter()
+            .map(|name| self.wiring.worktree.join(name));
+        if self.uses_own_programs
+            && !has_one
+            && let Some(own) = candidates.find(|folder| folder.join("pyvenv.cfg").is_file())
+            && let Some(own) = own.to_str()
+            && let Some(path) = exports.set.get(PATH).or(self.inherited.get(PATH))
+        {
+            exports.insert(PATH, &format!("{own}/bin:{path}"));
+            exports.insert(VIRTUAL_ENV, own);
         }
     }
 

@@ -38,7 +38,7 @@ pub(crate) mod variable;
 mod wire;
 
 pub(crate) use audit::{Auditor, is_in_use};
-pub use audit::{Clients, Session};
+pub use audit::{Clients, Session, Share};
 pub(crate) use exports::Exporter;
 pub use exports::Exports;
 pub(crate) use fields::field_of;

@@ -85,6 +85,11 @@ impl Thing {
         }
     }
 
+    /// The port of its server, if that is on this machine.
+    pub(crate) fn local_port(&self) -> Option<u16> {
+        self.server().filter(|server| server.host.is_none())?.port
+    }
+
     pub fn is_on_this_machine(&self) -> bool {
         self.server().is_none_or(|server| server.host.is_none())
     }

@@ -72,6 +72,12 @@ fn split(text: &str) -> Option<(&str, &str, &str)> {
     Some((authority, path, query))
 }
 
+/// Where in a URL its host ends. `None` if it names none.
+pub fn end_of_host(url: &str) -> Option<usize> {
+    let (authority, ..) = split(url)?;
+    (!authority.ends_with(['/', '@'])).then_some(authority.len())
+}
+
 impl DatabaseUrl {
     pub fn parse(text: &str) -> Result<Self> {
         let invalid = || {

@@ -10,6 +10,10 @@ use super::shared::Shared;
 use super::thing::Thing;
 use crate::Vars;
 use crate::sys::fs;
+use crate::text::regex;
+
+/// A URL of the web that names no port means this one.
+const HTTP_PORT: u16 = 80;
 
 /// One resource: what it stands for, and what the worktree has in its place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,8 +139,34 @@ impl Wiring {
             (Some((_, wire)), _) if !self.finds_it_anyway(reference, wire) => Lead::Source(wire),
             (_, Thing::Sqlite(_)) if reference.spelling == Spelling::RelativePath => Lead::Own,
             (_, Thing::Path(path)) => self.lead_of_path(path),
+            _ if self.is_on_own_port(thing) => Lead::Own,
             _ => Lead::Elsewhere,
         }
+    }
+
+    /// Whether a database lies on a server that has a port of the worktree's, as one in its own container does.
+    fn is_on_own_port(&self, thing: &Thing) -> bool {
+        let mut owned = self.wires.iter().filter_map(|wire| wire.own.as_ref());
+        let port = thing.local_port().map(Thing::Port);
+        port.is_some_and(|port| owned.any(|own| own.thing == port))
+    }
+
+    /// The edit that makes a URL name the worktree's port, where it leaves the main checkout's to the driver.
+    fn add_port(&self, reference: &Reference, value: &str) -> Option<(Range<usize>, String)> {
+        if reference.spelling != Spelling::Url || reference.connection.port.is_some() {
+            return None;
+        }
+        let own = self.port_in_place_of(reference.thing.local_port()?)?;
+        let end = reference.range.start + super::url::end_of_host(&value[reference.range.clone()])?;
+        Some((end..end, format!(":{own}")))
+    }
+
+    fn port_in_place_of(&self, source: u16) -> Option<&String> {
+        let wire = self
+            .wires
+            .iter()
+            .find(|wire| wire.sources.contains(&Thing::Port(source)))?;
+        Some(&wire.own.as_ref()?.address)
     }
 
     /// A relative path never reaches the main checkout, and is right as it is unless the copy lies elsewhere.
@@ -180,7 +210,18 @@ impl Wiring {
         if self.shared.has_variable(variable) {
             return Followed::default();
         }
-        self.follow_references(&self.references(variable, value, scope), value)
+        let mut followed = self.follow_references(&self.references(variable, value, scope), value);
+        if let Some(own) = self.port_in_place_of(HTTP_PORT) {
+            let origins = regex(r"\b(http://(?:localhost|127\.0\.0\.1))(?:$|[/,\s])");
+            let ends = origins
+                .captures_iter(value)
+                .filter_map(|origin| Some(origin.get(1)?.end()));
+            followed
+                .edits
+                .extend(ends.map(|end| (end..end, format!(":{own}"))));
+            followed.edits.sort_by_key(|(range, _)| range.start);
+        }
+        followed
     }
 
     pub fn follow_references(&self, references: &[Reference], value: &str) -> Followed {
@@ -216,7 +257,11 @@ impl Wiring {
                         },
                     )
                 }
-                Lead::Own | Lead::Folder(_) | Lead::Elsewhere => continue,
+                Lead::Elsewhere => {
+                    followed.edits.extend(self.add_port(reference, value));
+                    continue;
+                }
+                Lead::Own | Lead::Folder(_) => continue,
             };
             settled.push(range.clone());
             followed

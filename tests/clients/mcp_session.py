@@ -16,6 +16,7 @@ async def main() -> None:
         assert set(tools) == {
             "enter_worktree", "exit_worktree", "create_worktree", "list_worktrees", "diff_worktree", "remove_worktree",
             "list_databases", "snapshot_databases", "rollback_databases", "reset_databases",
+            "start_services", "stop_services", "restart_services",
         }
         assert list(tools["enter_worktree"]["properties"]) == ["name", "from"]
         assert tools["exit_worktree"]["required"] == ["action"]
@@ -23,6 +24,9 @@ async def main() -> None:
         entered = await session.call_tool("enter_worktree", {"name": "task"})
         path = Path(entered.structured_content["path"])
         assert str(path) in entered.content[0].text and "again" in entered.content[0].text
+        assert list(tools["start_services"]["properties"]) == ["name", "service"]
+        for tool in ["stop_services", "start_services", "restart_services"]:
+            assert (await session.call_tool(tool, {})).structured_content["worktrees"][0]["name"] == "task"
         (path / "notes").write_text("work")
         refused = await session.call_tool("exit_worktree", {"action": "remove"})
         assert refused.is_error and "notes" in refused.content[0].text and path.exists()

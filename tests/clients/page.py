@@ -1,23 +1,12 @@
-"""Uses the daemon's page in Chromium as a person would. Arguments: its URL, and a folder for screenshots."""
+"""Uses the daemon's page in Chromium as a person would."""
 
-import shutil
-import subprocess
-import sys
-
+from browser import SHOTS, URL, launch, sh
 from playwright.sync_api import expect, sync_playwright
 
-URL, SHOTS = sys.argv[1:]
 MARKUP = "<img src=x onerror=alert(1)>"
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
-
-def sh(script: str) -> None:
-    subprocess.run(["bash", "-ec", script], check=True, stdout=subprocess.DEVNULL)
-
-
-expect.set_options(timeout=60_000)
 with sync_playwright() as playwright:
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    browser = launch(playwright)
     page = browser.new_page(viewport={"width": 1280, "height": 760})
     errors, requests = [], []
     page.on("pageerror", lambda error: errors.append(error))
@@ -60,16 +49,17 @@ with sync_playwright() as playwright:
     page.get_by_role("button", name="End session").click()
     expect(page.get_by_role("dialog")).to_contain_text("You have 2 uncommitted files.")
     page.screenshot(path=f"{SHOTS}/dark.png")
-    page.keyboard.press("Escape")
-    expect(section("Needs cleanup")).to_contain_text("fix-login")
-    detail.get_by_role("button", name="Remove").click()
+    page.get_by_role("dialog").get_by_role("button", name="Cancel").click()
+    expect(section("Sessions")).to_contain_text("fix-login")
+    page.get_by_role("button", name="End session").click()
     page.get_by_role("dialog").get_by_role("button", name="Remove").click()
     section("Recently removed").get_by_role("button", name="Restore").click()
     expect(section("Worktrees")).to_contain_text("2 files")
 
     sh("seq 4000000 > $W/from-cli/huge")
-    page.get_by_role("button", name="fix-login").press("ArrowDown")
-    expect(detail).to_contain_text("Too large to show in full")
+    section("Worktrees").get_by_role("button", name="fix-login").press("ArrowDown")
+    detail.get_by_text("huge").click()
+    expect(detail.get_by_role("button", name="Show more", exact=True)).to_be_visible()
     assert page.locator(".line").count() <= 1200
     assert not errors and all(url.startswith((URL.split("?")[0], "data:")) for url in requests), (errors, requests)
 

@@ -271,7 +271,7 @@ fn after_a_kill_the_next_daemon_ends_the_orphans_and_loses_nothing() {
     assert_eq!(
         s.sh("ls $W
         cat $W/dirty/notes"),
-        "dirty\nwork"
+        "clean\ndirty\nwork"
     );
     let idle = daemon.session("idle");
     drop(daemon);
@@ -317,7 +317,7 @@ fn the_page_works_in_chromium() {
     );
     let shots = real_var("RAMET_SCREENSHOTS").unwrap_or("$ROOT".into());
     s.sh(&format!(
-        "DAEMON={} {} $REPO/tests/clients/page.py '{}' {shots}",
+        "DAEMON={} {} -B $REPO/tests/clients/page.py '{}' {shots}",
         daemon.process.0.id(),
         python(),
         daemon.url
@@ -349,4 +349,42 @@ fn a_clean_worktree_goes_with_the_last_session_in_it() {
     }
     assert_eq!(daemon.get("/sessions")["sessions"], json!([]));
     s.assert_no_debris();
+}
+
+#[test]
+fn a_daemon_that_stops_keeps_the_worktrees_of_its_sessions() {
+    let s = Sandbox::git();
+    let sleep = unique_sleep();
+    let mut daemon = Daemon::start(&s, &format!("-- {sleep}"));
+    daemon.session("clean");
+    daemon.process.signal("TERM");
+    daemon.process.wait();
+    assert!(!s.is_running(&sleep));
+    let _next = Daemon::start(&s, "-- true");
+    s.sh("ramet path clean");
+}
+
+#[test]
+fn the_page_of_two_projects_tells_what_happens_in_chromium() {
+    let s = Sandbox::git();
+    s.settings(
+        "worktree.include = ['.env']
+        hooks.WorktreeTeardown = 'if [ -e fail.log ]; then echo it broke; false; fi'
+        resources.db = {type = 'sqlite', from = 'ignored/app.db'}
+        resources.app = {type = 'service', command = 'sleep 300', autostart = false}",
+    );
+    s.sh("mkdir ignored
+        sqlite3 ignored/app.db 'create table notes (text)'
+        echo REPORTS=postgres://localhost/reports > .env
+        git clone -q . ../other
+        mkdir ../other/.ramet
+        echo 'hooks.WorktreeSetup = \"true\"' > ../other/.ramet/settings.toml");
+    let daemon = Daemon::start(&s, "--project $P --project $ROOT/other");
+    let shots = real_var("RAMET_SCREENSHOTS").unwrap_or("$ROOT".into());
+    s.sh(&format!(
+        "DAEMON={} {} -B $REPO/tests/clients/page_in_use.py '{}' {shots}",
+        daemon.process.0.id(),
+        python(),
+        daemon.url
+    ));
 }

@@ -6,7 +6,7 @@ use crate::support::Sandbox;
 fn init_writes_settings_that_work_as_they_are() {
     let s = Sandbox::git();
     s.write(".env", "PORT=3000\nDB_PORT=5432\nDATABASE_URL=sqlite:///dev.db\nREPORTS=postgres://db.invalid/x\nREDIS_URL=redis://localhost:6379\n");
-    let found = s.sh("touch dev.db compose.yaml
+    let found = s.sh("touch dev.db
         ramet init");
     assert!(
         found.contains("a git checkout") && found.contains("REPORTS: left shared"),
@@ -18,7 +18,7 @@ fn init_writes_settings_that_work_as_they_are() {
     );
     assert_eq!(
         Vec::from_iter(made["env"].as_object().unwrap().keys()),
-        ["COMPOSE_PROJECT_NAME", "DATABASE_URL", "PORT", "REDIS_URL"]
+        ["DATABASE_URL", "PORT", "REDIS_URL"]
     );
     s.says(1, "exists already", "ramet init");
     assert_eq!(

@@ -127,55 +127,6 @@ fn independent_resources_are_made_in_parallel() {
 }
 
 #[test]
-fn a_service_gets_ready_is_restarted_and_stops_with_all_its_children() {
-    let s = Sandbox::git();
-    let sleep = unique_sleep();
-    s.settings(&format!("hooks.WorktreeSetup = 'echo built > x.log'\nresources.web.type = 'port'
-        resources.app = {{type = 'service', port = 'web', command = 'cat x.log; setsid {sleep} & env -i {sleep} & echo $$ > $ROOT/pid; exec python3 -m http.server -b 127.0.0.1 $PORT'}}"));
-    let fetch = "ramet exec a -- bash -c 'exec 3<>/dev/tcp/127.0.0.1/$PORT; printf \"GET /a.txt\\r\\n\\r\\n\" >&3; tail -n 1 <&3'";
-    assert_eq!(
-        s.sh(&format!(
-            "path=$(ramet new a 2>&1)
-            {fetch}
-            ramet logs a app | sed -n 1p"
-        )),
-        "one\nbuilt"
-    );
-    s.sh("ramet status a | grep 'app: service, alive'
-        kill $(cat $ROOT/pid)");
-    s.wait_until("ramet status a | grep 'app: service, down'");
-    assert_eq!(
-        s.sh(&format!(
-            "ramet setup a
-            {fetch}
-            ramet remove a"
-        )),
-        "one"
-    );
-    assert!(!s.is_running(&sleep));
-    s.assert_no_debris();
-}
-
-#[test]
-fn a_service_that_dies_or_never_answers_fails_the_create() {
-    let s = Sandbox::git();
-    let sleep = unique_sleep();
-    let service = |rest: &str| {
-        s.settings(&format!(
-            "resources.web.type = 'port'\nresources.app = {{type = 'service', port = 'web', {rest}}}"
-        ))
-    };
-    service("command = 'echo no config >&2'").says(1, "no config", "ramet new a");
-    service(&format!("command = '{sleep}', timeout = 0.3")).says(
-        1,
-        "did not answer within 300ms",
-        "ramet new a",
-    );
-    assert!(!s.is_running(&sleep));
-    s.assert_no_debris();
-}
-
-#[test]
 fn sqlite_is_copied_with_the_rows_that_are_still_in_its_log() {
     let s = Sandbox::git();
     let writer = rusqlite::Connection::open(s.project.join("dev.db")).unwrap();
@@ -245,39 +196,6 @@ fn the_recipe_for_a_shared_redis_gives_out_logical_databases() {
             for db in 0 1 2 3; do redis-cli -p {port} -n $db dbsize; done | xargs"
         )),
         "0 1 0 0"
-    );
-}
-
-#[test]
-fn the_compose_recipe_gives_docker_compose_a_project_of_its_own() {
-    let s = Sandbox::git();
-    s.write("compose.yaml", "services:\n  web:\n    image: nginx\n    ports: ['${WEB_PORT}:80']\n    volumes: ['data:/data']\nvolumes:\n  data:\n");
-    // There is no engine to run anything, so `up` becomes `config` and `down` is only noted.
-    s.script(
-        "../bin/docker-compose",
-        &format!(
-            "echo $* >> $ROOT/calls; [ $3 = down ] || {} $1 $2 config > $ROOT/config",
-            s.sh("command -v docker-compose")
-        ),
-    );
-    s.settings("resources.web = {type = 'port', env = 'WEB_PORT'}\nresources.stack = {type = 'command', after = ['web'], create = '$REPO/hooks/compose.sh create', destroy = '$REPO/hooks/compose.sh destroy'}");
-    let env = &s.json(
-        "git add .
-        git commit -qm compose
-        PATH=$ROOT/bin:$PATH ramet new a --json",
-    )["env"];
-    let name = env["COMPOSE_PROJECT_NAME"].as_str().unwrap();
-    let config = s.sh("cat $ROOT/config");
-    assert!(
-        config.contains(&format!("{name}_data"))
-            && config.contains(env["WEB_PORT"].as_str().unwrap()),
-        "{config}"
-    );
-    assert_eq!(s.sh("ramet exec a -- docker-compose config"), config);
-    assert_eq!(
-        s.sh("PATH=$ROOT/bin:$PATH ramet remove a
-            tail -n 1 $ROOT/calls"),
-        format!("--project-name {name} down --volumes --remove-orphans")
     );
 }
 

@@ -461,8 +461,15 @@ fn a_folder_inside_or_around_a_checkout_stays_while_that_has_unsaved_commits() {
             git -C {checkout} commit -qam mine"
         ));
         s.says(3, "could not restore", "ramet remove --discard a");
+        s.sh(&format!("mv {answer} ../away"));
+        s.says(3, "could not restore", "ramet remove --discard a");
+        s.sh(&format!(
+            "ramet gc\nmv ../away {answer}\ngit -C {checkout} switch -qc other main"
+        ));
+        s.says(3, "could not restore", "ramet remove --discard a");
         s.sh(&format!(
             "git merge -q own
+            git -C {checkout} switch -q own
             echo more > {checkout}/src/b.txt
             ramet remove --discard a
             ramet restore a"
@@ -488,4 +495,76 @@ fn a_submodules_packed_branch_comes_back() {
         ramet remove --discard a
         ramet restore a");
     assert_eq!(s.sh("git -C $W/a/inner log -1 --format=%s main"), "mine");
+}
+
+#[test]
+fn a_failed_setup_keeps_what_it_has_brought_and_hides_no_earlier_removal() {
+    let s = Sandbox::git();
+    s.sh("echo first > $(ramet new a)/a.txt
+        ramet remove --discard a
+        echo stashed > a.txt
+        git stash -q");
+    s.settings("hooks.WorktreeSetup = ['git stash pop', 'false']");
+    let failed = s.says(1, "(ramet restore a-", "ramet new a").stderr;
+    let (_, id) = failed.split_once("(ramet restore ").unwrap();
+    s.settings("").sh(&format!(
+        "ramet restore a
+        ramet restore {} --as failed",
+        id.split(')').next().unwrap()
+    ));
+    assert_eq!(s.read("a", "a.txt"), "first\n");
+    assert_eq!(s.read("failed", "a.txt"), "stashed\n");
+}
+
+#[test]
+fn a_killed_create_hook_loses_no_ignored_file_that_it_has_moved() {
+    let s =
+        with_create_hook("if [ -e $P/.env ]; then mv $P/.env .; touch $ROOT/moved; sleep 300; fi");
+    s.write(".env", "KEY=mine");
+    let mut creation = s.spawn("ramet new a 2>/dev/null");
+    s.wait_until("test -e $ROOT/moved");
+    creation.signal("KILL");
+    creation.wait();
+    s.sh("ramet gc
+        ramet restore a");
+    assert_eq!(s.read("a", ".env"), "KEY=mine");
+}
+
+#[test]
+fn a_restore_that_is_interrupted_keeps_the_newer_commits_of_the_hooks_branch() {
+    let s = Sandbox::git();
+    s.settings(r#"[hooks]
+        WorktreeCreate = 'echo "$RAMET_PATH"; git worktree add -q "$RAMET_PATH" own; if [ -e $ROOT/slow ]; then rm $ROOT/slow; sleep 300; fi'
+        WorktreeRemove = 'git worktree remove --force "$RAMET_PATH"; git branch -D own'"#);
+    s.sh("git branch own
+        ramet new a
+        ramet remove a
+        git branch own $(git commit-tree -m newer -p HEAD HEAD^{tree})
+        touch $ROOT/slow");
+    let mut restore = s.spawn("ramet restore a 2>/dev/null");
+    s.wait_until("test ! -e $ROOT/slow");
+    restore.signal("TERM");
+    restore.wait();
+    s.sh("git log --branches --format=%s | grep newer");
+}
+
+#[test]
+fn a_restore_into_another_repository_fails_and_keeps_the_commits() {
+    let s = with_create_hook("true");
+    s.sh("ramet new a
+        git -C $W/a commit -q --allow-empty -m mine
+        ramet remove --discard a
+        git branch -D own
+        mv ../create ../first");
+    s.script(
+        "../create",
+        "git clone -q file://$P $RAMET_PATH\necho $RAMET_PATH",
+    );
+    s.settings(
+        "hooks = {WorktreeCreate = '$ROOT/create', WorktreeRemove = 'rm -rf \"$RAMET_PATH\"'}",
+    );
+    s.says(1, "another repository", "ramet restore a");
+    s.sh("mv ../first ../create
+        ramet restore a");
+    assert_eq!(s.sh("git -C $W/a log -1 --format=%s"), "mine");
 }

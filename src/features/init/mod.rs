@@ -4,6 +4,8 @@ mod includes;
 mod installers;
 mod packages;
 mod resources;
+mod services;
+mod stack;
 mod survey;
 mod uses;
 
@@ -134,6 +136,20 @@ fn includable(engine: &Engine, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
 }
 
 impl Draft {
+    /// Says why something stays shared, and has the settings show the `table` that would end that.
+    fn leave_off(&mut self, label: &str, obstacle: &str, table: &str) {
+        let obstacle = obstacle.replace('\n', " ");
+        self.found
+            .push(format!("{label}: left shared, because {obstacle}"));
+        if !table.is_empty() {
+            let commented = table.trim_end().replace('\n', "\n# ");
+            self.resources += &format!(
+                "\n# Off, because {}. Until then, worktrees share the main checkout's.\n# {commented}\n",
+                crate::text::printable(&obstacle)
+            );
+        }
+    }
+
     /// Has each worktree get a copy of an ignored file or folder.
     fn copy(&mut self, path: &Path, is_folder: bool, remark: &str) {
         if !fs::is_within(path, &self.provided) {

@@ -9,22 +9,6 @@ use crate::sys::{fs, process};
 use crate::wiring::files::folder_of;
 use crate::{Engine, Result, Vcs, virtualenv};
 
-const COMPOSE_FILES: [&str; 4] = [
-    "compose.yaml",
-    "compose.yml",
-    "docker-compose.yaml",
-    "docker-compose.yml",
-];
-
-const COMPOSE_RESOURCE: &str = r#"
-# `docker compose` in a worktree gets containers and volumes of its own, which go with it.
-[resources.compose]
-type = "command"
-env = "COMPOSE_PROJECT_NAME"
-create = "true"
-destroy = 'if docker info >/dev/null 2>&1; then cd / && docker compose --project-name "$RAMET_RESOURCE_ID" down --volumes; fi'
-"#;
-
 pub fn add(engine: &Engine, survey: &Survey, draft: &mut Draft) -> Result<()> {
     let root = &engine.project().root;
     let top = Path::new("");
@@ -55,12 +39,6 @@ pub fn add(engine: &Engine, survey: &Survey, draft: &mut Draft) -> Result<()> {
                 add_installer(engine, installer, folder, virtualenvs.first(), draft)?;
             }
         }
-    }
-    if let Some(compose) = COMPOSE_FILES.iter().find(|file| root.join(file).is_file()) {
-        draft.found.push(format!(
-            "{compose}: each worktree gets its own Compose project name"
-        ));
-        draft.resources += COMPOSE_RESOURCE;
     }
     Ok(())
 }

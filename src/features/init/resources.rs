@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::services;
+use super::stack::Stack;
 use super::survey::{InVariable, Survey};
 use super::uses::{Use, is_unstated, uses};
 use super::{CodeChange, Draft, toml_text};
@@ -35,6 +37,7 @@ struct Planner<'a> {
     variables: BTreeSet<(String, Option<PathBuf>)>,
     /// The variables that the printed lines read, each with its default.
     suggested: Vars,
+    ports: Vec<services::Port>,
 }
 
 pub fn add(engine: &Engine, survey: &Survey, draft: &mut Draft) {
@@ -43,13 +46,26 @@ pub fn add(engine: &Engine, survey: &Survey, draft: &mut Draft) {
     let mut planner = Planner {
         engine,
         survey,
-        names: BTreeSet::new(),
+        names: BTreeSet::from(["stack".into()]),
+        ports: Vec::new(),
         variables: BTreeSet::new(),
         suggested: Vars::new(),
     };
-    for found in uses(survey, &variables, &mentions) {
-        planner.plan(&found, draft);
+    let mut stack = Stack::find(engine, survey, draft);
+    let all = uses(survey, &variables, &mentions);
+    for found in &all {
+        let label = found.label(&engine.project().root);
+        if !stack
+            .as_mut()
+            .is_some_and(|stack| stack.provides(found, &all, draft, &label))
+        {
+            planner.plan(found, draft);
+        }
     }
+    if let Some(stack) = stack {
+        stack.add_to(draft);
+    }
+    services::add(survey, &planner.ports, planner.names, draft);
     draft
         .changes
         .sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
@@ -96,16 +112,7 @@ impl Planner<'_> {
         let is_private = self.holds_a_secret(found, &settings);
 
         if let Some(obstacle) = self.obstacle_to(found, &settings, is_private) {
-            draft
-                .found
-                .push(format!("{label}: left shared, because {obstacle}"));
-            if !is_private {
-                let commented = table.trim_end().replace('\n', "\n# ");
-                draft.resources += &format!(
-                    "\n# Off, because {obstacle}. Until then, worktrees share the main checkout's.\n# {commented}\n"
-                );
-            }
-            return;
+            return draft.leave_off(&label, &obstacle, if is_private { "" } else { &table });
         }
         let tables = if is_private {
             &mut draft.private_resources
@@ -119,6 +126,13 @@ impl Planner<'_> {
         draft
             .found
             .push(format!("{label}: each worktree gets {gives}"));
+        if matches!(thing, Thing::Port(_)) && !found.is_for_tests() {
+            self.ports.push(services::Port {
+                resource: name.clone(),
+                variable: settings.variable().map(String::from),
+                folder: found.listeners_folder().into(),
+            });
+        }
         if let Thing::Sqlite(file) = thing {
             draft
                 .provided
@@ -370,7 +384,7 @@ impl Planner<'_> {
         let resource = self.engine.resource_types().get(&settings.kind);
         let checked =
             resource.and_then(|resource| resource.check(settings, &sources, self.engine.context()));
-        checked.err().map(|error| error.message.replace('\n', " "))
+        checked.err().map(|error| error.message)
     }
 
     /// The tracked lines that would still name the main checkout's.

@@ -182,6 +182,7 @@ fn matters(path: &Path) -> bool {
         || Language::of(path).is_some()
         || has_sqlite_ending(path)
         || is_key_file(path)
+        || crate::resource::compose::rank_of(path).is_some()
         || installers::is_lockfile(path)
         || BUILT_IN_SERVERS
             .iter()

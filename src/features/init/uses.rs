@@ -150,6 +150,18 @@ impl Use<'_> {
         self.server.is_some() || is_in_code || self.best_variable().is_some()
     }
 
+    /// The folder of the application that listens on this port.
+    pub fn listeners_folder(&self) -> &Path {
+        let in_code = self.mentions.iter().find(|(_, mention)| mention.listens);
+        let by_code = in_code.map(|(config, _)| config.app_folder());
+        let by_variable = || Some(self.best_variable()?.file?.folder());
+        let by_framework = self.server.map(|(_, folder)| folder);
+        by_code
+            .or(by_framework)
+            .or_else(by_variable)
+            .unwrap_or(Path::new(""))
+    }
+
     /// The variable that best says how to reach it.
     pub fn best_variable(&self) -> Option<&InVariable<'_>> {
         let can_be_the_source = |found: &&&InVariable| match self.thing {

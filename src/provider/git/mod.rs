@@ -38,7 +38,7 @@ use super::{
     Preparation, Provider, Removal, Requirements, Spec,
 };
 use crate::sys::fs;
-use crate::{BranchOrigin, Checkout, Context, Result, Vcs, Work, err, store};
+use crate::{BranchOrigin, Checkout, Context, Result, Summary, Vcs, Work, err, store};
 
 const NAME: &str = "git";
 const OLDEST_GIT: [u32; 2] = [2, 39];
@@ -223,6 +223,10 @@ impl Changes for GitProvider {
             fs::touch(&stamp)?;
         }
         Ok(())
+    }
+
+    fn summary(&self, checkout: &Checkout, work: &Work, cx: &Context) -> Option<Summary> {
+        repo::summary(checkout, work, cx)
     }
 
     fn write_diff(

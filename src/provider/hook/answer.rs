@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use crate::provider::beside;
 use crate::provider::git::repo::{Git, Layout, vcs_at};
 use crate::store::{self, Store};
 use crate::sys::fs;
@@ -69,6 +70,9 @@ impl<'a> Answer<'a> {
         let named = answer.checkout(&printed, cx).ok();
         let has_named_one = named.is_some();
         let made = named.filter(|checkout| checkout.fresh);
+        if let Some(made) = &made {
+            answer.note_checkouts_beside(made, cx)?;
+        }
         let named_suggestion =
             hook::last_line(&printed).is_some_and(|line| Path::new(&line) == planned.path);
         if made.is_none() && named_suggestion && planned.fresh {
@@ -111,9 +115,9 @@ impl<'a> Answer<'a> {
         }
     }
 
-    /// Whether the hooks of an earlier creation have made a directory.
-    pub fn has_made(checkout: &Checkout, dir: &Path, cx: &Context) -> Result<bool> {
-        Ok(is_younger(dir, &file_of(checkout, cx)?))
+    /// Notes the git checkouts that the hooks have made in or around the one that they name.
+    pub fn note_checkouts_beside(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
+        beside::note(checkout, |dir| is_younger(dir, &self.path), cx)
     }
 
     /// What the directory is, if it is something that no remove hook may be pointed at.

@@ -31,6 +31,9 @@ pub fn create(
     if vcs_at(&checkout.path) == Some(Vcs::Git) {
         read_git_state(&mut checkout, spec, cx);
     }
+    if provider.is_users() {
+        answer.note_checkouts_beside(&checkout, cx)?;
+    }
     inventory::mark_created(&checkout, cx)?;
     Ok(Created::new(checkout, Method::Hook, started))
 }

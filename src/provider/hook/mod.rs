@@ -1,7 +1,6 @@
 //! The provider that is a set of hooks: the user's own, or one of the built-in scripts.
 
 mod answer;
-mod beside;
 mod create;
 mod probe;
 mod status;
@@ -17,13 +16,13 @@ use super::inventory::Inventory;
 use super::refusals::require_vacant;
 use super::{
     Capabilities, Changes, Created, Identity, IgnoreRules, Preparation, Provider, Removal, Removes,
-    Requirements, Spec,
+    Requirements, Spec, beside,
 };
 use crate::hook::{self, Call, scripts};
 use crate::provider::LargeFile;
 use crate::settings::{Hook, ProviderHooks};
 use crate::sys::{fs, process};
-use crate::{Checkout, Context, Result, Vars, Vcs, Work, virtualenv};
+use crate::{Checkout, Context, Result, Summary, Vars, Vcs, Work, virtualenv};
 
 /// The name of the provider that runs the user's hooks.
 pub const NAME: &str = "hook";
@@ -151,13 +150,14 @@ impl Provider for HookProvider {
     }
 
     fn inspect(&self, checkout: &Checkout, cx: &Context) -> Result<Work> {
-        let is_a_plain_folder = checkout.path.is_dir() && vcs_at(&checkout.path).is_none();
-        if !self.is_users() || !is_a_plain_folder {
-            return status::inspect(self, checkout, cx);
+        let work = status::inspect(self, checkout, cx);
+        match beside::reason_to_stay(checkout, cx)? {
+            None => work,
+            locked => Ok(Work {
+                locked,
+                ..work.unwrap_or_else(Work::unverifiable)
+            }),
         }
-        let mut work = status::inspect(self, checkout, cx).unwrap_or_else(Work::unverifiable);
-        work.locked = beside::reason_to_stay(checkout, cx)?;
-        Ok(work)
     }
 
     /// The directory decides whether the hooks have succeeded, whatever their exit codes.
@@ -226,6 +226,10 @@ impl Changes for HookProvider {
 
     fn mark_ready_again(&self, checkout: &Checkout, cx: &Context) -> Result<()> {
         Inventory.mark_ready_again(checkout, cx)
+    }
+
+    fn summary(&self, checkout: &Checkout, work: &Work, cx: &Context) -> Option<Summary> {
+        super::git::repo::summary(checkout, work, cx)
     }
 
     fn write_diff(

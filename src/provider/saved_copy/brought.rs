@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::provider::git::repo::{self, Git, Layout, vcs_at};
+use crate::provider::git::repo::{self, Git, Layout, Refs, vcs_at};
 use crate::provider::{Disposable, Provider, inventory};
 use crate::store::{Safeguard, Store};
 use crate::sys::fs;
@@ -23,7 +23,7 @@ pub fn keeping_brought_work<T>(
     let work = provider.inspect(checkout, cx).unwrap_or_default();
     // A checkout that the hook has left half made must still be removable, so git may fail on it.
     if work.head.is_some() && vcs_at(root) == Some(Vcs::Git) {
-        keep_on_a_branch(checkout, cx)?;
+        keep_staged_and_committed(checkout, cx)?;
     }
     let brought = brought_files(checkout, &work.unsaved, cx).unwrap_or_default();
     let safeguard = Safeguard::take(root, &brought, store, cx)?;
@@ -33,24 +33,50 @@ pub fn keeping_brought_work<T>(
     result
 }
 
-/// Gives the project a branch for what the hook has staged, or has committed in a clone.
-fn keep_on_a_branch(checkout: &Checkout, cx: &Context) -> Result<()> {
-    let git = Git::in_checkout(checkout, cx)?.without_hooks();
-    let is_a_clone = !Layout::require(&checkout.path)?.is_linked();
-    let has_commits = is_a_clone && !repo::made_here(&git)?.is_empty();
-    if !(has_commits || repo::has_staged_changes(&git)?) || Layout::at(&checkout.project).is_none()
-    {
+/// Gives the project a branch for what the hook has staged or committed.
+fn keep_staged_and_committed(checkout: &Checkout, cx: &Context) -> Result<()> {
+    let git = Git::in_checkout(checkout, cx)?;
+    if repo::made_here(&git)?.is_empty() && !repo::has_staged_changes(&git)? {
         return Ok(());
     }
     // An index with conflicts has no tree. Their sides are in commits and stashes.
-    let Ok(tree) = git.run(&["write-tree"]) else {
+    let commit = match git.run(&["write-tree"]) {
+        Ok(tree) => repo::commit_tree(&git, &tree, &["HEAD"], "Brought by the create hook")?,
+        Err(_) => "HEAD".into(),
+    };
+    give_branch(&commit, checkout, cx)
+}
+
+/// Called before the remove hook takes such a checkout away again, and perhaps the branch that it is on.
+pub fn keep_commits(checkout: &Checkout, cx: &Context) -> Result<()> {
+    let git = Git::new(&checkout.path, cx);
+    if vcs_at(&checkout.path) != Some(Vcs::Git) {
+        return Ok(());
+    }
+    let Ok(Some(branch)) = Refs::open(&git).current_branch() else {
         return Ok(());
     };
-    let commit = repo::commit_tree(&git, &tree, &["HEAD"], "Brought by the create hook")?;
+    let others = [
+        &format!("--exclude={branch}"),
+        "--branches",
+        "--tags",
+        "--remotes",
+        "--glob=refs/ramet",
+    ];
+    if repo::is_held(&git, "HEAD", &others).unwrap_or(true) {
+        return Ok(());
+    }
+    give_branch("HEAD", checkout, cx)
+}
+
+fn give_branch(commit: &str, checkout: &Checkout, cx: &Context) -> Result<()> {
+    if Layout::at(&checkout.project).is_none() {
+        return Ok(());
+    }
     let branch = repo::restored_name(checkout.name.as_str());
     let refspec = format!("{commit}:refs/heads/{branch}");
     let from = checkout.path.to_string_lossy();
-    let project = git.at(&checkout.project).durably();
+    let project = Git::new(&checkout.project, cx).without_hooks().durably();
     project.run(&[
         "fetch",
         "--quiet",
@@ -60,7 +86,7 @@ fn keep_on_a_branch(checkout: &Checkout, cx: &Context) -> Result<()> {
         &refspec,
     ])?;
     cx.warn(format!(
-        "what the create hook has staged or committed is on the branch {branch}"
+        "what the create hook has brought into git is on the branch {branch}"
     ));
     Ok(())
 }

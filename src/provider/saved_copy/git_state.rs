@@ -8,7 +8,7 @@ use crate::provider::git::repo::pins::Pins;
 use crate::provider::git::repo::{self, Git, Layout, Refs};
 use crate::provider::trash::TrashEntry;
 use crate::sys::fs::{self, Listing};
-use crate::{Checkout, Code, Context, Result};
+use crate::{Checkout, Code, Context, Result, err};
 
 /// The parts of a linked git worktree's private directory that belong to its place, not its work.
 const OF_THE_PLACE: [&str; 4] = ["HEAD", "commondir", "gitdir", "locked"];
@@ -114,7 +114,7 @@ pub(super) fn restore(
     before: &BTreeMap<String, String>,
 ) -> Result<()> {
     if git.rev_parse(&format!("{head}^{{commit}}"))?.is_none() {
-        return Ok(());
+        return require_lost(head, places, git.cx());
     }
     Pins::new(git, saved.id).lfs_objects()?.put_back()?;
     let git = &git.durably();
@@ -181,6 +181,25 @@ pub(super) fn restore(
         let name = give_own_branch(branch, &tip, git)?;
         repo::rename_branch_under_way(&layout.git_dir, branch, &name)?;
     }
+    Ok(())
+}
+
+/// Called if the new checkout's repository lacks the saved commit. While another has it, the restore must
+/// not succeed, and so let go of it.
+fn require_lost(head: &str, places: &Places, cx: &Context) -> Result<()> {
+    let common = fs::read(&places.pinned_in)?.unwrap_or_default();
+    let common = fs::path_from(&common);
+    if common.is_dir()
+        && Git::new(common, cx)
+            .rev_parse(&format!("{head}^{{commit}}"))?
+            .is_some()
+    {
+        return Err(err!(Conflict, "the create hook has given a checkout of another repository than {}, which has the saved commit {head}", common.display())
+            .hint("Restore it with the hook that made it."));
+    }
+    cx.warn(format!(
+        "the commit {head} is gone, so the files are laid over what the create hook has given"
+    ));
     Ok(())
 }
 

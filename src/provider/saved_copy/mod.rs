@@ -8,10 +8,10 @@ mod given;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-pub use self::brought::keeping_brought_work;
+pub use self::brought::{keep_commits, keeping_brought_work};
 use super::spec::Spec;
 use super::trash::{TrashEntry, TrashStorage};
-use super::{Disposable, Provider, inventory};
+use super::{Disposable, Provider, beside, inventory};
 use crate::provider::git::repo::pins::Pins;
 use crate::provider::git::repo::{
     Git, Layout, NestedWorktrees, nested_repositories, submodule_links, vcs_at,
@@ -84,6 +84,7 @@ impl TrashStorage for SavedCopy {
         if let Some(layout) = layout.filter(Layout::is_linked) {
             git_state::save(saved, &layout, &places, cx)?;
         }
+        beside::pin(checkout, saved.id, cx)?;
         if fs::is_real_dir(&checkout.path) {
             save_files(saved, &places, cx)?;
         }
@@ -155,6 +156,7 @@ impl TrashStorage for SavedCopy {
     fn purge(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
         let places = Places::of(saved, cx)?;
         places.nested(&places.files).let_go()?;
+        beside::unpin(saved.id, cx)?;
         let pinned_in = fs::read(&places.pinned_in)?.unwrap_or_default();
         let common = fs::path_from(&pinned_in);
         if common.is_dir() {
@@ -275,6 +277,10 @@ fn save_files(saved: &TrashEntry, places: &Places, cx: &Context) -> Result<()> {
     for name in &metadata {
         kept.0
             .extend(Listing::take(root, Path::new(name), |_| true)?.0);
+    }
+    // A ref from an earlier attempt would hide the same one in a newer `packed-refs`.
+    if root.join(".git/HEAD").is_file() && root.join(".git/packed-refs").is_file() {
+        fs::remove(&places.files.join(".git/refs"))?;
     }
     fs::create_private_dir(&places.files)?;
     lay_over(root, &places.files, &kept, cx)?;

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use self::client::Client;
-use super::service::{self, Service};
+use super::service::{self, Launch, Service};
 use super::snapshot_files::SnapshotFiles;
 use super::{
-    Category, Content, Lease, Resource, ResourceSettings, Review, Shell, Site, Sizes, Sources,
-    Start, Storage, Timing, port,
+    Category, Census, Content, Lease, Resource, ResourceSettings, Review, Runner, Shell, Site,
+    Sizes, Sources, Start, Storage, Timing, port,
 };
 use crate::sys::{fs, process};
-use crate::{Context, Result, Vars, err};
+use crate::{Context, Result, ServiceStatus, Vars, err};
 
 const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 const CLIENTS: [&str; 2] = ["redis-cli", "valkey-cli"];
@@ -125,13 +125,7 @@ impl Resource for Redis {
             // An earlier attempt may have started it.
             Start::Kept => {
                 self.put_away(lease, site)?;
-                port::release(
-                    &Lease {
-                        port: None,
-                        ..lease.clone()
-                    },
-                    site.cx,
-                )?;
+                port::PORTS.release(None, lease, site.cx)?;
             }
             Start::Source => {}
         }
@@ -149,13 +143,14 @@ impl Resource for Redis {
         let dir = site.dir(lease)?;
         let port = lease.port.unwrap_or_default();
         fs::create_private_dir(&dir)?;
-        service::start(
-            &format!("{program} --port {port} {OPTIONS}"),
-            &dir,
-            lease.port,
+        let launch = Launch {
+            command: &format!("{program} --port {port} {OPTIONS}"),
+            dir: &dir,
+            port: lease.port,
             lease,
             site,
-        )?;
+        };
+        launch.run()?;
         Client::connect(port)?.wait_for_disk(site.cx).map(drop)
     }
 
@@ -166,8 +161,12 @@ impl Resource for Redis {
         port::release(lease, site.cx)
     }
 
-    fn is_alive(&self, lease: &Lease, site: &Site) -> Option<bool> {
-        Some(lease.port.is_some_and(port::answers) && Service.is_alive(lease, site)?)
+    fn is_alive(&self, lease: &Lease, _: &Site) -> Option<bool> {
+        Some(service::is_up(lease, lease.port, &Census::default()))
+    }
+
+    fn runner(&self) -> Option<&dyn Runner> {
+        Some(self)
     }
 
     fn storage(&self) -> Option<&dyn Storage> {
@@ -176,6 +175,20 @@ impl Resource for Redis {
 
     fn data(&self, lease: &Lease) -> Option<String> {
         Some(format!("the Redis of `{}`", lease.name))
+    }
+}
+
+impl Runner for Redis {
+    fn start(&self, lease: &Lease, _: Option<&str>, site: &Site) -> Result<()> {
+        self.revive(lease, site)
+    }
+
+    fn halt(&self, lease: &Lease, _: Option<&str>, site: &Site) -> Result<()> {
+        self.shut_down(lease, site)
+    }
+
+    fn states(&self, lease: &Lease, census: &Census, _: &Site) -> Vec<ServiceStatus> {
+        service::states(lease, lease.port, census)
     }
 }
 

@@ -5,17 +5,20 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderName, HeaderValue, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
-use crate::{Result, err};
+use crate::{Code, Result, err};
 
 pub struct Access {
     pub token: String,
     pub address: SocketAddr,
 }
+
+const OLD_ADDRESS: &str =
+    "This address is no longer valid. Open the one that `ramet serve` has printed.\n";
 
 const ALWAYS_SENT: [(HeaderName, &str); 3] = [
     (header::CACHE_CONTROL, "no-store"),
@@ -26,6 +29,10 @@ const ALWAYS_SENT: [(HeaderName, &str); 3] = [
 pub async fn guard(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
     let mut response = match access.check(&request) {
         Ok(()) => next.run(request).await,
+        // A person has reloaded the page of an earlier daemon.
+        Err(error) if error.code == Code::Unauthorized && request.uri().path() == "/" => {
+            (StatusCode::UNAUTHORIZED, OLD_ADDRESS).into_response()
+        }
         Err(error) => super::failure(error),
     };
     response

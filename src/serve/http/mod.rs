@@ -1,6 +1,7 @@
 //! The daemon: the table's routes, server-sent events, and the page.
 
 mod access;
+mod news;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -17,9 +18,9 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use news::{Item, News};
 use notify::{EventKind, Watcher};
 use serde_json::{Value, json};
-use tokio::sync::broadcast;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::BroadcastStream;
 
@@ -27,14 +28,7 @@ use super::openapi::Failure;
 use crate::api::{Host, Operation, operations, parse_message, too_large};
 use crate::hook::MESSAGE_LIMIT;
 use crate::sys::fs;
-use crate::{Error, Event, Result, err, text};
-
-#[derive(Clone)]
-enum News {
-    /// Sessions or worktrees have changed. A client asks again for what it shows.
-    Changed,
-    Activity(Arc<Event>),
-}
+use crate::{Error, Result, err, text};
 
 /// Bound and ready, but not serving yet, so that the caller can print its URL.
 pub struct Daemon {
@@ -46,7 +40,7 @@ pub struct Daemon {
 #[derive(Clone)]
 struct App {
     host: Host,
-    news: broadcast::Sender<News>,
+    news: News,
 }
 
 impl Daemon {
@@ -60,11 +54,12 @@ impl Daemon {
             token: text::random_hex(24),
             address: listener.local_addr()?,
         });
-        let news = broadcast::Sender::new(256);
-        let announcer = news.clone();
-        let host = host.on_change(move || {
-            let _ = announcer.send(News::Changed);
-        });
+        let news = News::new();
+        let for_changes = news.clone();
+        let for_events = news.clone();
+        let host = host
+            .on_change(move || for_changes.announce_change())
+            .on_event(move |event| for_events.announce(event, true));
         host.recover_sessions()?;
         Ok(Self {
             listener,
@@ -113,7 +108,7 @@ impl App {
         let failed = |cause: notify::Error| err!(Io, "cannot watch the records: {cause}");
         let announce = move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| changes_a_record(&event)) {
-                let _ = news.send(News::Changed);
+                news.announce_change();
             }
         };
         let mut watcher = notify::recommended_watcher(announce).map_err(failed)?;
@@ -135,9 +130,9 @@ impl App {
     async fn call(self, operation: &'static Operation, params: Value) -> Result<Value> {
         let (sender, result) = tokio::sync::oneshot::channel();
         tokio::task::spawn_blocking(move || {
-            let cx = self.host.context().clone().on_event(move |event| {
-                let _ = self.news.send(News::Activity(event.into()));
-            });
+            let only_looks = operation.route.is_some_and(|(method, _)| method == "GET");
+            let announce = move |event| self.news.announce(event, !only_looks);
+            let cx = self.host.context().clone().on_event(announce);
             let _ = sender.send(operation.call(&self.host, &cx, params));
             self.host.run_jobs();
         });
@@ -166,6 +161,10 @@ fn routes() -> Router<App> {
     let mut router = Router::new()
         .route("/", get(page))
         .route("/events", get(events))
+        .route(
+            "/news",
+            get(async |State(app): State<App>| Json(app.news.digest())),
+        )
         .route("/openapi.json", get(async || Json(super::openapi())));
     for operation in operations() {
         let Some((method, path)) = route_of(operation) else {
@@ -253,10 +252,10 @@ async fn events(State(app): State<App>) -> impl IntoResponse {
     };
     // A client that fell behind has missed something, which is all that `changed` says.
     let news = BroadcastStream::new(app.news.subscribe()).map(move |news| match news {
-        Ok(News::Activity(event)) => sse::Event::default()
+        Ok(Item::Activity(event)) => sse::Event::default()
             .event("activity")
             .data(json!(*event).to_string()),
-        Ok(News::Changed) | Err(_) => changed(),
+        Ok(Item::Changed) | Err(_) => changed(),
     });
     Sse::new(
         tokio_stream::once(changed())
@@ -271,7 +270,11 @@ async fn page() -> impl IntoResponse {
     let nonce = text::random_hex(16);
     let script = concat!(
         include_str!("page/dom.js"),
+        include_str!("page/daemon.js"),
         include_str!("page/diff.js"),
+        include_str!("page/lists.js"),
+        include_str!("page/actions.js"),
+        include_str!("page/detail.js"),
         include_str!("page/app.js")
     );
     let head = format!(

@@ -4,9 +4,10 @@
 pub mod foreground;
 mod open;
 mod pump;
-mod table;
+mod running;
 #[cfg(target_os = "linux")]
-mod unix_sockets;
+mod sockets;
+mod table;
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 pub use open::{Connection, Opened, opened_in};
 pub use pump::Stream;
+pub use running::Running;
 pub use table::{Mark, OPERATION, SERVICE, directories_in_use, working_in, writing_in};
 
 use crate::{Context, Result, err};
@@ -222,12 +224,7 @@ impl<'a> Process<'a> {
     }
 
     fn detach_with(self, stdin: Stdio, log: Option<File>) -> Result<()> {
-        let mut child = self.start_logged(stdin, log)?;
-        // A long-lived server would otherwise collect zombies.
-        std::thread::Builder::new()
-            .stack_size(1 << 16)
-            .spawn(move || child.wait())?;
-        Ok(())
+        let_go(self.start_logged(stdin, log)?)
     }
 
     fn spawn(&mut self) -> Result<Child> {
@@ -241,6 +238,14 @@ impl<'a> Process<'a> {
             ))
         })
     }
+}
+
+/// Leaves a child to run by itself. A thread waits for it, or a long-lived server would collect zombies.
+pub fn let_go(mut child: Child) -> Result<()> {
+    std::thread::Builder::new()
+        .stack_size(1 << 16)
+        .spawn(move || child.wait())?;
+    Ok(())
 }
 
 /// The end of a stream of any length.

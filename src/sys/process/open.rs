@@ -56,7 +56,7 @@ pub fn opened_in(folder: &Path) -> Result<Vec<Opened>> {
         .map(|socket| (socket.inode, socket))
         .collect();
 
-    let servers = super::unix_sockets::servers_by_client()
+    let servers = super::sockets::servers_by_client()
         .map_err(|cause| crate::err!(Io, "cannot read the table of Unix sockets: {cause}"))?;
 
     let mut all = Vec::new();

@@ -92,7 +92,7 @@ impl Mark {
                 }
             }
             std::thread::sleep(
-                (started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+                (started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(8)),
             );
         }
     }
@@ -120,7 +120,7 @@ impl Mark {
         Ok(targets)
     }
 
-    fn is_on(&self, process: &sysinfo::Process) -> bool {
+    pub(super) fn is_on(&self, process: &sysinfo::Process) -> bool {
         let is_in = |session| process.session_id().map_or(0, sysinfo::Pid::as_u32) == session;
         process.environ().contains(&self.assignment) && self.session.is_none_or(is_in)
     }
@@ -128,7 +128,7 @@ impl Mark {
 
 /// The group of a process, or of this one for 0. It is 0 or less for a kernel thread, for a process that
 /// is gone, and for a group outside this container. rustix's `Pid` cannot hold those.
-fn group_of(pid: i32) -> i32 {
+pub(super) fn group_of(pid: i32) -> i32 {
     // SAFETY: the call takes a number and touches no memory.
     unsafe { libc::getpgid(pid) }
 }
@@ -164,7 +164,7 @@ pub fn directories_in_use(services: &[Mark]) -> Result<Vec<PathBuf>> {
 }
 
 /// A link to each file that a process has open. Its mode says how the file was opened.
-fn descriptors(process: &sysinfo::Process) -> impl Iterator<Item = PathBuf> {
+pub(super) fn descriptors(process: &sysinfo::Process) -> impl Iterator<Item = PathBuf> {
     let links = std::fs::read_dir(format!("/proc/{}/fd", process.pid()));
     links
         .into_iter()
@@ -191,7 +191,7 @@ pub fn writing_in(dir: &Path, spared: &[Mark]) -> Vec<String> {
     })
 }
 
-fn is_in(process: &sysinfo::Process, dir: &Path) -> bool {
+pub(super) fn is_in(process: &sysinfo::Process, dir: &Path) -> bool {
     process.cwd().is_some_and(|cwd| cwd.starts_with(dir))
 }
 
@@ -208,19 +208,26 @@ fn others(spared: &[Mark], fits: impl Fn(&sysinfo::Process) -> bool) -> Vec<Stri
     for (pid, process) in table.processes() {
         let is_spared = callers.contains(pid) || spared.iter().any(|mark| mark.is_on(process));
         if !is_spared && fits(process) {
-            let name = crate::text::printable(&process.name().to_string_lossy());
-            found.push(format!("{name} (process {pid})"));
+            found.push(describe(process));
         }
     }
     found
 }
 
-fn self_and_ancestors(table: &System) -> Vec<sysinfo::Pid> {
+pub(super) fn name_of(process: &sysinfo::Process) -> String {
+    crate::text::printable(&process.name().to_string_lossy())
+}
+
+pub(super) fn describe(process: &sysinfo::Process) -> String {
+    format!("{} (process {})", name_of(process), process.pid())
+}
+
+pub(super) fn self_and_ancestors(table: &System) -> Vec<sysinfo::Pid> {
     let own = sysinfo::Pid::from_u32(std::process::id());
     std::iter::successors(Some(own), |pid| table.process(*pid)?.parent()).collect()
 }
 
-fn snapshot(details: ProcessRefreshKind) -> Result<System> {
+pub(super) fn snapshot(details: ProcessRefreshKind) -> Result<System> {
     let unreadable = |cause| err!(Io, "cannot read the table of processes: {cause}");
     let mut system = System::new().map_err(unreadable)?;
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, details.without_tasks());

@@ -35,6 +35,20 @@ enum Owner<'a> {
     Sibling(String),
 }
 
+/// Something that a resource uses together with the main checkout.
+#[derive(Clone, Debug)]
+pub struct Share {
+    /// The file of the worktree, and the line there, that says so.
+    pub file: PathBuf,
+    pub line: usize,
+    /// What it is, such as `external volume`.
+    pub kind: &'static str,
+    /// An entry of `worktree.shared` with this text says that it is shared on purpose.
+    pub name: String,
+    /// The change that ends it. `None` if the resource's own settings ask for it.
+    pub fix: Option<String>,
+}
+
 /// What the main checkout's dotenv files name.
 #[derive(Default)]
 struct MainsThings {
@@ -91,6 +105,33 @@ impl<'a> Auditor<'a> {
         Audit {
             exported: self.exported.into_keys().collect(),
             ..self.audit
+        }
+    }
+
+    pub fn add_share(&mut self, share: Share) {
+        let Share {
+            file,
+            line,
+            kind,
+            name,
+            fix,
+        } = share;
+        let is_on_purpose = fix.is_none() || self.wiring.shared.has_variable(&name);
+        let leak = Leak {
+            place: Place::File {
+                file,
+                line,
+                variable: None,
+            },
+            target: crate::text::printable(&format!("{kind} {name}")),
+            sibling: None,
+            resource: None,
+            fix: fix.unwrap_or_default(),
+        };
+        if is_on_purpose {
+            self.audit.shared.push(leak);
+        } else {
+            self.audit.findings.push(leak);
         }
     }
 

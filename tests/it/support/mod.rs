@@ -1,5 +1,6 @@
 //! A sandbox with its own home, state and project, in which tests run shell lines as a user would.
 
+pub mod containers;
 pub mod servers;
 mod shell;
 pub mod terminal;
@@ -20,6 +21,8 @@ pub struct Sandbox {
     /// Where commands start. They know it as `$P`, and its folder of worktrees as `$W`.
     pub project: PathBuf,
     pub env: BTreeMap<String, String>,
+    /// A process whose network the commands use in place of the machine's.
+    network_of: Option<u32>,
     _temp: tempfile::TempDir,
 }
 
@@ -92,6 +95,7 @@ impl Sandbox {
             root,
             project,
             env: env.map(|(name, value)| (name.into(), value)).into(),
+            network_of: None,
             _temp: temp,
         };
         sandbox.write("../home/.gitconfig", "[user]\nname = Tester\nemail = tester@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n");
@@ -178,6 +182,10 @@ impl Sandbox {
     #[track_caller]
     pub fn command(&self, script: &str) -> Command {
         let mut command = Command::new("bash");
+        if let Some(process) = self.network_of {
+            command = Command::new("nsenter");
+            command.args(["--net", "--target", &process.to_string(), "bash"]);
+        }
         command
             .args(["-c", &shell::prepare(script)])
             .current_dir(&self.project)

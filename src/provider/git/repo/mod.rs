@@ -22,6 +22,7 @@ pub mod raw_diff;
 mod refs;
 mod scan;
 pub mod submodule_links;
+mod summary;
 mod under_way;
 mod work;
 
@@ -40,6 +41,7 @@ pub use layout::{Layout, vcs_at};
 pub use nested::{NestedWorktrees, mend_nested_links, registered_inside};
 pub use refs::Refs;
 pub use scan::{Scan, ignored, ignored_and_untracked, nested_repositories};
+pub use summary::summary;
 pub use under_way::rename_branch_under_way;
 pub use work::{Inspection, inspect_gone, lock_reason};
 

@@ -24,6 +24,11 @@ impl<'a> Refs<'a> {
         }
     }
 
+    /// The repository as the library has it, if it can read it.
+    pub(super) fn into_library(self) -> Option<Repository> {
+        self.library
+    }
+
     /// The commit of `HEAD` or of a full ref name; `None` if there is no such ref yet.
     pub fn commit(&self, name: &str) -> Result<Option<String>> {
         self.peel(name, ObjectType::Commit)

@@ -1,55 +1,137 @@
-// A patch as a list of files. Lines become nodes only as they are asked for, so size never freezes the page.
+// A worktree's changes, file by file. A file's lines are fetched when it is opened, and become nodes only as
+// they are asked for, so size never freezes the page.
 
 const LINES_AT_ONCE = 600;
-const FILES_SHOWN = 300;
+const FILES_AT_ONCE = 300;
 const LONGEST_LINE = 2000;
+/** So many of the first files are open from the start, if they are small. */
+const FILES_OPEN = 8;
 
-function parsePatch(patch) {
-  const files = [];
-  let file, before, after;
-  for (const text of patch.split("\n")) {
-    const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(text);
-    if (text.startsWith("diff --git ")) {
-      files.push((file = { name: text.replace(/^.*? "?b\//, ""), lines: [], added: 0, removed: 0 }));
-    } else if (hunk && file) {
-      [before, after] = [Number(hunk[1]), Number(hunk[2])];
-      file.lines.push({ text, tone: "blue" });
-    } else if (!file?.lines.length) {
-      const header = /^(new file|deleted file|rename from .*|new mode \d+|GIT binary|Binary)/.exec(text);
-      if (header && file) file.note = /binary/i.test(header[1]) ? "binary" : header[1];
+function parseHunks(hunks) {
+  const lines = [];
+  let before;
+  let after;
+  for (const text of hunks.split("\n")) {
+    const header = /^@@ -(\d+)\S* \+(\d+)/.exec(text);
+    if (header) {
+      before = Number(header[1]);
+      after = Number(header[2]);
+      lines.push({ text, tone: "blue" });
     } else if (text[0] === "+") {
-      file.added++;
-      file.lines.push({ text, tone: "green", after: after++ });
+      lines.push({ text, tone: "green", after: after++ });
     } else if (text[0] === "-") {
-      file.removed++;
-      file.lines.push({ text, tone: "red", before: before++ });
+      lines.push({ text, tone: "red", before: before++ });
     } else if (text[0] === " ") {
-      file.lines.push({ text, tone: "", before: before++, after: after++ });
+      lines.push({ text, tone: "", before: before++, after: after++ });
+    } else if (text[0] === "\\") {
+      lines.push({ text, tone: "muted" });
     }
   }
-  return files;
+  return lines;
 }
 
-const counts = (added, removed) => [el("span.count.green", null, `+${added.toLocaleString("en")}`), el("span.count.red", null, `−${removed.toLocaleString("en")}`)];
-
-function fileView(file, open) {
-  const [body, more] = [el("div.mono"), el("button", { hidden: true }, "Show more")];
-  const row = ({ text, tone, before, after }) =>
-    el(`div.line.${tone}`, null, el("i", null, `${before ?? ""}`), el("i", null, `${after ?? ""}`), text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE)} …` : text);
-  more.onclick = () => {
-    body.append(...file.lines.slice(body.childElementCount, body.childElementCount + LINES_AT_ONCE).map(row));
-    more.hidden = body.childElementCount === file.lines.length;
-  };
-  const title = el("summary.mono", null, file.name, counts(file.added, file.removed), file.note && el("span.count.muted", null, file.note));
-  return el("details", { open, ontoggle: () => body.childElementCount || more.onclick() }, title, body, more);
+function lineView({ text, tone, before, after }) {
+  const visible = text.replaceAll("\r", "␍");
+  const shown = visible.length > LONGEST_LINE ? `${visible.slice(0, LONGEST_LINE)} …` : visible;
+  return el(`div.line.${tone}`, null, el("i", null, `${before ?? ""}`), el("i", null, `${after ?? ""}`), shown);
 }
 
-function diffView(diff) {
-  if (!diff.patch) return [empty("No changes", "Edits show up here as they are made.")];
-  const files = parsePatch(diff.patch).slice(0, FILES_SHOWN);
-  const cut = (diff.truncated || files.length < diff.files) && " · Too large to show in full; `ramet diff` gives all of it.";
-  let lines = 0;
-  const views = files.map((file) => fileView(file, (lines += Math.min(file.lines.length, LINES_AT_ONCE)) <= 2 * LINES_AT_ONCE));
-  return [el("p.summary", null, count(diff.files, "file"), counts(diff.insertions, diff.deletions), cut), ...views];
+function counts({ insertions, deletions }) {
+  return [
+    el("span.count.green", null, `+${insertions.toLocaleString("en")}`),
+    el("span.count.red", null, `−${deletions.toLocaleString("en")}`),
+  ];
+}
+
+function remarksOn(file) {
+  const change = { added: "new file", deleted: "deleted", renamed: `renamed from ${file.formerPath}`, mode: "new mode" };
+  return [change[file.change], file.binary && "binary"].filter(Boolean).join(", ");
+}
+
+/** One file. It lasts while the file is among the changes, and so stays open or folded. */
+class FileView {
+  /** `fetchFiles` asks the daemon for the changes, with the hunks of a given path. */
+  constructor(open, fetchFiles) {
+    this.fetchFiles = fetchFiles;
+    this.title = el("summary.mono");
+    this.body = el("div.mono");
+    this.more = el("button", { hidden: true, onclick: () => this.show(this.shown + LINES_AT_ONCE) }, "Show more");
+    this.node = el("details", { open, ontoggle: () => this.load() }, this.title, this.body, this.more);
+    this.shown = LINES_AT_ONCE;
+  }
+
+  update(file) {
+    if (this.file?.digest === file.digest) return;
+    this.file = file;
+    this.title.replaceChildren(file.path, ...counts(file), el("span.count.muted", null, remarksOn(file)));
+    this.load();
+  }
+
+  async load() {
+    const { path, digest, insertions, deletions } = this.file;
+    if (!this.node.open || this.loaded === digest) return;
+    this.loaded = digest;
+    try {
+      const { hunks, truncated } = insertions + deletions ? await this.fetchFiles(path) : { hunks: "" };
+      if (this.loaded !== digest) return;
+      this.lines = parseHunks(hunks);
+      if (truncated) this.lines.push({ text: "Too large to show in full; `ramet diff` gives all of it.", tone: "muted" });
+      this.show(this.shown);
+    } catch (error) {
+      this.loaded = null;
+      this.body.replaceChildren(el("p.problem", null, error.message));
+    }
+  }
+
+  show(count) {
+    this.shown = count;
+    this.body.replaceChildren(...this.lines.slice(0, count).map(lineView));
+    this.more.hidden = count >= this.lines.length;
+  }
+}
+
+class ChangesView {
+  constructor(fetchFiles) {
+    this.fetchFiles = fetchFiles;
+    /** By kind of change and path: a file that became a link is listed twice. */
+    this.views = new Map();
+    this.shown = FILES_AT_ONCE;
+    this.summary = el("div");
+    this.list = el("div");
+    this.more = el("button.more", { hidden: true, onclick: () => this.showMore() }, "Show more files");
+    this.node = el("div", null, this.summary, this.list, this.more);
+  }
+
+  showMore() {
+    this.shown += FILES_AT_ONCE;
+    this.update(this.files);
+  }
+
+  /** Only the nodes of files that have come or gone are touched, which keeps the scroll position. */
+  update(files) {
+    this.files = files;
+    const sum = (key) => files.reduce((total, file) => total + file[key], 0);
+    const totals = counts({ insertions: sum("insertions"), deletions: sum("deletions") });
+    const summary = el("p.summary", null, count(files.length, "file"), totals);
+    redraw(this.summary, files.length ? summary : empty("No changes", "Edits show up here as they are made."));
+
+    const wanted = new Map(files.slice(0, this.shown).map((file) => [`${file.change} ${file.path}`, file]));
+    for (const [key, view] of this.views) {
+      if (wanted.has(key)) continue;
+      view.node.remove();
+      this.views.delete(key);
+    }
+    let position = 0;
+    let next = this.list.firstChild;
+    for (const [key, file] of wanted) {
+      const open = position++ < FILES_OPEN && file.insertions + file.deletions <= LINES_AT_ONCE;
+      if (!this.views.has(key)) this.views.set(key, new FileView(open, this.fetchFiles));
+      const view = this.views.get(key);
+      view.update(file);
+      if (view.node === next) next = next.nextSibling;
+      else this.list.insertBefore(view.node, next);
+    }
+    this.more.hidden = files.length <= this.shown;
+  }
 }
 
