@@ -8,7 +8,7 @@ use super::engine::Engine;
 use super::leases::Leases;
 use super::quarantine::Cleared;
 use crate::resource::{self, Category, Resource, Site, Timing};
-use crate::settings::{ResourceKind, ResourceSettings};
+use crate::settings::ResourceSettings;
 use crate::store::{Lease, Record, Stage, Start};
 use crate::sys::sync;
 use crate::{Result, err};
@@ -17,6 +17,14 @@ use crate::{Result, err};
 const AT_ONCE: usize = 16;
 
 impl Engine {
+    /// Whether such a resource is nothing but a process that starts after the setup hooks.
+    pub(super) fn is_a_service(&self, settings: &ResourceSettings) -> bool {
+        let resource = self.resource_types().get(&settings.kind);
+        resource.is_ok_and(|resource| {
+            resource.runner().is_some() && resource.timing(settings) == Timing::AfterSetup
+        })
+    }
+
     /// Refuses settings whose resources could not be made, or would put data at risk.
     pub(crate) fn check_resources(&self) -> Result<()> {
         for (name, settings) in &self.settings()?.resources {
@@ -101,7 +109,7 @@ impl Cleared<'_> {
             .iter()
             .filter(|(name, _)| only.is_none_or(|only| only == *name))
         {
-            let is_a_service = |settings: &ResourceSettings| settings.kind == ResourceKind::Service;
+            let is_a_service = |settings: &ResourceSettings| self.engine.is_a_service(settings);
             let is_available = |need: &str| {
                 record.made_lease(need).is_some() || all.get(need).is_some_and(is_a_service)
             };

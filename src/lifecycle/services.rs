@@ -113,7 +113,7 @@ fn switch_one(
             .iter()
             .map(|choice| choice.name().into())
             .collect(),
-        url: show::url_of(&worktree.record()),
+        url: show::url_of(engine, &worktree.record()),
     })
 }
 

@@ -8,7 +8,7 @@ use super::quarantine::Cleared;
 use super::records::not_ready;
 use super::{audit, recovery, show};
 use crate::resource::Timing;
-use crate::settings::{Hook, ResourceKind};
+use crate::settings::Hook;
 use crate::store::{Lease, Phase, Record, Stage};
 use crate::sys::fs::Lock;
 use crate::{Audit, Result, State, Vars, Worktree, hook};
@@ -151,7 +151,7 @@ impl Cleared<'_> {
         }
         self.update(start)?;
         // The hooks may need a stack's database, but a service may need what they build.
-        let is_a_service = |lease: &Lease| lease.settings.kind == ResourceKind::Service;
+        let is_a_service = |lease: &Lease| self.engine.is_a_service(&lease.settings);
         self.start_where(|lease| is_wanted(lease) && !is_a_service(lease))?;
         if !settings.setup.is_empty() {
             self.keeping_what_is_overwritten(|| self.run_setup_hooks(&settings.setup))?;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::engine::Engine;
 use super::leases::Leases;
 use super::request::CreateOutcome;
-use crate::resource::{Category, Census, ResourceKind};
+use crate::resource::{Category, Census};
 use crate::store::{Lease, Part, Published, Record};
 use crate::sys::sync;
 use crate::{
@@ -202,7 +202,7 @@ pub(super) fn describe(engine: &Engine, record: &Record) -> Worktree {
             .iter()
             .map(|lease| describe_lease(engine, lease))
             .collect(),
-        url: url_of(record),
+        url: url_of(engine, record),
         work: None,
         summary: None,
         services: Vec::new(),
@@ -215,13 +215,15 @@ pub(super) fn describe(engine: &Engine, record: &Record) -> Worktree {
 const WEB_PORTS: [u16; 10] = [80, 3000, 3001, 4000, 4200, 4321, 5000, 5173, 8000, 8080];
 
 /// Where the application answers: on a port resource, or else on a stack's port for the web.
-pub(super) fn url_of(record: &Record) -> Option<String> {
+pub(super) fn url_of(engine: &Engine, record: &Record) -> Option<String> {
     let leases = || record.resources.iter();
     let preference = |lease: &&Lease| {
         let is_served = leases().any(|other| other.settings.port.as_ref() == Some(&lease.name));
         (lease.name != "web", !is_served, lease.name.clone())
     };
-    let ports = leases().filter(|lease| lease.settings.kind == ResourceKind::Port);
+    let ports = leases().filter(|lease| {
+        engine.resource_types().category_of(&lease.settings.kind) == Category::Port
+    });
     let in_a_stack = || {
         let mut published = leases()
             .flat_map(|lease| &lease.parts)

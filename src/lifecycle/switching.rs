@@ -4,7 +4,6 @@ use super::leases::Leases;
 use super::locked::LockedWorktree;
 use super::quarantine::Cleared;
 use crate::Result;
-use crate::resource::Timing;
 use crate::store::{Lease, Record};
 use crate::sys::sync;
 
@@ -51,10 +50,7 @@ fn note_started(lease: &mut Lease, part: Option<&str>) {
 impl LockedWorktree<'_> {
     /// Splits the choices into rounds. Those of one round need none of each other, nor any of a later round.
     fn rounds(&self, record: &Record, mut waiting: Vec<Choice>) -> Vec<Vec<Choice>> {
-        let is_late = |lease: &Lease| {
-            let resource = self.engine.resource_types().get(&lease.settings.kind);
-            resource.is_ok_and(|resource| resource.timing(&lease.settings) == Timing::AfterSetup)
-        };
+        let is_late = |lease: &Lease| self.engine.is_a_service(&lease.settings);
         let waits_for = |choice: &Choice, other: &Choice| {
             let leases = record
                 .made_lease(&choice.resource)
