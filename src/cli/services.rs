@@ -30,7 +30,7 @@ impl App {
             url,
         } in &worktrees
         {
-            let url = url.as_ref().map_or(".".into(), |url| format!(": {url}"));
+            let url = url.as_ref().map_or(".".into(), |url| format!(" ({url})."));
             self.ui.note(match services.as_slice() {
                 [] => format!("`{name}` has no such services."),
                 services => format!("{verb} {} in `{name}`{url}", services.join(", ")),

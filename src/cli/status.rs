@@ -61,7 +61,9 @@ fn status_text(worktree: &Worktree) -> String {
     if let Some(reason) = &work.locked {
         line("locked", reason);
     }
-    for resource in &worktree.resources {
+    let is_no_service =
+        |resource: &&ResourceStatus| resource.kind != ResourceKind::Service.as_str();
+    for resource in worktree.resources.iter().filter(is_no_service) {
         line("resource", &resource_line(resource));
         for (name, port) in &resource.published {
             line("port", &format!("{}.{name}: {port}", resource.name));
@@ -145,12 +147,7 @@ fn resource_line(resource: &ResourceStatus) -> String {
         Some(true) => ", alive",
         Some(false) if resource.kind == ResourceKind::Port.as_str() => ", nothing listens",
         // The line for its service says whether that is on purpose.
-        Some(false)
-            if [ResourceKind::Service, ResourceKind::Redis]
-                .contains(&resource.kind.clone().into()) =>
-        {
-            ""
-        }
+        Some(false) if resource.kind == ResourceKind::Redis.as_str() => "",
         Some(false) => ", down",
     };
     let address = match &resource.address {

@@ -172,6 +172,10 @@ impl LockedWorktree<'_> {
                 .recover(&record.checkout, &self.cx.silent())?
             && made.fresh
         {
+            refuse_locked(
+                record,
+                &self.provider.inspect(&made, &self.cx).unwrap_or_default(),
+            )?;
             keep_commits(&made, &self.cx)?;
             return keeping_brought_work(
                 &*self.provider,

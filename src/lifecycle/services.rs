@@ -32,7 +32,7 @@ pub struct ServiceRequest {
 pub struct Switched {
     pub name: String,
     pub services: Vec<String>,
-    /// Where its application answers.
+    /// Where its application answers, after a start of all.
     pub url: Option<String>,
 }
 
@@ -113,7 +113,8 @@ fn switch_one(
             .iter()
             .map(|choice| choice.name().into())
             .collect(),
-        url: show::url_of(engine, &worktree.record()),
+        url: show::url_of(engine, &worktree.record())
+            .filter(|_| action != Action::Stop && request.service.is_none()),
     })
 }
 

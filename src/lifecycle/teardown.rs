@@ -216,7 +216,11 @@ impl<'a> Steps<'a> {
             if self.runs_hooks()
                 && let Err(error) = self.worktree.run_hook(hook::TEARDOWN, hook, &self.before)
             {
-                self.cx.warn(error.message);
+                self.cx.warn(
+                    error
+                        .during(format!("`{}`", self.before.checkout.name))
+                        .message,
+                );
             }
         }
     }

@@ -1,5 +1,5 @@
 //! A create hook may make git checkouts that no copy of the folder which it names can hold: one around that
-//! folder, several inside it, or one whose own repository lies elsewhere. The remove hook takes them away too.
+//! folder, worktrees inside it, or one whose own repository lies elsewhere. The remove hook takes them away too.
 //! So a removal waits until they have no unsaved work, and pins what their reflogs hold.
 
 use std::path::{Path, PathBuf};
@@ -21,6 +21,8 @@ struct Beside {
     dir: PathBuf,
     git_dir: PathBuf,
     repository: PathBuf,
+    /// The hook has made that too, so no branch or tag in it keeps anything.
+    owns_repository: bool,
     /// The branch that the hook has put it on.
     branch: Option<String>,
 }
@@ -46,12 +48,13 @@ fn write(all: &[Beside], id: &str, cx: &Context) -> Result<()> {
 /// `is_new` says whether the hook has made a directory.
 pub fn note(checkout: &Checkout, is_new: impl Fn(&Path) -> bool, cx: &Context) -> Result<()> {
     let root = &checkout.path;
-    let mut dirs = Vec::new();
+    let inside = nested_repositories(root, Path::new(""))?;
+    let mut dirs = Vec::from_iter(inside.iter().map(|path| root.join(path)));
+    // A clone or a submodule inside the folder is saved with it.
+    dirs.retain(|dir| {
+        Layout::at(dir).is_some_and(|layout| layout.is_linked() && !layout.common.starts_with(root))
+    });
     if vcs_at(root).is_none() {
-        let inside = nested_repositories(root, Path::new(""))?;
-        dirs.extend(inside.iter().map(|path| root.join(path)));
-        // A clone inside the folder is saved whole.
-        dirs.retain(|dir| dir.join(".git").is_file());
         let around = root.ancestors().find(|dir| fs::exists(&dir.join(".git")));
         dirs.extend(around.filter(|dir| is_new(dir)).map(PathBuf::from));
     } else if Layout::at(root)
@@ -70,6 +73,7 @@ pub fn note(checkout: &Checkout, is_new: impl Fn(&Path) -> bool, cx: &Context) -
             all.push(Beside {
                 dir,
                 git_dir,
+                owns_repository: is_new(&common),
                 repository: common,
                 branch,
             });
@@ -81,12 +85,18 @@ pub fn note(checkout: &Checkout, is_new: impl Fn(&Path) -> bool, cx: &Context) -
     write(&all, &checkout.id, cx)
 }
 
+/// The `.git` files of those that lie inside the worktree. The hook's next run gives each a new one.
+pub fn links(checkout: &Checkout, cx: &Context) -> Result<Vec<PathBuf>> {
+    let link = |beside: &Beside| Some(beside.dir.strip_prefix(&checkout.path).ok()?.join(".git"));
+    Ok(noted(&checkout.id, cx)?.iter().filter_map(link).collect())
+}
+
 /// Why the worktree must stay: one of those checkouts has work that the trash could not hold.
 pub fn reason_to_stay(checkout: &Checkout, cx: &Context) -> Result<Option<String>> {
     for beside in noted(&checkout.id, cx)? {
         if beside.has_work(checkout, cx)? {
             return Ok(Some(format!(
-                "the checkout {} has work that ramet could not restore (commit it and push or merge it, and move ignored files away)",
+                "the checkout {} has work that ramet could not restore (commit it and push it or merge it into the project, and move ignored files away)",
                 beside.dir.display()
             )));
         }
@@ -133,6 +143,16 @@ impl Beside {
                 || !unsaved.other.is_empty()
                 || unsaved.files.iter().any(lies_outside)
         };
+        if self.owns_repository && self.repository.is_dir() && self.git_dir != self.repository {
+            let whole = Inspection {
+                project: Some(&checkout.project),
+                doomed_dir: None,
+                ..self.inspection(Git::new(&self.repository, cx), None)
+            };
+            if whole.run()?.unsaved.commits > 0 {
+                return Ok(true);
+            }
+        }
         if Layout::at(&self.dir).is_none() {
             if !self.repository.is_dir() {
                 return Ok(false);

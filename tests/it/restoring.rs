@@ -568,3 +568,22 @@ fn a_restore_into_another_repository_fails_and_keeps_the_commits() {
         ramet restore a");
     assert_eq!(s.sh("git -C $W/a log -1 --format=%s"), "mine");
 }
+
+#[test]
+fn a_worktree_that_the_hook_nests_or_a_repository_beside_stays_while_it_has_unsaved_commits() {
+    let nesting = with_create_hook("git worktree add -q --detach ignored/inner");
+    let beside = Sandbox::git();
+    beside.settings(r#"[hooks]
+        WorktreeCreate = 'git clone -q --bare . $W/x/.bare && git -C $W/x/.bare worktree add -q $W/a -b own && echo $W/a'
+        WorktreeRemove = 'rm -rf $W/x $W/a'"#);
+    for (s, checkout) in [(nesting, "$W/a/ignored/inner"), (beside, "$W/a")] {
+        s.sh(&format!(
+            "ramet new a
+            ramet remove a
+            ramet restore a
+            git -C {checkout} switch -qc side
+            git -C {checkout} commit -q --allow-empty -m mine"
+        ));
+        s.says(3, "could not restore", "ramet remove --discard a");
+    }
+}

@@ -39,7 +39,7 @@ fn a_service_gets_ready_is_restarted_and_stops_with_all_its_children() {
         )),
         "one\nbuilt"
     );
-    s.sh("ramet status a | grep 'app: service, alive'
+    s.sh("ramet status a | grep 'app: up'
         kill $(cat $ROOT/pid)");
     s.wait_until("ramet status a | grep 'app: down'");
     assert_eq!(
@@ -219,14 +219,17 @@ fn open_gives_the_url_to_the_browser_and_the_folder_to_the_editor() {
 fn init_proposes_a_procfiles_processes() {
     let s = Sandbox::git();
     s.commit(&[
-        (".env", "PORT=3000\n"),
         ("Procfile", "\u{feff}# Ours\r\nweb: python3 -m http.server -b 127.0.0.1 $PORT\r\nworker: sleep 300\r\nrelease: false\r\n"),
     ]);
     s.sh("ramet init
         ramet new a");
-    assert_eq!(states(&s, "a"), "web_server stopped worker stopped");
+    assert_eq!(states(&s, "a"), "web stopped worker stopped");
     s.sh("ramet start a");
-    assert_eq!(states(&s, "a"), "web_server up worker up");
+    assert_eq!(states(&s, "a"), "web up worker up");
+    s.sh(&format!(
+        "busybox wget -qO- {}/a.txt",
+        s.address("a", "port")
+    ));
     s.sh("ramet remove a");
 }
 
@@ -249,4 +252,13 @@ fn init_tells_vite_its_port() {
         ramet remove a",
         node_modules()
     ));
+}
+
+#[test]
+fn a_program_that_only_listens_is_not_ready_and_its_output_shows_meanwhile() {
+    let s = Sandbox::git();
+    s.write("../listen.py", "import os, socket, time\nserver = socket.create_server(('127.0.0.1', int(os.environ['PORT'])))\nprint('stuck', flush=True)\ntime.sleep(300)");
+    with_service(&s, "command = 'python3 $ROOT/listen.py', timeout = 4");
+    let failed = s.says(1, "did not answer within 4s", "ramet new a");
+    assert!(failed.stderr.contains("app │ stuck"), "{failed}");
 }

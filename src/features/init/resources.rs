@@ -65,7 +65,7 @@ pub fn add(engine: &Engine, survey: &Survey, draft: &mut Draft) {
     if let Some(stack) = stack {
         stack.add_to(draft);
     }
-    services::add(survey, &planner.ports, planner.names, draft);
+    services::add(survey, planner.ports, planner.names, draft);
     draft
         .changes
         .sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));

@@ -42,9 +42,20 @@ struct Manifest {
 }
 
 /// `names` are those of the resources so far.
-pub fn add(survey: &Survey, ports: &[Port], mut names: BTreeSet<String>, draft: &mut Draft) {
-    let services =
-        from_procfile(&survey.files.root, ports).unwrap_or_else(|| from_scripts(survey, ports));
+pub fn add(survey: &Survey, mut ports: Vec<Port>, mut names: BTreeSet<String>, draft: &mut Draft) {
+    let procfile = read_procfile(&survey.files.root);
+    let has_web = |(_, text): &(&str, String)| {
+        text.lines()
+            .any(|line| line.trim_start().starts_with("web:"))
+    };
+    if procfile.as_ref().is_some_and(has_web) && port_in(Path::new(""), &ports).is_none() {
+        ports.push(add_port(&mut names, draft));
+    }
+    let services = match procfile {
+        Some((file, text)) => from_procfile(file, &text, &ports),
+        None => from_scripts(survey, &ports),
+    };
+
     for Service {
         name,
         origin,
@@ -52,13 +63,7 @@ pub fn add(survey: &Survey, ports: &[Port], mut names: BTreeSet<String>, draft: 
         port,
     } in services
     {
-        let numbered = (2..).map(|number| format!("{name}{number}"));
-        let mut candidates = [name.clone(), format!("{name}_server")]
-            .into_iter()
-            .chain(numbered);
-        let name = candidates
-            .find(|name| names.insert(name.clone()))
-            .unwrap_or_default();
+        let name = free_name(&name, &mut names);
         draft.resources += &format!(
             "\n# `ramet start` runs it. Without the last line, `ramet new` does too.\n[resources.{name}]\ntype = \"service\"\ncommand = {}\n",
             toml_text(&command)
@@ -78,10 +83,37 @@ fn port_in<'a>(folder: &Path, ports: &'a [Port]) -> Option<&'a Port> {
     ports.iter().find(|port| port.folder == folder)
 }
 
+fn free_name(wanted: &str, names: &mut BTreeSet<String>) -> String {
+    let numbered = (2..).map(|number| format!("{wanted}{number}"));
+    let mut candidates = [wanted.into(), format!("{wanted}_server")]
+        .into_iter()
+        .chain(numbered);
+    candidates
+        .find(|name| names.insert(name.clone()))
+        .unwrap_or_default()
+}
+
+/// For a Procfile's `web`, which listens on `PORT` even if no other file names a port.
+fn add_port(names: &mut BTreeSet<String>, draft: &mut Draft) -> Port {
+    let resource = free_name("port", names);
+    draft.resources += &format!(
+        "\n# Each worktree gets a port of its own.\n[resources.{resource}]\ntype = \"port\"\nenv = false\n"
+    );
+    Port {
+        resource,
+        variable: None,
+        folder: PathBuf::new(),
+    }
+}
+
+/// Its name and its text.
+fn read_procfile(root: &Path) -> Option<(&'static str, String)> {
+    let read = |name| Some((name, read_user_file(&root.join(name)).ok()??));
+    PROCFILES.into_iter().find_map(read)
+}
+
 /// By convention, `web` listens on `PORT`, and `release` is no service.
-fn from_procfile<'a>(root: &Path, ports: &'a [Port]) -> Option<Vec<Service<'a>>> {
-    let read = |name: &'static str| Some((name, read_user_file(&root.join(name)).ok()??));
-    let (file, text) = PROCFILES.into_iter().find_map(read)?;
+fn from_procfile<'a>(file: &str, text: &str, ports: &'a [Port]) -> Vec<Service<'a>> {
     let entry = regex(r"^\s*([A-Za-z][\w-]{0,30})\s*:\s*(\S.*?)\s*$");
     let mut services = Vec::new();
     for entry in text.lines().filter_map(|line| entry.captures(line)) {
@@ -106,7 +138,7 @@ fn from_procfile<'a>(root: &Path, ports: &'a [Port]) -> Option<Vec<Service<'a>>>
             });
         }
     }
-    Some(services)
+    services
 }
 
 fn with_port_variable(command: String, port: &Port) -> String {

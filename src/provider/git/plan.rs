@@ -149,7 +149,7 @@ fn note_unpushed(git: &Git, refs: &Refs, start: &str) -> Result<()> {
     let Some(local) = refs.branch(&branch)? else {
         return Ok(());
     };
-    let (ahead, _) = ahead_behind(git, &local, start)?;
+    let (ahead, _) = ahead_behind(git, refs, &local, start)?;
     if ahead > 0 {
         let commits = crate::text::count(ahead, "commit");
         git.cx().note(format!("It starts from origin/{branch}, without the {commits} that only your {branch} has. `--base {branch}` starts there."));

@@ -255,16 +255,11 @@ fn save_files(saved: &TrashEntry, places: &Places, cx: &Context) -> Result<()> {
     let ready_at = vcs_at(root).and(last_change).map(|time| time + 1);
     let disposable = saved.disposable.ready_at(ready_at.unwrap_or_default());
     let mut kept = worth_keeping(saved, &now, &original, &disposable, cx)?;
-    if vcs_at(root).is_none() {
-        // The hook will make its worktrees again, and each then has a link of its own.
-        let created_at = inventory::created_at(checkout, cx).unwrap_or_default();
-        kept.0.retain(|(path, stamp)| {
-            !(path.ends_with(".git") && stamp.is_file() && stamp.ctime <= created_at)
-        });
-    }
     if vcs_at(root) == Some(Vcs::Git) {
         given::save(saved, &now, &kept, &disposable, places, cx)?;
     }
+    let hooks_links = beside::links(checkout, cx)?;
+    kept.0.retain(|(path, _)| !hooks_links.contains(path));
     let has_moved_on = whole
         || !saved.unsaved.is_empty()
         || saved.head != checkout.base.as_deref()

@@ -1,6 +1,6 @@
 //! Starts a service's command, and waits until that very service is ready.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
@@ -9,13 +9,15 @@ use crate::resource::{Census, Lease, Site, failed, port};
 use crate::settings::Ready;
 use crate::sys::fs::{self, Stamp};
 use crate::sys::process::{self, Mark, Process, SERVICE};
-use crate::{Code, Context, Result, Vars, hook, text};
+use crate::{Code, Context, Event, Result, Vars, hook, text};
 
 pub const READY_LIMIT: Duration = Duration::from_secs(60);
 /// With nothing to check, a service that has lasted this long has at least been found and started.
 const SETTLING: Duration = Duration::from_millis(100);
 /// One request or command that takes longer counts as a no.
 const CHECK_LIMIT: Duration = Duration::from_secs(10);
+/// After this time, its output is shown as it comes. Under a watcher, a server that crashes does not exit.
+const QUIET: Duration = Duration::from_secs(1);
 /// An error shows this many bytes of the service's output.
 const OUTPUT_SHOWN: u64 = 4000;
 const WRAPPER: &str = include_str!("wrapper.sh");
@@ -26,6 +28,32 @@ pub struct Launch<'a> {
     pub port: Option<u16>,
     pub lease: &'a Lease,
     pub site: &'a Site<'a>,
+}
+
+/// How far a service's log has been shown.
+struct Echo<'a> {
+    log: &'a Path,
+    position: u64,
+}
+
+impl Echo<'_> {
+    /// Gives the caller the whole lines that have come since.
+    fn pass_on(&mut self, service: &str, cx: &Context) -> Result<()> {
+        let mut file = fs_err::File::open(self.log)?;
+        file.seek(SeekFrom::Start(self.position))?;
+        let mut new = Vec::new();
+        file.take(1 << 16).read_to_end(&mut new)?;
+        let lines = new.split_inclusive(|byte| *byte == b'\n');
+        for line in lines.filter(|line| line.ends_with(b"\n")) {
+            self.position += line.len() as u64;
+            let line = String::from_utf8_lossy(line).trim_end().into();
+            cx.emit(Event::Output {
+                source: service.into(),
+                line,
+            });
+        }
+        Ok(())
+    }
 }
 
 /// The process that listens on a service's port in its place. With a check of its own, a service may have
@@ -57,7 +85,14 @@ impl Launch<'_> {
             .envs([("RAMET_HIDDEN", (site.secrets)().to_lines())])
             .start_logged(Stdio::null(), Some(fs::append(&log)?))?;
         site.cx.step("service started");
-        let waited = self.wait(&mut child, &cx);
+        let waited = self.wait(
+            &mut child,
+            &mut Echo {
+                log: &log,
+                position: earlier_output,
+            },
+            &cx,
+        );
         process::let_go(child)?;
 
         let Err(mut error) = waited else {
@@ -95,7 +130,7 @@ impl Launch<'_> {
         )
     }
 
-    fn wait(&self, child: &mut Child, cx: &Context) -> Result<()> {
+    fn wait(&self, child: &mut Child, echo: &mut Echo, cx: &Context) -> Result<()> {
         let started = Instant::now();
         let limit = self.lease.settings.timeout_or(READY_LIMIT);
         let mend = "Fix its command, then run the command again.";
@@ -123,18 +158,23 @@ impl Launch<'_> {
                 // A costly check must not take the processor from the service.
                 next_check = Instant::now() + checking.elapsed().min(SETTLING);
             }
+            if started.elapsed() > QUIET {
+                echo.pass_on(&self.lease.name, cx)?;
+            }
             if started.elapsed() > limit {
                 let limit = humantime::format_duration(limit);
                 return Err(failed(format!("{lacking} within {limit}")).hint(mend));
             }
-            std::thread::sleep(Duration::from_millis(4));
+            std::thread::sleep(
+                (started.elapsed() / 16).clamp(Duration::from_millis(1), Duration::from_millis(15)),
+            );
         }
     }
 
     /// Why the service is not ready yet. `None` if it is.
     fn what_lacks(&self, waited: Duration, cx: &Context) -> Result<Option<String>> {
         let lacking = match (&self.lease.settings.ready, self.port) {
-            (_, Some(port)) if !port::answers(port) => format!("port {port} did not answer"),
+            (_, Some(port)) if !is_served(port) => format!("port {port} did not answer"),
             (Some(Ready::Path(path)), Some(port)) => match http_status(port, path) {
                 Some(200..400) => return Ok(None),
                 Some(status) => format!("{path} gave nothing better than {status}"),
@@ -161,6 +201,21 @@ impl Launch<'_> {
                 .hint("End that. If it listens for the service, as a container engine does, give the service a `ready` check.")),
         }
     }
+}
+
+/// The system lets a client connect as soon as a program listens, even if that then hangs or crashes.
+fn is_served(port: u16) -> bool {
+    let Some(_connection) = port::connect(port) else {
+        return false;
+    };
+    let started = Instant::now();
+    while process::has_waiting_connections(port) {
+        if started.elapsed() > SETTLING {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    port::answers(port)
 }
 
 /// The status with which a server on this machine answers a GET.

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub mod foreground;
+mod listener;
 mod open;
 mod pump;
 mod running;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 pub use open::{Connection, Opened, opened_in};
 pub use pump::Stream;
-pub use running::Running;
+pub use running::{Running, has_waiting_connections};
 pub use table::{Mark, OPERATION, SERVICE, directories_in_use, working_in, writing_in};
 
 use crate::{Context, Result, err};

@@ -6,13 +6,13 @@ use std::sync::OnceLock;
 
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, System, UpdateKind};
 
+use super::listener::Listener;
 use super::table::{self, Mark, SERVICE};
 use crate::Result;
 
 pub struct Running {
     table: System,
-    /// The port and the inode of each socket that listens.
-    listeners: OnceLock<Vec<(u16, u32)>>,
+    listeners: OnceLock<Vec<Listener>>,
 }
 
 impl Running {
@@ -21,7 +21,7 @@ impl Running {
             .with_environ(UpdateKind::Always)
             .with_cwd(UpdateKind::Always);
         Ok(Self {
-            table: table::snapshot(details)?,
+            table: table::snapshot_of_groups(details)?,
             listeners: OnceLock::new(),
         })
     }
@@ -58,8 +58,8 @@ impl Running {
     pub fn intruder_on(&self, port: u16, mark: &Mark) -> Option<String> {
         let listeners = self.listeners.get_or_init(listeners).iter();
         let sockets: Vec<PathBuf> = listeners
-            .filter(|(number, _)| *number == port)
-            .map(|(_, inode)| format!("socket:[{inode}]").into())
+            .filter(|listener| listener.port == port)
+            .map(|listener| format!("socket:[{}]", listener.inode).into())
             .collect();
         if sockets.is_empty() {
             return None;
@@ -80,16 +80,23 @@ impl Running {
     }
 }
 
+/// Whether the system is known to hold connections to a port that its server has not accepted.
+pub fn has_waiting_connections(port: u16) -> bool {
+    listeners()
+        .iter()
+        .any(|listener| listener.port == port && listener.waiting > 0)
+}
+
 fn group_of(process: &Process) -> i32 {
     table::group_of(process.pid().as_u32() as i32)
 }
 
 #[cfg(target_os = "linux")]
-fn listeners() -> Vec<(u16, u32)> {
+fn listeners() -> Vec<Listener> {
     super::sockets::listeners().unwrap_or_default()
 }
 
 #[cfg(not(target_os = "linux"))]
-fn listeners() -> Vec<(u16, u32)> {
+fn listeners() -> Vec<Listener> {
     Vec::new()
 }

@@ -14,6 +14,8 @@ use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage};
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 
+use super::listener::Listener;
+
 /// The path of the server's socket for each client's socket, by the latter's inode.
 pub fn servers_by_client() -> io::Result<BTreeMap<u64, PathBuf>> {
     let question = SockDiagMessage::UnixRequest(UnixRequest {
@@ -35,8 +37,8 @@ pub fn servers_by_client() -> io::Result<BTreeMap<u64, PathBuf>> {
     Ok(servers)
 }
 
-/// The port and the inode of each TCP socket that listens.
-pub fn listeners() -> io::Result<Vec<(u16, u32)>> {
+/// Each TCP socket that listens.
+pub fn listeners() -> io::Result<Vec<Listener>> {
     let mut listeners = Vec::new();
     for (family, socket_id) in [
         (AF_INET, SocketId::new_v4()),
@@ -51,7 +53,11 @@ pub fn listeners() -> io::Result<Vec<(u16, u32)>> {
         });
         for answer in ask(question)? {
             if let SockDiagMessage::InetResponse(socket) = answer {
-                listeners.push((socket.header.socket_id.source_port, socket.header.inode));
+                listeners.push(Listener {
+                    port: socket.header.socket_id.source_port,
+                    inode: socket.header.inode,
+                    waiting: socket.header.recv_queue,
+                });
             }
         }
     }

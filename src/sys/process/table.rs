@@ -99,7 +99,8 @@ impl Mark {
 
     /// What must be signalled to reach the marked processes, and those of `known` that are still there.
     fn live_targets(&self, known: &BTreeSet<Target>) -> Result<BTreeSet<Target>> {
-        let table = snapshot(ProcessRefreshKind::nothing().with_environ(UpdateKind::Always))?;
+        let table =
+            snapshot_of_groups(ProcessRefreshKind::nothing().with_environ(UpdateKind::Always))?;
         let own_group = group_of(0);
         let callers = self_and_ancestors(&table);
         let mut targets = BTreeSet::new();
@@ -227,9 +228,28 @@ pub(super) fn self_and_ancestors(table: &System) -> Vec<sysinfo::Pid> {
     std::iter::successors(Some(own), |pid| table.process(*pid)?.parent()).collect()
 }
 
-pub(super) fn snapshot(details: ProcessRefreshKind) -> Result<System> {
+fn snapshot(details: ProcessRefreshKind) -> Result<System> {
+    snapshot_of(ProcessesToUpdate::All, details)
+}
+
+/// Leaves out the kernel's threads, which are most of a quiet machine's table and have no group. Inside a
+/// container a real process may have none either, but then nor has this one.
+pub(super) fn snapshot_of_groups(details: ProcessRefreshKind) -> Result<System> {
+    let listed = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = listed.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+    let in_groups: Vec<_> = pids
+        .filter(|pid| group_of(*pid as i32) > 0)
+        .map(sysinfo::Pid::from_u32)
+        .collect();
+    if !in_groups.contains(&sysinfo::Pid::from_u32(std::process::id())) {
+        return snapshot(details);
+    }
+    snapshot_of(ProcessesToUpdate::Some(&in_groups), details)
+}
+
+fn snapshot_of(processes: ProcessesToUpdate, details: ProcessRefreshKind) -> Result<System> {
     let unreadable = |cause| err!(Io, "cannot read the table of processes: {cause}");
     let mut system = System::new().map_err(unreadable)?;
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details.without_tasks());
+    system.refresh_processes_specifics(processes, true, details.without_tasks());
     Ok(system)
 }

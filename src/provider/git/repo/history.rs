@@ -56,9 +56,15 @@ pub fn is_stacked(main: &Git, checkout: &Checkout) -> Result<bool> {
 }
 
 /// How many commits `tip` has that `target` lacks, and the reverse.
-pub fn ahead_behind(git: &Git, tip: &str, target: &str) -> Result<(usize, usize)> {
+pub fn ahead_behind(git: &Git, refs: &Refs, tip: &str, target: &str) -> Result<(usize, usize)> {
     if tip == target {
         return Ok((0, 0));
+    }
+    if let Some(counts) = refs
+        .graph()
+        .and_then(|graph| graph.ahead_behind(tip, target))
+    {
+        return Ok(counts);
     }
     let counts = git.run(&[
         "rev-list",
@@ -74,6 +80,19 @@ pub fn ahead_behind(git: &Git, tip: &str, target: &str) -> Result<(usize, usize)
         counts.next().unwrap_or_default(),
         counts.next().unwrap_or_default(),
     ))
+}
+
+/// Whether `tip` is in the history of `target`.
+pub fn is_contained(git: &Git, refs: &Refs, tip: &str, target: &str) -> Result<bool> {
+    match refs
+        .graph()
+        .and_then(|graph| graph.ahead_behind(tip, target))
+    {
+        Some((ahead, _)) => Ok(ahead == 0),
+        None => Ok(git
+            .ask(&["merge-base", "--is-ancestor", tip, target])?
+            .is_some()),
+    }
 }
 
 /// The commits that were made in this checkout. Moving forward to a newer main makes none.
@@ -98,7 +117,14 @@ pub fn made_here(git: &Git) -> Result<BTreeSet<String>> {
 }
 
 /// Whether the changes of `tip` reached `target` as other commits: by a squash or a rebase.
-pub fn is_absorbed(git: &Git, tip: &str, target: &str) -> Result<bool> {
+pub fn is_absorbed(git: &Git, refs: &Refs, tip: &str, target: &str) -> Result<bool> {
+    if refs
+        .graph()
+        .and_then(|graph| graph.have_changed_the_same_files(tip, target))
+        == Some(false)
+    {
+        return Ok(false);
+    }
     let Some(fork) = git
         .ask_line(&["merge-base", tip, target])?
         .filter(|fork| fork != target)

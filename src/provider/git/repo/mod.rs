@@ -10,6 +10,7 @@ mod committed;
 mod config;
 pub mod exclude;
 pub mod fetch;
+mod graph;
 mod history;
 mod index;
 mod large_files;

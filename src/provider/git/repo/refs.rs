@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bstr::ByteSlice;
 use git2::{ErrorCode, ObjectType, Repository, RepositoryOpenFlags};
 
+use super::graph::Graph;
 use super::{Git, Layout};
 use crate::Result;
 
@@ -24,9 +25,9 @@ impl<'a> Refs<'a> {
         }
     }
 
-    /// The repository as the library has it, if it can read it.
-    pub(super) fn into_library(self) -> Option<Repository> {
-        self.library
+    /// `None` if the library cannot read the repository.
+    pub(super) fn graph(&self) -> Option<Graph<'_>> {
+        self.library.as_ref().map(Graph)
     }
 
     /// The commit of `HEAD` or of a full ref name; `None` if there is no such ref yet.

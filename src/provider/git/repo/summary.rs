@@ -4,8 +4,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use git2::{DiffOptions, Oid, Repository};
+use git2::{DiffOptions, Oid, Repository, Tree};
 
+use super::graph::Graph;
 use super::{Git, Refs};
 use crate::{Checkout, Context, Lines, Summary, Work, text};
 
@@ -16,17 +17,17 @@ const LARGEST_FILE: i64 = 4 << 20;
 
 /// `None` if the checkout has no commit, or the library cannot read it.
 pub fn summary(checkout: &Checkout, work: &Work, cx: &Context) -> Option<Summary> {
-    let repository = Refs::open(&Git::new(&checkout.path, cx)).into_library()?;
+    let refs = Refs::open(&Git::new(&checkout.path, cx));
+    let graph = refs.graph()?;
+    let repository = graph.0;
     let head = repository
         .find_commit(work.head.as_ref()?.parse().ok()?)
         .ok()?;
     let subject = String::from_utf8_lossy(head.summary_bytes().unwrap_or_default());
-    let fork = fork_point(&repository, head.id(), checkout, work, cx);
+    let fork = fork_point(repository, head.id(), checkout, work, cx);
     Some(Summary {
         subject: text::printable(&subject),
-        lines: count_lines(&repository, fork, head.id(), work)
-            .ok()
-            .flatten(),
+        lines: count_lines(&graph, fork, head.id(), work),
     })
 }
 
@@ -52,30 +53,23 @@ fn fork_point(
     repository.merge_base_many(&commits).unwrap_or(head)
 }
 
-fn count_lines(
-    repository: &Repository,
-    fork: Oid,
-    head: Oid,
-    work: &Work,
-) -> Result<Option<Lines>, git2::Error> {
+fn count_lines(graph: &Graph, fork: Oid, head: Oid, work: &Work) -> Option<Lines> {
     let mut paths: BTreeSet<PathBuf> = work.unsaved.files.iter().map(PathBuf::from).collect();
-    if fork == head && paths.is_empty() {
-        return Ok(Some(Lines::default()));
-    }
-    let old = repository.find_commit(fork)?.tree()?;
     if fork != head {
-        let new = repository.find_commit(head)?.tree()?;
-        for change in repository
-            .diff_tree_to_tree(Some(&old), Some(&new), None)?
-            .deltas()
-        {
-            paths.extend(change.new_file().path().map(PathBuf::from));
-        }
+        paths.extend(graph.paths_between(fork, head)?);
     }
-    if paths.is_empty() || paths.len() > MOST_FILES {
-        return Ok(paths.is_empty().then(Lines::default));
+    match paths.len() {
+        0 => Some(Lines::default()),
+        1..=MOST_FILES => compare_files(graph.0, &graph.tree_of(fork)?, &paths).ok(),
+        _ => None,
     }
+}
 
+fn compare_files(
+    repository: &Repository,
+    old: &Tree,
+    paths: &BTreeSet<PathBuf>,
+) -> Result<Lines, git2::Error> {
     // The real index is not needed, and reading it would take longer than all the rest.
     repository.set_index(&mut git2::Index::new()?)?;
     let mut options = DiffOptions::new();
@@ -85,18 +79,18 @@ fn count_lines(
         .recurse_untracked_dirs(true)
         .ignore_submodules(true)
         .max_size(LARGEST_FILE);
-    for path in &paths {
+    for path in paths {
         options.pathspec(path)?;
     }
-    let mut diff = repository.diff_tree_to_workdir(Some(&old), Some(&mut options))?;
+    let mut diff = repository.diff_tree_to_workdir(Some(old), Some(&mut options))?;
     diff.find_similar(Some(
         git2::DiffFindOptions::new()
             .renames(true)
             .for_untracked(true),
     ))?;
     let stats = diff.stats()?;
-    Ok(Some(Lines {
+    Ok(Lines {
         added: stats.insertions(),
         removed: stats.deletions(),
-    }))
+    })
 }

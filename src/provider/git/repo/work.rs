@@ -274,7 +274,7 @@ impl<'a> Inspection<'a> {
             None => Vec::new(),
         };
         if let (Some(head), Some(target)) = (&work.head, targets.first()) {
-            let (ahead, behind) = history::ahead_behind(&self.git, head, target)?;
+            let (ahead, behind) = history::ahead_behind(&self.git, refs, head, target)?;
             work.ahead = Some(ahead);
             work.behind = Some(behind);
         }
@@ -289,7 +289,7 @@ impl<'a> Inspection<'a> {
         let mut at_risk = Vec::new();
         work.merged = !tips.is_empty();
         for tip in &tips {
-            let is_merged = match self.landing_of(tip, &targets)? {
+            let is_merged = match self.landing_of(refs, tip, &targets)? {
                 Landing::Squashed => true,
                 // A worktree that only caught up with the target has merged nothing.
                 Landing::Contained => !history::made_here(&self.git)?.is_empty(),
@@ -318,17 +318,13 @@ impl<'a> Inspection<'a> {
         Ok(self.base)
     }
 
-    fn landing_of(&self, tip: &str, targets: &[String]) -> Result<Landing> {
+    fn landing_of(&self, refs: &Refs, tip: &str, targets: &[String]) -> Result<Landing> {
         let mut landing = Landing::Nowhere;
         for target in targets {
-            if self
-                .git
-                .ask(&["merge-base", "--is-ancestor", tip, target])?
-                .is_some()
-            {
+            if history::is_contained(&self.git, refs, tip, target)? {
                 return Ok(landing.max(Landing::Contained));
             }
-            if landing == Landing::Nowhere && history::is_absorbed(&self.git, tip, target)? {
+            if landing == Landing::Nowhere && history::is_absorbed(&self.git, refs, tip, target)? {
                 landing = Landing::Squashed;
             }
         }
