@@ -569,14 +569,39 @@ fn a_restore_into_another_repository_fails_and_keeps_the_commits() {
     assert_eq!(s.sh("git -C $W/a log -1 --format=%s"), "mine");
 }
 
-#[test]
-fn a_worktree_that_the_hook_nests_or_a_repository_beside_stays_while_it_has_unsaved_commits() {
-    let nesting = with_create_hook("git worktree add -q --detach ignored/inner");
+/// Projects whose hooks make a checkout that no copy of the worktree's folder can hold, each with that checkout.
+fn with_checkouts_beside() -> [(Sandbox, &'static str); 2] {
+    let nesting =
+        with_create_hook("git worktree prune\ngit worktree add -q --detach ignored/inner");
     let beside = Sandbox::git();
     beside.settings(r#"[hooks]
         WorktreeCreate = 'git clone -q --bare . $W/x/.bare && git -C $W/x/.bare worktree add -q $W/a -b own && echo $W/a'
         WorktreeRemove = 'rm -rf $W/x $W/a'"#);
-    for (s, checkout) in [(nesting, "$W/a/ignored/inner"), (beside, "$W/a")] {
+    [(nesting, "$W/a/ignored/inner"), (beside, "$W/a")]
+}
+
+#[test]
+fn a_commit_that_only_the_reflog_of_such_a_checkout_holds_comes_back() {
+    for (s, checkout) in with_checkouts_beside() {
+        let branch = format!("git -C {checkout} branch --show-current");
+        let before = s.sh(&format!("ramet new a >&2; {branch}"));
+        s.sh(&format!(
+            "git -C {checkout} commit -q --allow-empty -m mine
+            git -C {checkout} reset -q --hard HEAD~
+            for round in 1 2; do ramet remove a; ramet restore a 2>> $ROOT/said; done
+            git -C {checkout} gc -q --prune=now"
+        ));
+        let subjects = s.sh(&format!("git -C {checkout} log --walk-reflogs --format=%s"));
+        assert!(subjects.contains("mine"), "{checkout}: {subjects}");
+        assert_eq!(s.sh("sed -n /warning/p $ROOT/said"), "");
+        assert_eq!(s.sh(&branch), before);
+        assert_eq!(s.sh(&format!("git -C {checkout} status --short")), "");
+    }
+}
+
+#[test]
+fn a_worktree_that_the_hook_nests_or_a_repository_beside_stays_while_it_has_unsaved_commits() {
+    for (s, checkout) in with_checkouts_beside() {
         s.sh(&format!(
             "ramet new a
             ramet remove a

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Places, brought, is_in_project, lay_over, with_folders};
-use crate::provider::Disposable;
 use crate::provider::trash::TrashEntry;
+use crate::provider::{Disposable, beside};
 use crate::store::{Safeguard, Store};
 use crate::sys::fs::{self, Listing};
 use crate::{Checkout, Context, Result};
@@ -37,6 +37,8 @@ pub(super) fn save(
         |path, stamp| fs::is_within(path, &placed) && is_in_project(saved, path, stamp);
     let can_go = disposable.covering(root, given.iter().map(|(path, _)| *path));
     given.retain(|(path, stamp)| !fs::is_within(path, &can_go) && !is_include(*path, *stamp));
+    let hooks_links = beside::links(saved.checkout, cx)?;
+    given.retain(|(path, _)| !hooks_links.iter().any(|link| link == path));
     if given.is_empty() {
         return Ok(());
     }

@@ -84,7 +84,7 @@ impl TrashStorage for SavedCopy {
         if let Some(layout) = layout.filter(Layout::is_linked) {
             git_state::save(saved, &layout, &places, cx)?;
         }
-        beside::pin(checkout, saved.id, cx)?;
+        beside::reflogs::save(saved, cx)?;
         if fs::is_real_dir(&checkout.path) {
             save_files(saved, &places, cx)?;
         }
@@ -140,6 +140,7 @@ impl TrashStorage for SavedCopy {
             submodule_links::relink(&layout.git_dir, root, cx)?;
         }
         places.nested(root).reconnect()?;
+        beside::reflogs::restore(saved, &checkout, cx)?;
         if saved.had_directory && !fs::exists(&places.files) {
             cx.warn("its uncommitted files were lost with ramet's state folder; only its commits are back");
         }
@@ -156,7 +157,7 @@ impl TrashStorage for SavedCopy {
     fn purge(&self, saved: &TrashEntry, cx: &Context) -> Result<()> {
         let places = Places::of(saved, cx)?;
         places.nested(&places.files).let_go()?;
-        beside::unpin(saved.id, cx)?;
+        beside::reflogs::purge(saved, cx)?;
         let pinned_in = fs::read(&places.pinned_in)?.unwrap_or_default();
         let common = fs::path_from(&pinned_in);
         if common.is_dir() {

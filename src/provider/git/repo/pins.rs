@@ -84,6 +84,18 @@ impl<'a> Pins<'a> {
         Refs::open(&self.git).commit(&format!("{}/branch", self.prefix))
     }
 
+    /// The commits that were pinned because a reflog or the like named them. Their pins are named after them.
+    pub fn loose_commits(&self) -> Result<Vec<String>> {
+        let pins = self.git.run(&[
+            "for-each-ref",
+            "--format=%(objectname) %(refname:lstrip=-1)",
+            &format!("{}/", self.prefix),
+        ])?;
+        let pins = pins.lines().filter_map(|line| line.split_once(' '));
+        let loose = pins.filter(|(commit, name)| commit == name);
+        Ok(loose.map(|(commit, _)| commit.into()).collect())
+    }
+
     /// Pins the tree that the ref `from` holds, if there is such a ref.
     pub fn keep_baseline(&self, from: &str) -> Result<()> {
         self.copy_tree_ref(from, &format!("{}/baseline", self.prefix))

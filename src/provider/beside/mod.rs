@@ -1,13 +1,14 @@
 //! A create hook may make git checkouts that no copy of the folder which it names can hold: one around that
 //! folder, worktrees inside it, or one whose own repository lies elsewhere. The remove hook takes them away too.
-//! So a removal waits until they have no unsaved work, and pins what their reflogs hold.
+//! So a removal waits until they have no unsaved work, and [`reflogs`] keeps what only their reflogs hold.
+
+pub mod reflogs;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::Disposable;
-use crate::provider::git::repo::pins::Pins;
 use crate::provider::git::repo::{
     self, Git, Inspection, Layout, Refs, nested_repositories, vcs_at,
 };
@@ -102,36 +103,6 @@ pub fn reason_to_stay(checkout: &Checkout, cx: &Context) -> Result<Option<String
         }
     }
     Ok(None)
-}
-
-/// Keeps the commits that only their reflogs hold, for as long as a trash entry is kept.
-pub fn pin(checkout: &Checkout, trash_id: &str, cx: &Context) -> Result<()> {
-    let all = noted(&checkout.id, cx)?;
-    if all.is_empty() {
-        return Ok(());
-    }
-    write(&all, trash_id, cx)?;
-    for_each_pins(trash_id, cx, |beside, pins| {
-        pins.pin(&beside.git_dir, beside.branch.as_deref(), false)
-    })
-}
-
-pub fn unpin(trash_id: &str, cx: &Context) -> Result<()> {
-    for_each_pins(trash_id, cx, |_, pins| pins.unpin())
-}
-
-fn for_each_pins(
-    trash_id: &str,
-    cx: &Context,
-    act: impl Fn(&Beside, Pins) -> Result<()>,
-) -> Result<()> {
-    for (number, beside) in noted(trash_id, cx)?.iter().enumerate() {
-        if beside.repository.is_dir() {
-            let git = Git::new(&beside.repository, cx);
-            act(beside, Pins::new(&git, &format!("{trash_id}-{number}")))?;
-        }
-    }
-    Ok(())
 }
 
 impl Beside {
