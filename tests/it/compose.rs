@@ -368,8 +368,15 @@ fn init_shares_the_database_server_and_each_worktree_has_its_own_rows_needs_cont
 
 #[test]
 fn a_failed_container_shows_its_output_and_one_that_is_done_is_no_failure_needs_containers() {
+    // Without a health check, it would count as ready until the engine has noticed its end.
     let stack = |command: &str| {
-        format!("services:\n  job: {{image: localhost/box, command: \"sh -c '{command}'\"}}\n")
+        format!(
+            "services:
+  job:
+    image: localhost/box
+    command: sh -c 'sleep 1; {command}'
+    healthcheck: {{test: 'false', interval: 1h}}"
+        )
     };
     let (_engine, s) = project(&[("compose.yaml", &stack("echo no config; exit 4"))]);
     let before = engine_has(&s);
