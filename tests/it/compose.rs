@@ -374,7 +374,7 @@ fn a_failed_container_shows_its_output_and_one_that_is_done_is_no_failure_needs_
             "services:
   job:
     image: localhost/box
-    command: sh -c 'sleep 1; {command}'
+    command: sh -c '{command}'
     healthcheck: {{test: 'false', interval: 1h}}"
         )
     };

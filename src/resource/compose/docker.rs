@@ -72,7 +72,6 @@ pub struct Container {
 pub struct State {
     pub status: Status,
     pub exit_code: i32,
-    pub started_at: String,
     health: Option<Health>,
 }
 

@@ -1,6 +1,6 @@
 //! Starts and stops a stack's containers.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::definition::Definition;
 use super::docker::{self, Container, Docker, Status, Verdict};
@@ -38,6 +38,7 @@ pub fn up(stack: &Stack, service: Option<&str>, lease: &Lease, site: &Site) -> R
     let limit = lease.settings.timeout_or(DEFAULT_TIMEOUT);
     let part = definition.ramets_part(stack, lease, site);
     let compose = definition.files.compose(docker, &part)?;
+    let began = SystemTime::now();
     let started = compose
         .args(["up", "--detach", "--remove-orphans"])
         .args(service)
@@ -48,6 +49,7 @@ pub fn up(stack: &Stack, service: Option<&str>, lease: &Lease, site: &Site) -> R
     wait_until_ready(
         stack,
         |container| is_started(container, service, stack),
+        began,
         limit,
         docker,
     )
@@ -106,11 +108,13 @@ pub fn start_again(
         .iter()
         .filter(|container| !container.is_one_off());
     let ids: Vec<&str> = lasting.map(|container| container.id.as_str()).collect();
+    let began = SystemTime::now();
     docker.run_for(&["start"], &ids)?;
     let limit = lease.settings.timeout_or(DEFAULT_TIMEOUT);
     wait_until_ready(
         stack,
         |container| ids.contains(&container.id.as_str()),
+        began,
         limit,
         docker,
     )
@@ -120,6 +124,7 @@ pub fn start_again(
 fn wait_until_ready(
     stack: &Stack,
     is_awaited: impl Fn(&Container) -> bool,
+    began: SystemTime,
     limit: Duration,
     docker: &Docker,
 ) -> Result<()> {
@@ -133,7 +138,7 @@ fn wait_until_ready(
             status => status == Status::Restarting,
         };
         if let Some(container) = containers.iter().find(has_failed) {
-            return Err(failure(container, "has failed", docker));
+            return Err(failure(container, "has failed", began, docker));
         }
         let is_starting = |container: &&Container| {
             container.is_running() && container.verdict() == Verdict::Starting
@@ -145,7 +150,7 @@ fn wait_until_ready(
                     "was not healthy within {}",
                     humantime::format_duration(limit)
                 );
-                return Err(failure(container, &what, docker));
+                return Err(failure(container, &what, began, docker));
             }
             Some(_) => std::thread::sleep(Duration::from_millis(100)),
         }
@@ -164,15 +169,11 @@ fn is_started(container: &Container, chosen: Option<&str>, stack: &Stack) -> boo
     is_chosen && !container.is_one_off()
 }
 
-/// An error with what a container has printed since it was started.
-fn failure(container: &Container, what: &str, docker: &Docker) -> crate::Error {
-    let args = [
-        "logs",
-        "--tail=20",
-        "--since",
-        &container.state.started_at,
-        &container.id,
-    ];
+/// An error with what a container has printed since the start `began`. The engine's own time of the start
+/// is no use here: Podman notes it once the container runs, which may be after its first lines.
+fn failure(container: &Container, what: &str, began: SystemTime, docker: &Docker) -> crate::Error {
+    let since = humantime::format_rfc3339_nanos(began).to_string();
+    let args = ["logs", "--tail=20", "--since", &since, &container.id];
     let logs = docker
         .process("/".as_ref())
         .and_then(|process| process.args(args).output());
